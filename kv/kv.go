@@ -1,0 +1,87 @@
+// Package kv holds the words that all of Kringle's interfaces share:
+// operations on keys, their results, their limits and their errors.
+package kv
+
+import "time"
+
+const (
+	// MaxKey is the length of the longest key. The shortest has one byte.
+	MaxKey = 4096
+	// MaxInline is the size of the largest value that is stored in one piece.
+	// A larger one is streamed in chunks of this size.
+	MaxInline = 1 << 20
+	// MaxValue is the size of the largest value.
+	MaxValue = 16 << 30
+	// MaxTTL is the longest time to live.
+	MaxTTL = 100 * 365 * 24 * time.Hour
+)
+
+// Version names one write of a key. A later write has a greater version, also
+// after a remove. No write has version 0.
+type Version uint64
+
+// Kind says what an Op does.
+type Kind uint8
+
+// The kinds of Op.
+const (
+	// Get reads a value.
+	Get Kind = iota
+	// Stat is Get without the value.
+	Stat
+	// Put writes a value.
+	Put
+	// Remove deletes a key. Removing an absent key succeeds.
+	Remove
+	// Add adds Delta to a decimal 64-bit integer, and keeps the key's TTL. An
+	// absent key counts as 0.
+	Add
+	// Touch gives an existing key a new TTL, or none, and a new version.
+	Touch
+)
+
+// Condition is what must hold for a write to happen.
+type Condition uint8
+
+// The conditions of a write.
+const (
+	Always Condition = iota
+	IfAbsent
+	IfPresent
+	// IfVersion holds if the key exists and has the Op's Version.
+	IfVersion
+)
+
+// Op is one operation on one key.
+type Op struct {
+	Kind  Kind
+	Key   string
+	Value []byte
+	If    Condition
+	// Version is the operand of IfVersion.
+	Version Version
+	// TTL, if above zero, makes the key expire that long after a Put or Touch.
+	TTL time.Duration
+	// KeepTTL makes a Put leave the key's time of expiry as it is.
+	KeepTTL bool
+	// Stale lets a Get or Stat read any one replica, which may be behind.
+	Stale bool
+	// Delta is the operand of Add.
+	Delta int64
+}
+
+// Result is the outcome of an Op that succeeded.
+type Result struct {
+	// Value is what a Get read.
+	Value []byte
+	// Version is the version that was read or written.
+	Version Version
+	// Size is the length of the value that a Get or Stat found.
+	Size int64
+	// TTL is the time that the key has left, or 0 if it does not expire.
+	TTL time.Duration
+	// Number is the sum that an Add stored.
+	Number int64
+	// Existed tells whether a Remove found the key.
+	Existed bool
+}
