@@ -1,0 +1,82 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/urfave/cli/v2"
+	"golang.org/x/term"
+)
+
+// report prints a command's result: v as one line of JSON under --json, and
+// otherwise what text writes, with the cells between tabs lined up.
+func report(c *cli.Context, v any, text func(w io.Writer)) error {
+	if c.Bool("json") {
+		e := json.NewEncoder(c.App.Writer)
+		e.SetEscapeHTML(false)
+		return e.Encode(v)
+	}
+	w := tabwriter.NewWriter(c.App.Writer, 0, 0, 2, ' ', 0)
+	text(w)
+	return w.Flush()
+}
+
+// notef prints a line that is no result, so it goes to standard error.
+func notef(c *cli.Context, format string, args ...any) {
+	fmt.Fprintf(c.App.ErrWriter, format+"\n", args...)
+}
+
+// printable returns a key or another user's text as it is if that is safe on
+// one line of a terminal, and otherwise in quotes with Go's escapes.
+func printable(s string) string {
+	if !utf8.ValidString(s) || strings.HasPrefix(s, `"`) || strings.ContainsFunc(s, unprintable) {
+		return strconv.Quote(s)
+	}
+	return s
+}
+
+func unprintable(r rune) bool { return !unicode.IsGraphic(r) }
+
+// harmless keeps a message, which may quote a peer, from driving the terminal.
+func harmless(message string) string {
+	return strings.Map(func(r rune) rune {
+		if r != '\n' && unprintable(r) {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, message)
+}
+
+func isTerminal(stream any) bool {
+	f, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(f.Fd()))
+}
+
+// progress starts a bar on standard error, drawn only on a terminal. A total
+// of -1 is unknown. Advance it with Add or Write; Finish clears it.
+func progress(c *cli.Context, label string, total int64, inBytes bool) *progressbar.ProgressBar {
+	if total == 0 {
+		total = -1
+	}
+	return progressbar.NewOptions64(total,
+		progressbar.OptionSetWriter(c.App.ErrWriter),
+		progressbar.OptionSetVisibility(isTerminal(c.App.ErrWriter)),
+		progressbar.OptionSetDescription(label),
+		progressbar.OptionShowBytes(inBytes),
+		progressbar.OptionUseIECUnits(true),
+		progressbar.OptionShowCount(),
+		progressbar.OptionSetWidth(20),
+		progressbar.OptionSetSpinnerChangeInterval(0),
+		progressbar.OptionThrottle(100*time.Millisecond),
+		progressbar.OptionClearOnFinish(),
+	)
+}
