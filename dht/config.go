@@ -1,0 +1,78 @@
+package dht
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/kringle/kringle/internal/wire"
+)
+
+// DefaultPort is the port that a new peer takes if it is free and none is named.
+const DefaultPort = 7420
+
+// Config says how to run a peer. Only Dir is needed. The folder remembers
+// Listen, Announce, ReplaceAfter, LeafSet and Guest, so that a zero value means
+// "as last time".
+type Config struct {
+	// Dir is the peer's folder. An empty one founds a ring, or joins one with Join.
+	Dir string
+	// Listen holds TCP multiaddrs, such as /ip4/0.0.0.0/tcp/7420, or HOST:PORT.
+	// Port 0 picks a free port and keeps it over restarts. A named port that is
+	// taken is an error. The default is all interfaces.
+	Listen []string
+	// Announce replaces the addresses that other peers are told to dial, for a
+	// peer behind a port forward or in a container.
+	Announce []string
+	// Join is a ticket. It is harmless once the peer is in that ring.
+	Join string
+	// Replicas is the number of copies of each key, 3 by default. The founder
+	// fixes it; on other peers a different number is an error.
+	Replicas int
+	// ReplaceAfter is how long a crashed peer keeps its replicas, 30 s by
+	// default. Too short, and each reboot moves data.
+	ReplaceAfter time.Duration
+	// LeafSet is the size of the leaf set, 32 by default.
+	LeafSet int
+	// Restored declares that Dir comes from a backup or a disk snapshot.
+	Restored bool
+	// Guest joins as a guest, whatever the ticket allows.
+	Guest bool
+	// MDNS makes the peer announce itself and find its ring on the local network.
+	MDNS bool
+	// MaxLinks is the number of connections above which idle ones are closed,
+	// 512 by default. Those to the leaf set always stay.
+	MaxLinks int
+	// Dial opens TCP connections. The default is a net.Dialer.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// Logger receives the peer's log. The default discards it.
+	Logger *slog.Logger
+}
+
+// Role is what a peer may do in its ring. Each role includes the later ones,
+// which Includes tests.
+type Role = wire.Role
+
+// The roles. All but Member are guests.
+const (
+	// Member holds replicas, is a home, invites and evicts.
+	Member = wire.Member
+	// Guest reads and writes keys, and uses the cache.
+	Guest = wire.Guest
+	// ReadOnly reads keys, and uses the cache.
+	ReadOnly = wire.ReadOnly
+	// CacheOnly uses the cache.
+	CacheOnly = wire.CacheOnly
+)
+
+// DefaultExpiry is how long a ticket admits peers unless told otherwise.
+const DefaultExpiry = 24 * time.Hour
+
+// Invitation holds the limits of a ticket.
+type Invitation struct {
+	// Expires is how long the ticket admits peers. Those that joined stay.
+	Expires time.Duration `json:"expires,omitempty"`
+	// Role is the most that its holders may do.
+	Role Role `json:"role"`
+}
