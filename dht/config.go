@@ -5,8 +5,6 @@ import (
 	"log/slog"
 	"net"
 	"time"
-
-	"github.com/kringle/kringle/internal/wire"
 )
 
 // DefaultPort is the port that a new peer takes if it is free and none is named.
@@ -48,31 +46,4 @@ type Config struct {
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// Logger receives the peer's log. The default discards it.
 	Logger *slog.Logger
-}
-
-// Role is what a peer may do in its ring. Each role includes the later ones,
-// which Includes tests.
-type Role = wire.Role
-
-// The roles. All but Member are guests.
-const (
-	// Member holds replicas, is a home, invites and evicts.
-	Member = wire.Member
-	// Guest reads and writes keys, and uses the cache.
-	Guest = wire.Guest
-	// ReadOnly reads keys, and uses the cache.
-	ReadOnly = wire.ReadOnly
-	// CacheOnly uses the cache.
-	CacheOnly = wire.CacheOnly
-)
-
-// DefaultExpiry is how long a ticket admits peers unless told otherwise.
-const DefaultExpiry = 24 * time.Hour
-
-// Invitation holds the limits of a ticket.
-type Invitation struct {
-	// Expires is how long the ticket admits peers. Those that joined stay.
-	Expires time.Duration `json:"expires,omitempty"`
-	// Role is the most that its holders may do.
-	Role Role `json:"role"`
 }

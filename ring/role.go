@@ -1,20 +1,23 @@
-package wire
+package ring
 
 import (
 	"fmt"
 	"slices"
-
-	"github.com/kringle/kringle/internal/codec"
+	"time"
 )
 
 // Role is what a peer may do in its ring. Each role includes the later ones.
 type Role uint8
 
-// The roles. All but Member are guests, which hold no replica and are no home.
+// The roles. All but Member are guests.
 const (
+	// Member holds replicas, is a home, invites and evicts.
 	Member Role = iota
+	// Guest reads and writes keys, and uses the cache.
 	Guest
+	// ReadOnly reads keys, and uses the cache.
 	ReadOnly
+	// CacheOnly uses the cache.
 	CacheOnly
 )
 
@@ -46,8 +49,13 @@ func (r *Role) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Code implements codec.Coder.
-func (r *Role) Code(c *codec.Codec) {
-	codec.Uint(c, r)
-	c.Require(r.Valid())
+// DefaultExpiry is how long a ticket admits peers unless told otherwise.
+const DefaultExpiry = 24 * time.Hour
+
+// Invitation holds the limits of a ticket.
+type Invitation struct {
+	// Expires is how long the ticket admits peers. Those that joined stay.
+	Expires time.Duration `json:"expires,omitempty"`
+	// Role is the most that its holders may do.
+	Role Role `json:"role"`
 }

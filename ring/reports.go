@@ -1,4 +1,6 @@
-package dht
+// Package ring holds the words in which peers describe their ring: roles,
+// status, routes and events. Clients import it without linking a peer.
+package ring
 
 import (
 	"time"
@@ -19,8 +21,10 @@ type Status struct {
 	// the ring's size allows, up to date, on the right live peers.
 	Settled bool      `json:"settled"`
 	LeafSet []guid.ID `json:"leaf_set"`
-	// API is the HOST:PORT that was given to SetAPI.
+	// API is the HOST:PORT of the peer's HTTP API, if it has one.
 	API string `json:"api"`
+	// Services maps the name of each service that the peer runs to its address.
+	Services map[string]string `json:"services,omitempty"`
 	// Addresses are the multiaddrs that other peers dial.
 	Addresses []string  `json:"addresses"`
 	Started   time.Time `json:"started"`
@@ -30,11 +34,11 @@ type Status struct {
 	RingSize int    `json:"ring_size"`
 	Counts   Counts `json:"counts"`
 	Load     Load   `json:"load"`
-	// Figures holds what services have added with Report.
+	// Figures holds what services have reported, such as bytes saved.
 	Figures map[string]float64 `json:"figures,omitempty"`
-	// Table holds the routing table's filled slots. RingStatus leaves it out.
+	// Table holds the routing table's filled slots. An Overview leaves it out.
 	Table []Slot `json:"table,omitempty"`
-	// Arcs lists the peer's replicas. RingStatus leaves it out.
+	// Arcs lists the peer's replicas. An Overview leaves it out.
 	Arcs []ArcStatus `json:"arcs,omitempty"`
 }
 
@@ -69,6 +73,8 @@ type Slot struct {
 	Row   int       `json:"row"`
 	Digit int       `json:"digit"`
 	Peers []guid.ID `json:"peers"`
+	// RTT is the round trip to the first of Peers, or 0 if it is not measured.
+	RTT time.Duration `json:"rtt_ns"`
 }
 
 // ArcStatus describes one replica.
@@ -79,8 +85,8 @@ type ArcStatus struct {
 	Bytes    int64     `json:"bytes"`
 }
 
-// RingStatus describes every member that answered.
-type RingStatus struct {
+// Overview describes every member that answered.
+type Overview struct {
 	// Coordinator is the live peer with the highest GUID.
 	Coordinator guid.ID `json:"coordinator"`
 	// Peers is in the order of GUIDs.
@@ -118,6 +124,8 @@ type Location struct {
 	Arc  string `json:"arc"`
 	// Replicas is empty if the arc's descriptor is unavailable.
 	Replicas []guid.ID `json:"replicas"`
+	// Leader is the replica that leads the arc, if it is known.
+	Leader guid.ID `json:"leader,omitzero"`
 }
 
 // Hop is one peer on a route, and the rule that chose it.
