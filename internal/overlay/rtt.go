@@ -1,0 +1,63 @@
+package overlay
+
+import (
+	"time"
+
+	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/routing"
+)
+
+// maxRTT bounds a believable round trip. Longer ones come from pauses.
+const maxRTT = 5 * time.Second
+
+func (o *Overlay) rtt(peer guid.ID) time.Duration {
+	if m := o.members[peer]; m != nil {
+		return m.rtt
+	}
+	if rtt, ok := o.table.RTT(peer); ok {
+		return rtt
+	}
+	if e, ok := o.memory.Nearest(peer); ok && e.Peer == peer {
+		return e.RTT
+	}
+	return routing.Unmeasured
+}
+
+// sample measures the round trip of an answer that echoes a time of ours.
+func (o *Overlay) sample(peer guid.ID, echo time.Duration) { o.measured(peer, o.since(echo)) }
+
+func (o *Overlay) measured(peer guid.ID, rtt time.Duration) {
+	if rtt < 0 || rtt > maxRTT {
+		return
+	}
+	rtt = max(rtt, time.Microsecond)
+	if old := o.rtt(peer); old != routing.Unmeasured {
+		rtt = old + (rtt-old)/4
+	}
+	if m := o.members[peer]; m != nil {
+		m.rtt = rtt
+	} else if o.phase == knocking || o.notice(peer) {
+		return
+	}
+	o.table.Offer(peer, rtt)
+	if e, ok := o.memory.Nearest(peer); ok && e.Peer == peer {
+		o.memory.Add(routing.Entry{Peer: peer, RTT: rtt})
+	}
+}
+
+// timeout is how long an answer from peer may take before it counts as missing.
+func (o *Overlay) timeout(peer guid.ID) time.Duration {
+	const (
+		slack     = 100 * time.Millisecond // for a busy machine
+		unknown   = 400 * time.Millisecond
+		dialTrips = 3
+	)
+	rtt := o.rtt(peer)
+	if rtt == routing.Unmeasured {
+		rtt = unknown
+	}
+	if !o.net.Connected(peer) {
+		return min((2+dialTrips)*rtt+slack, maxRTT)
+	}
+	return min(2*rtt+slack, maxRTT)
+}
