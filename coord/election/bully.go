@@ -1,6 +1,8 @@
 package election
 
 import (
+	"slices"
+
 	"github.com/kringle/kringle/coord"
 	"github.com/kringle/kringle/guid"
 )
@@ -19,6 +21,7 @@ type Bully struct {
 	attempt int
 	asking  bool // it has called an election, and has had no reply
 	leader  guid.ID
+	dead    []guid.ID
 	alarm   coord.Alarm
 }
 
@@ -31,7 +34,8 @@ func (b *Bully) Start() {
 
 // Crashed implements coord.Watcher.
 func (b *Bully) Crashed(peer guid.ID) {
-	if peer == b.leader {
+	b.dead = append(b.dead, peer)
+	if peer == b.leader || b.attempt == 0 {
 		b.startOver()
 	}
 }
@@ -81,8 +85,8 @@ func (b *Bully) Receive(from guid.ID, m coord.Message) {
 		}
 	case Leader:
 		b.attempt = max(b.attempt, m.Round)
-		if from.Less(b.Self()) {
-			b.startOver() // it took this process for dead: bully it
+		if from.Less(b.Self()) || slices.Contains(b.dead, from) {
+			b.startOver() // a lower one took this process for dead, or the news is stale
 		} else {
 			b.follow(from)
 		}

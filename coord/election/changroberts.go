@@ -1,6 +1,7 @@
 package election
 
 import (
+	"slices"
 	"time"
 
 	"github.com/kringle/kringle/coord"
@@ -22,6 +23,7 @@ type ChangRoberts struct {
 	attempt     int
 	participant bool
 	leader      guid.ID
+	dead        []guid.ID
 	alarm       coord.Alarm
 
 	skipped int             // how many successors in a row are dead
@@ -38,7 +40,8 @@ func (c *ChangRoberts) Start() {
 
 // Crashed implements coord.Watcher.
 func (c *ChangRoberts) Crashed(peer guid.ID) {
-	if peer == c.leader {
+	c.dead = append(c.dead, peer)
+	if peer == c.leader || c.attempt == 0 {
 		c.startOver()
 	}
 }
@@ -71,6 +74,8 @@ func (c *ChangRoberts) Receive(from guid.ID, m coord.Message) {
 	}
 	switch {
 	case m.Round < c.attempt:
+	case slices.Contains(c.dead, m.ID):
+		c.startOver()
 	case m.Kind == Leader && m.ID == c.leader: // the news has been all round
 	case m.Kind == Leader, m.ID == c.Self():
 		c.alarm.Stop()
