@@ -182,6 +182,8 @@ func (o *Overlay) bury(peer guid.ID) {
 	// from tick, if no such news comes.
 	if announce {
 		o.announceLost(peer)
+	} else if after && p.announced {
+		o.second(peer)
 	}
 	o.progress()
 }

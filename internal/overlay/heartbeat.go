@@ -57,7 +57,7 @@ func (o *Overlay) tick() {
 	}
 	if o.phase == ready {
 		o.tendLost()
-		o.fillFromTable()
+		o.mend()
 		if p.count%refreshEvery == 0 {
 			o.refreshRow()
 		}
@@ -157,16 +157,28 @@ func (o *Overlay) visit() {
 	}
 }
 
-// fillFromTable turns to the table when the members cannot fill the leaf set:
-// because a whole side died, or because the ring has shrunk and the table's
-// other peers are dead.
-func (o *Overlay) fillFromTable() {
-	if o.leafs.Full() && o.balanced() || o.since(o.pulse.changedAt) < 4*o.cfg.Heartbeat && o.leafs.Len() > near {
+// mend fills a leaf set that stays short. It asks the farthest member on the
+// short side, as Pastry does. Then it turns to the table, for a whole side may
+// have died, or the ring has shrunk and the table's other peers are dead.
+func (o *Overlay) mend() {
+	if o.leafs.Full() && o.balanced() || o.whole() {
 		return
 	}
-	var peers []guid.ID
-	for e := range o.table.All() {
-		peers = append(peers, e.Peer)
+	calm := o.since(o.pulse.changedAt) / o.cfg.Heartbeat
+	if calm == 2 || calm == 8 {
+		end, last := o.leafs.Span()
+		if last == o.self || end != o.self && o.leafs.Between(last) < o.leafs.Between(end) {
+			end = last
+		}
+		if end != o.self {
+			o.greet(end)
+		}
 	}
-	o.consider(peers)
+	if calm >= 4 || o.leafs.Len() <= near {
+		var peers []guid.ID
+		for e := range o.table.All() {
+			peers = append(peers, e.Peer)
+		}
+		o.consider(peers)
+	}
 }

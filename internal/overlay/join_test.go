@@ -36,3 +36,90 @@ func TestTwentyJoinAtOnce(t *testing.T) {
 		})
 	}
 }
+
+func TestJoinerWaitsForItsContact(t *testing.T) {
+	seeds(t, 5, overlay.Config{}, func(r *ring) {
+		founder := guid.Random(r.Rand())
+		first, second := r.add(), r.add()
+		first.Join([]guid.ID{founder})
+		second.Join([]guid.ID{first.id})
+		r.Run(time.Minute)
+		if first.Ready() || second.Ready() {
+			r.t.Fatal("a joiner became ready without a ring")
+		}
+		r.start(founder, false).Found()
+		r.converge(2 * time.Second)
+	})
+}
+
+func TestJoinerThatCrashesBlocksNobody(t *testing.T) {
+	seeds(t, 20, overlay.Config{}, func(r *ring) {
+		r.grow(3)
+		doomed := r.add()
+		doomed.Join([]guid.ID{r.peers[0].id})
+		r.Run(time.Duration(r.Rand().IntN(30)) * time.Millisecond)
+		doomed.node.Crash()
+		r.start(doomed.id.Add(guid.ID{Lo: 1}), false).Join([]guid.ID{r.peers[0].id})
+		r.converge(6 * time.Second)
+	})
+}
+
+func TestRingResumesAfterAllRestart(t *testing.T) {
+	sizes(t, 5, func(r *ring) {
+		old := r.members()
+		for _, p := range old {
+			p.node.Kill()
+		}
+		for _, i := range r.Rand().Perm(len(old)) {
+			p := r.start(old[i].id, false)
+			p.Resume(old[i].Known())
+			r.Run(time.Duration(r.Rand().IntN(200)) * time.Millisecond)
+		}
+		r.converge(10 * time.Second)
+		r.checkRouting()
+	})
+}
+
+func TestQuickRestartByEitherWay(t *testing.T) {
+	sizes(t, 5, func(r *ring) {
+		old := r.members()
+		for _, p := range old[:3] {
+			p.node.Crash()
+		}
+		r.start(old[0].id, false).Resume(old[0].Known())
+		r.start(old[1].id, false).Join([]guid.ID{old[4].id})
+		r.start(old[2].id, false).Join([]guid.ID{old[4].id})
+		r.converge(4 * time.Second)
+		r.checkRouting()
+	})
+}
+
+func TestGapsSpreadJoinersUnderWay(t *testing.T) {
+	seeds(t, 5, overlay.Config{}, func(r *ring) {
+		r.grow(1)
+		for range 15 {
+			r.peers[0].Gap(func(middle, _ guid.ID) { r.start(middle, false) })
+		}
+		r.Run(time.Second)
+		members := r.members()
+		for i, p := range members {
+			if gap := members[(i+1)%16].id.Sub(p.id).Fraction(); gap != 1.0/16 {
+				r.t.Fatalf("a gap of %v, want sixteenths", gap)
+			}
+		}
+	})
+}
+
+func TestSizeAndRoot(t *testing.T) {
+	for _, n := range []int{1, 2, 9, 32, 33} {
+		seeds(t, 2, overlay.Config{}, func(r *ring) {
+			r.grow(n)
+			for _, p := range r.peers {
+				key := guid.Random(r.Rand())
+				if root, sure := p.Root(key); p.Size() != float64(n) || !sure || root != r.root(key) {
+					r.t.Fatalf("of %d peers: size %v, root %v (sure: %v), want %v", n, p.Size(), root, sure, r.root(key))
+				}
+			}
+		})
+	}
+}

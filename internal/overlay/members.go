@@ -161,7 +161,7 @@ func (o *Overlay) compare(from guid.ID, peers []guid.ID) {
 	o.consider(peers)
 	theirs := leafset.New(from, o.cfg.LeafSet, peers...)
 	for _, peer := range o.leafs.Members() {
-		if peer != from && theirs.Wants(peer) && (theirs.Covers(peer) || o.whole()) {
+		if peer != from && theirs.Wants(peer) && (theirs.Full() || theirs.Covers(peer) || o.whole()) {
 			o.check(peer)
 		}
 	}
@@ -178,10 +178,23 @@ func (o *Overlay) announce(gone guid.ID) {
 	}
 }
 
+// second completes the successor's announcement. The successor does not know
+// the dead peer's farthest member on this side, and these two need each other.
+func (o *Overlay) second(gone guid.ID) {
+	members, farthest := o.leafs.Members(), o.cfg.LeafSet/2-1
+	if len(members) < o.cfg.LeafSet || farthest == 0 {
+		return
+	}
+	m := &wire.Gone{Peer: gone, LeafSet: members}
+	o.net.Send(members[0], m)
+	o.net.Send(members[len(members)-farthest], m)
+}
+
 func (o *Overlay) onGone(from guid.ID, m *wire.Gone) {
 	peer := m.Peer
-	if l := o.findLost(peer); l != nil {
+	if l := o.findLost(peer); l != nil && !l.announced {
 		l.announced = true
+		defer o.second(peer)
 	}
 	// A sender outside the leaf set may itself be the one that was cut off.
 	trusted := o.leafs.Has(from) && o.phase == ready

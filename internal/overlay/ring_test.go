@@ -2,8 +2,10 @@ package overlay_test
 
 import (
 	"fmt"
+	"os"
 	"reflect"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -42,9 +44,12 @@ type peer struct {
 	slow time.Duration
 }
 
-// seeds runs a test on an empty ring for each of n seeds.
+// seeds runs a test on an empty ring for each of n seeds, times OVERLAY_SEEDS if set.
 func seeds(t *testing.T, n int, cfg overlay.Config, test func(r *ring)) {
 	t.Helper()
+	if factor, err := strconv.Atoi(os.Getenv("OVERLAY_SEEDS")); err == nil {
+		n *= factor
+	}
 	for seed := range uint64(n) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			r := &ring{World: sim.New(seed), t: t, cfg: cfg}
@@ -153,10 +158,14 @@ func (r *ring) flaw() string {
 	for _, p := range members {
 		want := leafset.New(p.id, size, sides[r.side[p.id]]...).Members()
 		if got := p.LeafSet(); !p.Ready() || !slices.Equal(got, want) {
-			return fmt.Sprintf("%v (ready: %v) has\n%v, want\n%v", p.id, p.Ready(), got, want)
+			return fmt.Sprintf("%s (ready: %v) lacks %v and has %v", p.id.Short(), p.Ready(), without(want, got), without(got, want))
 		}
 	}
 	return ""
+}
+
+func without(ids, others []guid.ID) []guid.ID {
+	return slices.DeleteFunc(slices.Clone(ids), func(id guid.ID) bool { return slices.Contains(others, id) })
 }
 
 func (r *ring) converge(limit time.Duration) {
