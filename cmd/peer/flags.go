@@ -7,8 +7,11 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"time"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/kringle/kringle/internal/rpc"
 )
 
 func dataFlag() cli.Flag {
@@ -22,6 +25,30 @@ func jsonFlag() cli.Flag { return boolFlag("json", "print JSON") }
 
 func boolFlag(name, usage string) cli.Flag {
 	return &cli.BoolFlag{Name: name, Usage: usage, DisableDefaultText: true}
+}
+
+// span is the value of a flag for a time above zero, which may be given in days.
+type span time.Duration
+
+func (s *span) Set(text string) error {
+	d, err := rpc.ParseDuration(text)
+	*s = span(d)
+	return err
+}
+
+func (s *span) String() string {
+	if *s == 0 {
+		return ""
+	}
+	return time.Duration(*s).String()
+}
+
+func spanFlag(name, usage string, preset time.Duration) cli.Flag {
+	return &cli.GenericFlag{Name: name, Usage: usage, Value: new(span(preset))}
+}
+
+func spanOf(c *cli.Context, name string) time.Duration {
+	return time.Duration(*c.Generic(name).(*span))
 }
 
 // clientFlags adds to a command's own flags those of every command that talks
@@ -44,8 +71,8 @@ func dataDir(c *cli.Context) (string, error) {
 	if dir != "" {
 		return filepath.Abs(dir)
 	}
-	if c.IsSet("data") {
-		return "", usageErrorf("--data or $PEER_DATA is empty; name a folder")
+	if typed(c, "data") {
+		return "", usageErrorf("--data is empty; name a folder")
 	}
 	state, err := stateDir()
 	return filepath.Join(state, "peer"), err

@@ -156,3 +156,14 @@ func checkArgs(c *cli.Context) error {
 	}
 	return nil
 }
+
+const typedKey = "typed"
+
+// typed reports whether a flag is on the command line, not just in the environment.
+func typed(c *cli.Context, name string) bool {
+	words, _ := c.App.Metadata[typedKey].([]string)
+	return slices.ContainsFunc(words, func(word string) bool {
+		word, _, _ = strings.Cut(word, "=")
+		return flagName(word) == name
+	})
+}

@@ -48,6 +48,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	}
 	line, err := parseLine(app.Commands, args)
 	if err == nil {
+		app.Metadata = map[string]any{typedKey: line.flags}
 		err = app.RunContext(ctx, line.ordered())
 	}
 	return explain(stderr, line.name(), err)
@@ -85,9 +86,6 @@ func prepare(cmd *cli.Command) {
 	cmd.HideHelpCommand = true
 	cmd.OnUsageError = onUsageError
 	cmd.Flags = append(cmd.Flags, dataFlag())
-	if cmd.ArgsUsage != "" && !strings.HasPrefix(cmd.ArgsUsage, " ") {
-		cmd.ArgsUsage = " " + cmd.ArgsUsage
-	}
 	if action := cmd.Action; action != nil {
 		cmd.Action = func(c *cli.Context) error {
 			if err := checkArgs(c); err != nil {

@@ -12,22 +12,44 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/schollz/progressbar/v3"
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
+
+	"github.com/kringle/kringle/guid"
 )
 
 // report prints a command's result: v as one line of JSON under --json, and
 // otherwise what text writes, with the cells between tabs lined up.
 func report(c *cli.Context, v any, text func(w io.Writer)) error {
 	if c.Bool("json") {
-		e := json.NewEncoder(c.App.Writer)
-		e.SetEscapeHTML(false)
-		return e.Encode(v)
+		return jsonLines(c.App.Writer).Encode(v)
 	}
 	w := tabwriter.NewWriter(c.App.Writer, 0, 0, 2, ' ', 0)
 	text(w)
 	return w.Flush()
+}
+
+func jsonLines(w io.Writer) *json.Encoder {
+	e := json.NewEncoder(w)
+	e.SetEscapeHTML(false)
+	return e
+}
+
+// counted returns "1 key" or "2,048 keys".
+func counted[N int | int64](n N, noun string) string {
+	return humanize.Comma(int64(n)) + " " + english.PluralWord(int(min(n, 2)), noun, "")
+}
+
+// shortIDs lists peers for people to read.
+func shortIDs(ids []guid.ID) string {
+	words := make([]string, len(ids))
+	for i, id := range ids {
+		words[i] = id.Short()
+	}
+	return strings.Join(words, " ")
 }
 
 // notef prints a line that is no result, so it goes to standard error.

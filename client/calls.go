@@ -1,0 +1,97 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/kringle/kringle/internal/rpc"
+	"github.com/kringle/kringle/kv"
+)
+
+type outcome struct {
+	result kv.Result
+	err    error
+}
+
+// waiter carries one outcome to Do. Reusing it saves three allocations a call.
+type waiter struct {
+	ch   chan outcome
+	done func(kv.Result, error)
+}
+
+var waiters = sync.Pool{New: func() any {
+	ch := make(chan outcome, 1)
+	return &waiter{ch, func(r kv.Result, err error) { ch <- outcome{r, err} }}
+}}
+
+// Do runs one operation and waits for its outcome.
+func (c *Client) Do(ctx context.Context, op kv.Op) (kv.Result, error) {
+	if err := ctx.Err(); err != nil {
+		return kv.Result{}, broken(err, false)
+	}
+	w := waiters.Get().(*waiter)
+	c.submit(ctx, op, w.done)
+	select {
+	case o := <-w.ch:
+		waiters.Put(w)
+		return o.result, o.err
+	case <-ctx.Done():
+		return kv.Result{}, broken(ctx.Err(), writes(op.Kind))
+	}
+}
+
+// Submit is Do without the wait. It calls done exactly once, on any goroutine
+// and perhaps before it returns, and done must not block.
+func (c *Client) Submit(op kv.Op, done func(kv.Result, error)) {
+	c.submit(context.Background(), op, done)
+}
+
+func (c *Client) submit(ctx context.Context, op kv.Op, done func(kv.Result, error)) {
+	var err error
+	if op.Kind != kv.Put {
+		op.Value = nil
+	}
+	switch {
+	case len(op.Key) > kv.MaxKey:
+		err = errLongKey
+	case len(op.Value) > kv.MaxBuffered:
+		err = errBuffered
+	case len(op.Value) > rpc.MaxFramed:
+		go c.putLarge(ctx, op, done)
+	default:
+		err = c.send(op, call{ctx: ctx, key: op.Key, kind: op.Kind, stale: op.Stale, done: done})
+	}
+	if err != nil {
+		done(kv.Result{}, err)
+	}
+}
+
+var (
+	errLongKey  = fmt.Errorf("%w: a key has at most %d bytes", kv.ErrTooLarge, kv.MaxKey)
+	errBuffered = fmt.Errorf("%w: stream a value of over %d MiB with Write and Open", kv.ErrTooLarge, kv.MaxBuffered>>20)
+)
+
+func (c *Client) putLarge(ctx context.Context, op kv.Op, done func(kv.Result, error)) {
+	done(c.Write(ctx, op, bytes.NewReader(op.Value), int64(len(op.Value))))
+}
+
+func (c *Client) getLarge(ctx context.Context, op kv.Op) (kv.Result, error) {
+	v, err := c.Open(ctx, op)
+	if err != nil {
+		return kv.Result{}, err
+	}
+	defer v.Close()
+	if v.Size > kv.MaxBuffered {
+		return kv.Result{}, errBuffered
+	}
+	value := make([]byte, v.Size)
+	if _, err := io.ReadFull(v, value); err != nil {
+		return kv.Result{}, err
+	}
+	return kv.Result{Value: value, Version: v.Version, Size: v.Size, TTL: v.TTL}, nil
+}
+
+func writes(kind kv.Kind) bool { return kind != kv.Get && kind != kv.Stat }

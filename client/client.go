@@ -1,0 +1,191 @@
+// Package client talks to a running peer. Calls on single keys share one
+// connection, with many in flight at once; large values and streams get
+// connections of their own. A lost connection is made again by the next call.
+//
+// Errors wrap those of package kv. A write that may have reached the peer, but
+// was not answered, fails with kv.ErrUnknown. After any other error it is not
+// done, and is safe to repeat.
+package client
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/kringle/kringle/internal/access"
+	"github.com/kringle/kringle/kv"
+)
+
+// ErrNoPeer says that no peer could be reached. It comes with kv.ErrUnavailable.
+var ErrNoPeer = errors.New("no peer is running")
+
+var errClosed = fmt.Errorf("%w: the client is closed", kv.ErrUnavailable)
+
+const (
+	// A peer answers each operation within 10 s, and a quiet stream sends a space
+	// every 5 s. One that says nothing for this long is frozen or cut off.
+	defaultPatience = 15 * time.Second
+	// Idle connections are closed from this end, well before the peer would, so
+	// that no write crosses the peer's closing.
+	idleFactor = 4
+)
+
+// Client is a way to one peer. It is safe for concurrent use.
+type Client struct {
+	kv.Basics
+	find     func() (target, error)
+	patience time.Duration
+	http     *http.Transport
+	// life ends at Close.
+	life context.Context
+	end  context.CancelCauseFunc
+
+	mu      sync.Mutex
+	session *session
+}
+
+var _ kv.Store = (*Client)(nil)
+
+// target is where a peer is, and the token for it.
+type target struct {
+	url   *url.URL
+	token string
+	// absent says where nobody answered, and what to do about it.
+	absent string
+}
+
+// Open returns a client of the peer whose folder is dir. It finds the peer
+// anew for each connection, so it follows restarts, and may be opened first.
+func Open(dir string) (*Client, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	return newClient(func() (t target, err error) {
+		t.absent = fmt.Sprintf(`in %s; start one with "peer up", or name its folder with --data`, dir)
+		address, err := os.ReadFile(filepath.Join(dir, access.URLFile))
+		if err == nil {
+			t.token, err = access.ReadToken(dir)
+		}
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			return t, t.noPeer()
+		case errors.Is(err, fs.ErrPermission):
+			return t, fmt.Errorf("%w: %w; run as the peer's user", kv.ErrDenied, err)
+		case err == nil:
+			t.url, err = parseEndpoint(string(address))
+		}
+		return t, err
+	}), nil
+}
+
+// New returns a client of the peer whose API is at endpoint, which is HOST:PORT.
+// The connection is TLS, verified by the token alone. "http://HOST:PORT" does
+// without TLS, and is allowed only on loopback.
+func New(endpoint, token string) (*Client, error) {
+	u, err := parseEndpoint(endpoint)
+	if err != nil {
+		return nil, err
+	}
+	if token, err = access.CleanToken(token); err != nil {
+		return nil, fmt.Errorf("%w: %w", kv.ErrInvalid, err)
+	}
+	t := target{u, token, fmt.Sprintf("at %s; check that it is up, and that its --api is that address", u.Host)}
+	return newClient(func() (target, error) { return t, nil }), nil
+}
+
+func parseEndpoint(text string) (*url.URL, error) {
+	text = strings.Trim(text, " \t\r\n\"'")
+	if !strings.Contains(text, "://") {
+		text = "https://" + text
+	}
+	u, err := url.Parse(text)
+	switch {
+	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.Port() == "":
+		return nil, fmt.Errorf("%w: an endpoint is HOST:PORT, such as 192.0.2.7:7421", kv.ErrInvalid)
+	case u.Scheme == "http" && !access.Loopback(u.Host):
+		return nil, fmt.Errorf("%w: http:// would show the token to the network; use %s", kv.ErrInvalid, u.Host)
+	}
+	return &url.URL{Scheme: u.Scheme, Host: u.Host}, nil
+}
+
+func (t target) noPeer() error {
+	return fmt.Errorf("%w: %w %s", kv.ErrUnavailable, ErrNoPeer, t.absent)
+}
+
+type targetKey struct{}
+
+func newClient(find func() (target, error)) *Client {
+	c := &Client{find: find, patience: defaultPatience}
+	c.Basics = kv.NewBasics(c)
+	c.life, c.end = context.WithCancelCause(context.Background())
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return c.dial(ctx, ctx.Value(targetKey{}).(target))
+	}
+	c.http = &http.Transport{
+		DialContext: dial, DialTLSContext: dial, DisableCompression: true,
+		MaxIdleConnsPerHost: 64, IdleConnTimeout: idleFactor * defaultPatience,
+		WriteBufferSize: 32 << 10,
+	}
+	return c
+}
+
+func (c *Client) dial(ctx context.Context, t target) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.patience/2)
+	defer cancel()
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", t.url.Host)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%w (%w)", t.noPeer(), err)
+	case t.url.Scheme == "http":
+		return conn, nil
+	}
+	authority, err := access.NewAuthority(t.token)
+	if err == nil {
+		secure := tls.Client(conn, authority.Client())
+		if err = secure.HandshakeContext(ctx); err == nil {
+			return secure, nil
+		}
+	}
+	conn.Close()
+	if errors.As(err, new(*tls.CertificateVerificationError)) {
+		return nil, fmt.Errorf(`%w: the server at %s does not know this token; each peer has its own, in the file "token" in its folder`,
+			kv.ErrDenied, t.url.Host)
+	}
+	return nil, fmt.Errorf("%w: %s does not answer as a peer's API: %w", kv.ErrUnavailable, t.url.Host, err)
+}
+
+// Close ends all calls and connections.
+func (c *Client) Close() error {
+	c.end(errClosed)
+	c.http.CloseIdleConnections()
+	return nil
+}
+
+// broken is the error of a call that got no answer. If it may have reached the
+// peer and changes something, nobody knows its outcome.
+func broken(cause error, mayAct bool) error {
+	switch {
+	case mayAct && errors.Is(cause, errClosed):
+		return fmt.Errorf("%w: the client was closed before the answer came", kv.ErrUnknown)
+	case mayAct:
+		return fmt.Errorf("%w: the request was sent, but no answer came: %w", kv.ErrUnknown, cause)
+	case errors.Is(cause, kv.ErrUnavailable) || errors.Is(cause, kv.ErrDenied):
+		return cause
+	}
+	return fmt.Errorf("%w: %w", kv.ErrUnavailable, cause)
+}
+
+func silence(d time.Duration) error {
+	return fmt.Errorf("the peer has said nothing for %v; it may be frozen or cut off", d)
+}

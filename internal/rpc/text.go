@@ -1,0 +1,162 @@
+package rpc
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/kv"
+	"github.com/kringle/kringle/ring"
+)
+
+// TTLHeader gives the time that a key has left, if it expires.
+const TTLHeader = "Kringle-Ttl"
+
+// ETag returns the entity tag of a version.
+func ETag(v kv.Version) string { return `"` + strconv.FormatUint(uint64(v), 10) + `"` }
+
+// ParseVersion reads a version, bare or as an entity tag.
+func ParseVersion(text string) (kv.Version, bool) {
+	v, err := strconv.ParseUint(strings.Trim(text, "\" \t\r\n"), 10, 64)
+	return kv.Version(v), err == nil && v != 0
+}
+
+// ParseDuration reads a positive duration in Go's form, which may start with a
+// number of days: 500ms, 30s, 1h30m, 7d.
+func ParseDuration(text string) (time.Duration, error) {
+	days, rest, found := strings.Cut(strings.ToLower(strings.TrimSpace(text)), "d")
+	if !found {
+		days, rest = "0", days
+	}
+	hours, err := time.ParseDuration(days + "h")
+	d, restErr := time.ParseDuration("0s" + rest)
+	switch {
+	case err != nil || restErr != nil || hours < 0 || hours <= kv.MaxTTL/24 && d <= kv.MaxTTL && 24*hours+d <= 0:
+		return 0, fmt.Errorf("%q is not a time above zero with a unit, such as 30s, 5m, 12h or 7d", text)
+	case hours > kv.MaxTTL/24 || d > kv.MaxTTL:
+		return 0, fmt.Errorf("%q is more than 100 years", text)
+	}
+	return 24*hours + d, nil
+}
+
+// Duration is a time span that JSON shows as "1m30s".
+type Duration time.Duration
+
+// MarshalText writes Go's form.
+func (d Duration) MarshalText() ([]byte, error) { return []byte(time.Duration(d).String()), nil }
+
+// UnmarshalText reads what ParseDuration reads.
+func (d *Duration) UnmarshalText(text []byte) error {
+	v, err := ParseDuration(string(text))
+	*d = Duration(v)
+	return err
+}
+
+// Record is a key in JSON: an entry of a list, a change, or a value. Bytes that
+// are not UTF-8 go in the base64 fields. The version is a string because many
+// JSON readers round large numbers.
+type Record struct {
+	Key         string     `json:"key,omitempty"`
+	KeyBase64   []byte     `json:"key_base64,omitempty"`
+	Version     kv.Version `json:"version,string,omitempty"`
+	Size        *int64     `json:"size,omitempty"`
+	TTL         Duration   `json:"ttl,omitempty"`
+	Value       *string    `json:"value,omitempty"`
+	ValueBase64 []byte     `json:"value_base64,omitempty"`
+}
+
+// RecordOf returns an entry's JSON form.
+func RecordOf(e kv.Entry) Record {
+	r := Record{Key: e.Key, Version: e.Version, Size: &e.Size, TTL: Duration(e.TTL)}
+	if !utf8.ValidString(e.Key) {
+		r.Key, r.KeyBase64 = "", []byte(e.Key)
+	}
+	return r
+}
+
+// SetValue puts value in the field that suits it.
+func (r *Record) SetValue(value []byte) {
+	if utf8.Valid(value) {
+		r.Value = new(string(value))
+	} else {
+		r.ValueBase64 = value
+	}
+}
+
+// Entry is the inverse of RecordOf.
+func (r Record) Entry() kv.Entry {
+	e := kv.Entry{Key: r.Key + string(r.KeyBase64), Version: r.Version, TTL: time.Duration(r.TTL)}
+	if r.Size != nil {
+		e.Size = *r.Size
+	}
+	return e
+}
+
+// Change is a watch's event in JSON.
+type Change struct {
+	Kind kv.EventKind `json:"event"`
+	Record
+}
+
+// ChangeOf returns an event's JSON form.
+func ChangeOf(e kv.Event) Change {
+	c := Change{e.Kind, RecordOf(kv.Entry{Key: e.Key, Version: e.Version, Size: e.Size})}
+	if e.Kind != kv.Written {
+		c.Size = nil
+	} else if int64(len(e.Value)) == e.Size {
+		c.SetValue(e.Value)
+	}
+	return c
+}
+
+// Event is the inverse of ChangeOf.
+func (c Change) Event() kv.Event {
+	entry := c.Entry()
+	e := kv.Event{Kind: c.Kind, Key: entry.Key, Version: entry.Version, Size: entry.Size, Value: c.ValueBase64}
+	if c.Value != nil && *c.Value != "" {
+		e.Value = []byte(*c.Value)
+	}
+	return e
+}
+
+// Page is one step of a scan.
+type Page struct {
+	Keys []Record `json:"keys"`
+	Next uint64   `json:"next,string"`
+}
+
+// LeaseSteps names the steps of a lease, in the order of their numbers.
+var LeaseSteps = []string{"take", "renew", "release"}
+
+// Lease asks for a step in holding a lock.
+type Lease struct {
+	Step   string   `json:"step"`
+	Holder string   `json:"holder"`
+	TTL    Duration `json:"ttl,omitempty"`
+}
+
+// Fence answers a Lease.
+type Fence struct {
+	Token kv.Version `json:"token,string"`
+}
+
+// Invite asks for a ticket.
+type Invite struct {
+	Expires Duration  `json:"expires,omitempty"`
+	Role    ring.Role `json:"role"`
+}
+
+// Ticket answers an Invite, or names the ticket to revoke.
+type Ticket struct {
+	Ticket string `json:"ticket"`
+	// Guests also shuts out the guests that joined with a revoked ticket.
+	Guests bool `json:"guests,omitempty"`
+}
+
+// Evict names the peer to shut out.
+type Evict struct {
+	ID guid.ID `json:"id"`
+}

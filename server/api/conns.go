@@ -1,0 +1,167 @@
+package api
+
+import (
+	"container/list"
+	"crypto/tls"
+	"io"
+	"net"
+	"sync"
+	"time"
+)
+
+type connKey struct{}
+
+// listener admits connections to the table.
+type listener struct {
+	net.Listener
+	server *Server
+	// plain allows connections without TLS.
+	plain bool
+}
+
+func (l *listener) Accept() (net.Conn, error) {
+	for {
+		raw, err := l.Listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		c := &conn{Conn: raw, from: l}
+		if l.server.conns.admit(c) {
+			return c, nil
+		}
+		raw.Close()
+	}
+}
+
+// conn is a client's connection. Its first byte tells whether it speaks TLS,
+// and no write to it waits for ever.
+type conn struct {
+	net.Conn
+	from *listener
+	// stream carries the client's bytes, in the clear.
+	stream io.ReadWriter
+	// The table's lock guards these.
+	list  *list.List
+	place *list.Element
+}
+
+const (
+	tlsHandshake = 0x16
+	tlsOnly      = "HTTP/1.1 400 Bad Request\r\nConnection: close\r\n\r\nBeyond loopback this API speaks only TLS: use https://.\n"
+)
+
+func (c *conn) Read(p []byte) (int, error) {
+	if c.stream != nil {
+		return c.stream.Read(p)
+	}
+	c.stream = c.Conn
+	n, err := c.Conn.Read(p)
+	switch {
+	case n > 0 && p[0] == tlsHandshake:
+		_ = c.SetWriteDeadline(time.Now().Add(c.from.server.limits.Stall))
+		c.stream = tls.Server(&replay{c.Conn, append([]byte(nil), p[:n]...)}, c.from.server.tls)
+		return c.stream.Read(p)
+	case n > 0 && !c.from.plain:
+		_, _ = c.Write([]byte(tlsOnly))
+		c.Close()
+		return 0, io.EOF
+	}
+	return n, err
+}
+
+func (c *conn) Write(p []byte) (n int, err error) {
+	for n < len(p) && err == nil {
+		var m int
+		_ = c.SetWriteDeadline(time.Now().Add(c.from.server.limits.Stall))
+		m, err = c.stream.Write(p[n:min(n+256<<10, len(p))])
+		n += m
+	}
+	return n, err
+}
+
+func (c *conn) Close() error {
+	c.from.server.conns.move(c, nil)
+	return c.Conn.Close()
+}
+
+// replay is a connection from which the first bytes were read already.
+type replay struct {
+	net.Conn
+	first []byte
+}
+
+func (r *replay) Read(p []byte) (int, error) {
+	if len(r.first) == 0 {
+		return r.Conn.Read(p)
+	}
+	n := copy(p, r.first)
+	r.first = r.first[n:]
+	return n, nil
+}
+
+// connTable bounds the open connections. Each is in one list, the oldest first.
+type connTable struct {
+	mu    sync.Mutex
+	limit int
+	// strangers have never shown the token, and the busy are being served.
+	strangers, idle, busy list.List
+}
+
+// admit makes room for c if it can, at the cost of a stranger or else an idler.
+func (t *connTable) admit(c *conn) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.strangers.Len()+t.idle.Len()+t.busy.Len() >= t.limit {
+		// A few strangers are just clients that connected a moment ago.
+		victims := &t.strangers
+		if t.strangers.Len() <= t.limit/8 && t.idle.Len() > 0 {
+			victims = &t.idle
+		}
+		if victims.Len() == 0 {
+			return false
+		}
+		t.drop(victims.Front())
+	}
+	c.list, c.place = &t.strangers, t.strangers.PushBack(c)
+	return true
+}
+
+// hold keeps c from being dropped for another, until release.
+func (t *connTable) hold(c *conn) (release func()) {
+	t.move(c, &t.busy)
+	return func() { t.move(c, &t.idle) }
+}
+
+// move puts c last in a list, or in none. One that is in none stays so.
+func (t *connTable) move(c *conn, to *list.List) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if c.list == nil {
+		return
+	}
+	c.list.Remove(c.place)
+	if c.list = to; to != nil {
+		c.place = to.PushBack(c)
+	}
+}
+
+func (t *connTable) drop(place *list.Element) {
+	c := place.Value.(*conn)
+	c.list.Remove(place)
+	c.list = nil
+	c.Conn.Close()
+}
+
+func (t *connTable) closeStrangers() { t.closeLists(&t.strangers) }
+
+func (t *connTable) closeAll() { t.closeLists(&t.strangers, &t.idle, &t.busy) }
+
+func (t *connTable) closeLists(lists ...*list.List) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, l := range lists {
+		for l.Len() > 0 {
+			t.drop(l.Front())
+		}
+	}
+}

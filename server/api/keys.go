@@ -1,0 +1,180 @@
+package api
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kringle/kringle/internal/rpc"
+	"github.com/kringle/kringle/kv"
+)
+
+// handler is a route that leaves the answer to a failure to its caller.
+type handler func(w http.ResponseWriter, r *http.Request) error
+
+func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Cache-Control", "no-store")
+	if err := h(w, r); err != nil {
+		fail(w, err)
+	}
+}
+
+func (s *Server) keyRoutes() {
+	s.Handle("GET /v1/keys/{key...}", handler(s.get))
+	s.Handle("PUT /v1/keys/{key...}", handler(s.put))
+	s.Handle("DELETE /v1/keys/{key...}", handler(s.remove))
+	s.Handle("GET /v1/keys", handler(s.list))
+	s.Handle("GET /v1/scan", handler(s.scan))
+	s.Handle("GET /v1/watch/{key...}", handler(s.watch))
+	s.Handle("POST /v1/locks/{key...}", handler(s.lease))
+	s.Handle("GET /v1/export", handler(s.export))
+	s.Handle("POST /v1/import", handler(s.importKeys))
+	s.Handle("GET "+rpc.CallsPath, handler(s.calls))
+}
+
+// named are the paths that end in a key, which is any bytes.
+var named = []string{"/v1/keys/", "/v1/watch/", "/v1/locks/", "/v1/locate/"}
+
+// shieldName escapes the slashes and dots in a key, or ServeMux would redirect
+// "a//b" and "a/../b" to other keys.
+func shieldName(r *http.Request) *http.Request {
+	for _, prefix := range named {
+		if name, ok := strings.CutPrefix(r.URL.Path, prefix); ok {
+			shielded, u := *r, *r.URL
+			u.RawPath = prefix + strings.ReplaceAll(url.PathEscape(name), ".", "%2E")
+			shielded.URL = &u
+			return &shielded
+		}
+	}
+	return r
+}
+
+func (s *Server) get(w http.ResponseWriter, r *http.Request) error {
+	q := options(r, "stale")
+	op := kv.Op{Key: r.PathValue("key"), Stale: q.flag("stale")}
+	if q.err != nil {
+		return q.err
+	}
+	v, err := s.store.Open(r.Context(), op)
+	if err != nil {
+		return err
+	}
+	defer v.Close()
+	if r.Method == http.MethodGet {
+		release, err := s.reserve(r.Context(), v.Size)
+		if err != nil {
+			return err
+		}
+		defer release()
+	}
+	w.Header().Set("ETag", rpc.ETag(v.Version))
+	w.Header().Set("Content-Type", "application/octet-stream")
+	if v.TTL > 0 {
+		w.Header().Set(rpc.TTLHeader, v.TTL.String())
+	}
+	http.ServeContent(w, r, "", time.Time{}, v)
+	return nil
+}
+
+func (s *Server) put(w http.ResponseWriter, r *http.Request) error {
+	q := options(r, "ttl")
+	op, err := conditional(r, q, kv.Put)
+	switch {
+	case err != nil:
+		return err
+	case r.Header.Get("Content-Range") != "":
+		return rpc.Invalidf("a value is put whole, without Content-Range")
+	case r.ContentLength > kv.MaxValue:
+		return fmt.Errorf("%w: a value has at most 16 GiB", kv.ErrTooLarge)
+	case q.Get("ttl") == "keep":
+		op.KeepTTL = true
+	case q.Has("ttl"):
+		if op.TTL, err = rpc.ParseDuration(q.Get("ttl")); err != nil {
+			return rpc.Invalidf("ttl: %w", err)
+		}
+	}
+	body, size := io.Reader(s.upload(w, r)), r.ContentLength
+	if size < 0 {
+		// Most values of unknown size are small, and need not wait for memory.
+		head, err := io.ReadAll(io.LimitReader(body, freeValue+1))
+		if err != nil {
+			return err
+		}
+		if body = io.MultiReader(bytes.NewReader(head), body); len(head) <= freeValue {
+			size = int64(len(head))
+		}
+	}
+	need := size
+	if size < 0 {
+		need = kv.MaxValue
+	}
+	release, err := s.reserve(r.Context(), need)
+	if err != nil {
+		return err
+	}
+	defer release()
+	result, err := s.store.Write(r.Context(), op, body, size)
+	if result.Version != 0 {
+		w.Header().Set("ETag", rpc.ETag(result.Version))
+	}
+	Reply(w, rpc.Record{Version: result.Version}, err)
+	return nil
+}
+
+func (s *Server) remove(w http.ResponseWriter, r *http.Request) error {
+	op, err := conditional(r, options(r), kv.Remove)
+	if err != nil {
+		return err
+	}
+	result, err := s.store.Do(r.Context(), op)
+	if err != nil && result.Version != 0 {
+		w.Header().Set("ETag", rpc.ETag(result.Version))
+	}
+	Reply(w, map[string]bool{"existed": result.Existed}, err)
+	return nil
+}
+
+// conditional returns a write with the request's condition. One that it cannot
+// keep is refused, never dropped.
+func conditional(r *http.Request, q *query, kind kv.Kind) (kv.Op, error) {
+	op := kv.Op{Kind: kind, Key: r.PathValue("key")}
+	match, none := r.Header.Values("If-Match"), r.Header.Values("If-None-Match")
+	switch {
+	case q.err != nil || len(match)+len(none) == 0:
+	case len(match)+len(none) > 1 || len(match) == 1 && strings.Contains(match[0], ","):
+		return op, rpc.Invalidf("a write takes one condition, with one version")
+	case slices.Equal(none, []string{"*"}):
+		op.If = kv.IfAbsent
+	case len(none) == 1:
+		return op, rpc.Invalidf("on a write, If-None-Match takes only *")
+	case match[0] == "*":
+		op.If = kv.IfPresent
+	default:
+		version, ok := rpc.ParseVersion(match[0])
+		if !ok {
+			return op, fmt.Errorf("%w: %q is not the ETag of any key", kv.ErrCondition, match[0])
+		}
+		op.If, op.Version = kv.IfVersion, version
+	}
+	return op, q.err
+}
+
+func (s *Server) lease(w http.ResponseWriter, r *http.Request) error {
+	var l rpc.Lease
+	if err := Decode(r, &l); err != nil {
+		return err
+	}
+	step := slices.Index(rpc.LeaseSteps, l.Step)
+	if step < 0 {
+		return rpc.Invalidf("step is one of %q", rpc.LeaseSteps)
+	}
+	op := kv.LeaseOp{Step: kv.LeaseStep(step), Name: r.PathValue("key"), Holder: l.Holder, TTL: time.Duration(l.TTL)}
+	token, err := s.store.Lease(r.Context(), op)
+	Reply(w, rpc.Fence{Token: token}, err)
+	return nil
+}

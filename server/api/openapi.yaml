@@ -1,0 +1,412 @@
+openapi: 3.0.3
+info:
+  title: Kringle
+  version: "1"
+  description: The HTTP API of one peer. Any peer serves every key of its ring.
+servers:
+  - url: http://127.0.0.1:7421
+security:
+  - token: []
+paths:
+  /v1/keys/{key}:
+    parameters:
+      - $ref: "#/components/parameters/key"
+    get:
+      summary: Read a value
+      parameters:
+        - $ref: "#/components/parameters/stale"
+        - {name: Range, in: header, schema: {type: string}}
+        - {name: If-Match, in: header, schema: {type: string}}
+        - {name: If-None-Match, in: header, schema: {type: string}}
+      responses:
+        "200": {$ref: "#/components/responses/Value"}
+        "206": {$ref: "#/components/responses/Value"}
+        "304": {description: The key still has the version in If-None-Match.}
+        "412": {description: The key does not have the version in If-Match.}
+        "416": {description: The range lies outside the value.}
+        default: {$ref: "#/components/responses/Error"}
+    head:
+      summary: Read a value's version, size and time to live
+      parameters:
+        - $ref: "#/components/parameters/stale"
+      responses:
+        "200": {$ref: "#/components/responses/Value"}
+        default: {description: The status of the error that a GET would give.}
+    put:
+      summary: Write a value of up to 16 GiB, all or nothing
+      parameters:
+        - $ref: "#/components/parameters/ifMatch"
+        - {name: If-None-Match, in: header, description: Only if the key is absent., schema: {type: string, enum: ["*"]}}
+        - name: ttl
+          in: query
+          description: The time after which the key expires, such as 30s or 7d; or "keep" to leave it as it is.
+          schema: {type: string}
+      requestBody:
+        content:
+          application/octet-stream: {schema: {type: string, format: binary}}
+      responses:
+        "200":
+          description: The value is synced on a majority of its replicas.
+          headers:
+            ETag: {$ref: "#/components/headers/ETag"}
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [version]
+                additionalProperties: false
+                properties:
+                  version: {$ref: "#/components/schemas/Number"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      summary: Remove a key; removing an absent key succeeds
+      parameters:
+        - $ref: "#/components/parameters/ifMatch"
+      responses:
+        "200":
+          description: The key is gone.
+          content:
+            application/json:
+              schema: {type: object, required: [existed], additionalProperties: false, properties: {existed: {type: boolean}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/keys:
+    get:
+      summary: List keys, in the order of their GUIDs
+      parameters:
+        - $ref: "#/components/parameters/prefix"
+      responses:
+        "200":
+          description: One line for each key. A later error is the last line, and cuts the response off.
+          content:
+            application/x-ndjson: {schema: {$ref: "#/components/schemas/Record"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/scan:
+    get:
+      summary: List one page of keys
+      parameters:
+        - $ref: "#/components/parameters/prefix"
+        - {name: cursor, in: query, description: The last page's "next"., schema: {$ref: "#/components/schemas/Number"}}
+        - {name: count, in: query, description: About how many keys to return., schema: {type: integer, minimum: 0}}
+      responses:
+        "200":
+          description: A page, which may be empty. After the last, next is "0".
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [keys, next]
+                additionalProperties: false
+                properties:
+                  keys: {type: array, items: {$ref: "#/components/schemas/Record"}}
+                  next: {$ref: "#/components/schemas/Number"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/watch/{key}:
+    get:
+      summary: Follow the changes to a key, or to all that start with it
+      parameters:
+        - $ref: "#/components/parameters/key"
+        - {name: prefix, in: query, description: Take the key as a prefix; it may then be empty., schema: {type: boolean}}
+      responses:
+        "200":
+          description: One line for each event, "watching" first. After "gap", read the keys again.
+          content:
+            application/x-ndjson: {schema: {$ref: "#/components/schemas/Record"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/locks/{key}:
+    post:
+      summary: Take, renew or release a lock's lease, without waiting
+      parameters:
+        - $ref: "#/components/parameters/key"
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [step, holder]
+              properties:
+                step: {type: string, enum: [take, renew, release]}
+                holder: {type: string, description: Any text that no other contender uses.}
+                ttl: {type: string, example: 15s}
+      responses:
+        "200":
+          description: The fencing token. If another holds the lock, the answer is 412.
+          content:
+            application/json:
+              schema: {type: object, required: [token], properties: {token: {$ref: "#/components/schemas/Number"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/export:
+    get:
+      summary: Download all keys as an export file
+      responses:
+        "200":
+          description: >-
+            The file. A failure cuts the response off or, if the request said
+            "TE: trailers", shows in the trailer Kringle-Outcome.
+          content:
+            application/octet-stream: {schema: {type: string, format: binary}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/import:
+    post:
+      summary: Store the keys of an export file, once all of it is checked
+      parameters:
+        - {name: overwrite, in: query, description: Replace the keys that exist., schema: {type: boolean}}
+      requestBody:
+        content:
+          application/octet-stream: {schema: {type: string, format: binary}}
+      responses:
+        "200":
+          description: The totals so far, now and then. The last line is final.
+          content:
+            application/x-ndjson:
+              schema:
+                type: object
+                required: [keys, bytes, skipped]
+                additionalProperties: false
+                properties: {keys: {type: integer}, bytes: {type: integer}, skipped: {type: integer}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/calls:
+    get:
+      summary: Upgrade to the binary frames of the Go client
+      description: The frames are private to that client, and may change with the protocol's name.
+      parameters:
+        - {name: Upgrade, in: header, required: true, schema: {type: string, enum: [kringle-calls/1]}}
+      responses:
+        "101": {description: The connection now carries frames.}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/status:
+    get:
+      summary: Describe this peer
+      responses:
+        "200": {$ref: "#/components/responses/Status"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/peers/{id}:
+    get:
+      summary: Describe another member
+      parameters:
+        - {name: id, in: path, required: true, schema: {$ref: "#/components/schemas/ID"}}
+      responses:
+        "200": {$ref: "#/components/responses/Status"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/ring:
+    get:
+      summary: Describe every member, and the arcs that are unavailable
+      responses:
+        "200":
+          description: The members that answered.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [coordinator, peers, unavailable, start]
+                properties:
+                  coordinator: {$ref: "#/components/schemas/ID"}
+                  peers: {type: array, items: {$ref: "#/components/schemas/Status"}}
+                  unreached: {type: array, description: GUID prefixes that did not answer in time., items: {type: string}}
+                  unavailable: {type: array, description: Arcs with no live majority., items: {type: object}}
+                  start: {type: array, description: The stopped peers that hold those arcs., items: {type: object}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/locate/{key}:
+    get:
+      summary: Show a key's route and replicas
+      parameters:
+        - $ref: "#/components/parameters/key"
+      responses:
+        "200":
+          description: The route has this peer first and the key's root last.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [guid, route, hops, arc, replicas]
+                properties:
+                  guid: {$ref: "#/components/schemas/ID"}
+                  route: {$ref: "#/components/schemas/IDs"}
+                  hops:
+                    type: array
+                    items: {type: object, properties: {peer: {$ref: "#/components/schemas/ID"}, rule: {type: string}}}
+                  arc: {type: string}
+                  replicas: {$ref: "#/components/schemas/IDs"}
+                  leader: {$ref: "#/components/schemas/ID"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/events:
+    get:
+      summary: Follow the ring's life, as this peer sees it
+      parameters:
+        - {name: recent, in: query, description: Start with the last 256 events., schema: {type: boolean}}
+      responses:
+        "200":
+          description: One line for each event.
+          content:
+            application/x-ndjson:
+              schema:
+                type: object
+                required: [time, kind]
+                properties:
+                  time: {type: string, format: date-time}
+                  kind: {type: string, example: leaf set repaired}
+                  peer: {$ref: "#/components/schemas/ID"}
+                  arc: {type: string}
+                  replicas: {$ref: "#/components/schemas/IDs"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/invite:
+    post:
+      summary: Make a ticket
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                expires: {type: string, default: 24h}
+                role: {$ref: "#/components/schemas/Role"}
+      responses:
+        "200":
+          description: The ticket.
+          content:
+            application/json:
+              schema: {type: object, required: [ticket], additionalProperties: false, properties: {ticket: {type: string}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/revoke:
+    post:
+      summary: Make a ticket admit nobody more
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [ticket]
+              properties:
+                ticket: {type: string}
+                guests: {type: boolean, description: Also shut out the guests that joined with it.}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/evict:
+    post:
+      summary: Shut a peer out of the ring for good
+      requestBody:
+        content:
+          application/json:
+            schema: {type: object, required: [id], properties: {id: {$ref: "#/components/schemas/ID"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/leave:
+    post:
+      summary: Hand everything over, leave for good, and stop
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Error"}
+  /healthz:
+    get:
+      summary: Succeeds while the process serves HTTP
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+  /readyz:
+    get:
+      summary: Succeeds while the peer serves requests
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Error"}
+  /metrics:
+    get:
+      summary: Metrics for Prometheus
+      responses:
+        "200":
+          description: Prometheus's text format.
+          content:
+            text/plain: {schema: {type: string}}
+        default: {$ref: "#/components/responses/Error"}
+  /openapi.yaml:
+    get:
+      summary: This file
+      security: []
+      responses:
+        "200":
+          description: This file.
+          content:
+            application/yaml: {}
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer, description: The text of the file "token" in the peer's folder.}
+  parameters:
+    key: {name: key, in: path, required: true, description: "1 to 4,096 bytes of any kind, percent-encoded.", schema: {type: string}}
+    prefix: {name: prefix, in: query, description: Only the keys that start with these bytes., schema: {type: string}}
+    stale: {name: stale, in: query, description: "Read any one replica, which may be behind.", schema: {type: boolean}}
+    ifMatch: {name: If-Match, in: header, description: "Only if the key has this ETag or, with *, exists.", schema: {type: string}}
+  headers:
+    ETag: {description: "The version, in quotes.", required: true, schema: {type: string}}
+  responses:
+    Done:
+      description: Done.
+      content:
+        application/json: {schema: {type: object}}
+    Value:
+      description: The stored bytes.
+      headers:
+        ETag: {$ref: "#/components/headers/ETag"}
+        Kringle-Ttl: {description: "The time that the key has left, if it expires.", schema: {type: string}}
+      content:
+        application/octet-stream: {schema: {type: string, format: binary}}
+    Status:
+      description: One peer.
+      content:
+        application/json: {schema: {$ref: "#/components/schemas/Status"}}
+    Error:
+      description: >-
+        400 invalid, 401 unauthorized, 403 denied, 404 not_found, 412 condition,
+        413 too_large, 503 unavailable (not done), 504 unknown (a write may or may
+        not take effect), 507 disk_full.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [error, code]
+            additionalProperties: false
+            properties:
+              error: {type: string, description: "The cause and the next step, for people."}
+              code:
+                type: string
+                enum: [invalid, unauthorized, denied, not_found, no_route, bad_method, condition, too_large, internal, unavailable, unknown, disk_full]
+  schemas:
+    ID: {type: string, pattern: "^[0-9a-f]{32}$"}
+    IDs: {type: array, items: {$ref: "#/components/schemas/ID"}}
+    Number: {type: string, pattern: "^[0-9]+$", description: "64 bits, as a string because many JSON readers round."}
+    Role: {type: string, enum: [member, guest, read-only, cache-only], default: member}
+    Record:
+      type: object
+      description: Bytes that are not UTF-8 come in the base64 fields.
+      additionalProperties: false
+      properties:
+        event: {type: string, enum: [watching, put, removed, expired, gap], description: Only in a watch.}
+        key: {type: string}
+        key_base64: {type: string, format: byte}
+        version: {$ref: "#/components/schemas/Number"}
+        size: {type: integer}
+        ttl: {type: string, example: 4m30s}
+        value: {type: string, description: "Only in a watch, up to 64 KiB."}
+        value_base64: {type: string, format: byte}
+    Status:
+      type: object
+      required: [id, ring, role, ready, settled, leaf_set, api]
+      properties:
+        id: {$ref: "#/components/schemas/ID"}
+        ring: {$ref: "#/components/schemas/ID"}
+        role: {$ref: "#/components/schemas/Role"}
+        host: {type: string}
+        ready: {type: boolean, description: It serves requests.}
+        settled: {type: boolean, description: "Its arcs have all their replicas, up to date, on the right live peers."}
+        leaf_set: {$ref: "#/components/schemas/IDs"}
+        api: {type: string, description: "HOST:PORT"}
+        services: {type: object, additionalProperties: {type: string}}
+        addresses: {type: array, items: {type: string}}
+        started: {type: string, format: date-time}
+        replicas: {type: integer}
+        ring_size: {type: integer}
+        counts: {type: object, additionalProperties: {type: integer}}
+        load: {type: object, additionalProperties: {type: integer}}
+        figures: {type: object, additionalProperties: {type: number}}
+        table: {type: array, items: {type: object}}
+        arcs: {type: array, items: {type: object}}

@@ -1,0 +1,188 @@
+// Package api serves a peer's HTTP API, which openapi.yaml describes.
+package api
+
+import (
+	"context"
+	"crypto/subtle"
+	"crypto/tls"
+	_ "embed"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/kringle/kringle/internal/access"
+	"github.com/kringle/kringle/internal/rpc"
+	"github.com/kringle/kringle/kv"
+)
+
+//go:embed openapi.yaml
+var openAPI []byte
+
+// Config is what a Server needs.
+type Config struct {
+	// Store, if set, adds the routes of keys.
+	Store kv.Store
+	// Ring, if set, adds the routes that report on the ring and change it.
+	Ring Ring
+	// Token is what clients must show. TLS is derived from it too.
+	Token  string
+	Limits Limits
+	Logger *slog.Logger
+}
+
+// Server is the HTTP API of one peer.
+type Server struct {
+	store  kv.Store
+	ring   Ring
+	token  []byte
+	limits Limits
+	tls    *tls.Config
+	http   *http.Server
+	mux    *http.ServeMux
+	// public tells for each pattern whether it is served without the token.
+	public map[string]bool
+
+	conns          *connTable
+	memory         *semaphore.Weighted
+	watches, pipes *semaphore.Weighted
+
+	// stopping ends the requests that would never end by themselves.
+	stopping context.Context
+	stop     context.CancelFunc
+	piping   sync.WaitGroup
+}
+
+var errStopping = fmt.Errorf("%w: the peer is stopping", kv.ErrUnavailable)
+
+// New returns a server to which routes may be added until Serve.
+func New(cfg Config) (*Server, error) {
+	token, err := access.CleanToken(cfg.Token)
+	if err != nil {
+		return nil, err
+	}
+	authority, err := access.NewAuthority(token)
+	if err != nil {
+		return nil, err
+	}
+	if cfg.Logger == nil {
+		cfg.Logger = slog.New(slog.DiscardHandler)
+	}
+	limits := cfg.Limits.withDefaults()
+	s := &Server{
+		store: cfg.Store, ring: cfg.Ring, token: []byte(token), limits: limits, tls: authority.Server(),
+		mux: http.NewServeMux(), public: map[string]bool{},
+		conns:   &connTable{limit: limits.Connections},
+		memory:  semaphore.NewWeighted(limits.Memory),
+		watches: semaphore.NewWeighted(int64(limits.Connections / 4)),
+		pipes:   semaphore.NewWeighted(int64(limits.Connections / 4)),
+	}
+	s.stopping, s.stop = context.WithCancel(context.Background())
+	s.http = &http.Server{
+		Handler:           http.HandlerFunc(s.serve),
+		ReadHeaderTimeout: limits.Stall / 3,
+		ReadTimeout:       limits.Stall,
+		IdleTimeout:       4 * limits.Stall,
+		MaxHeaderBytes:    32 << 10,
+		ErrorLog:          slog.NewLogLogger(cfg.Logger.Handler(), slog.LevelWarn),
+		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
+			return context.WithValue(ctx, connKey{}, c)
+		},
+	}
+	s.HandlePublic("GET /openapi.yaml", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/yaml")
+		_, _ = w.Write(openAPI)
+	}))
+	if s.store != nil {
+		s.keyRoutes()
+	}
+	if s.ring != nil {
+		s.ringRoutes()
+	}
+	return s, nil
+}
+
+// Handle serves a pattern of http.ServeMux to those who show the token.
+func (s *Server) Handle(pattern string, h http.Handler) {
+	s.mux.Handle(pattern, h)
+	s.public[pattern] = false
+}
+
+// HandlePublic serves a pattern to all.
+func (s *Server) HandlePublic(pattern string, h http.Handler) {
+	s.mux.Handle(pattern, h)
+	s.public[pattern] = true
+}
+
+// Serve answers on ln until Shutdown. Beyond loopback it speaks only TLS.
+func (s *Server) Serve(ln net.Listener) error {
+	err := s.http.Serve(&listener{Listener: ln, server: s, plain: access.Loopback(ln.Addr().String())})
+	if errors.Is(err, http.ErrServerClosed) {
+		return nil
+	}
+	return err
+}
+
+// Shutdown refuses new requests and waits for those under way. When ctx ends,
+// it cuts them off.
+func (s *Server) Shutdown(ctx context.Context) {
+	s.stop()
+	s.conns.closeStrangers()
+	defer context.AfterFunc(ctx, s.conns.closeAll)()
+	_ = s.http.Shutdown(ctx)
+	s.piping.Wait()
+	s.conns.closeAll()
+}
+
+func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	r = shieldName(r)
+	_, pattern := s.mux.Handler(r)
+	switch {
+	case s.authorized(r):
+		defer s.conns.hold(r.Context().Value(connKey{}).(*conn))()
+	case !s.public[pattern]:
+		w.Header().Set("WWW-Authenticate", `Bearer realm="kringle"`)
+		w.Header().Set("Connection", "close")
+		fail(w, &rpc.Error{Code: rpc.Unauthorized, Message: `the token is missing or wrong; it is in the file "token" in the peer's folder`})
+		return
+	}
+	if pattern == "" {
+		s.noRoute(w, r)
+		return
+	}
+	s.mux.ServeHTTP(w, r)
+}
+
+func (s *Server) authorized(r *http.Request) bool {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	return strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare([]byte(strings.TrimSpace(token)), s.token) == 1
+}
+
+// noRoute answers with a code of its own, which no client takes for an absent key.
+func (s *Server) noRoute(w http.ResponseWriter, r *http.Request) {
+	allowed := slices.DeleteFunc([]string{"GET", "HEAD", "PUT", "POST", "DELETE"}, func(method string) bool {
+		_, pattern := s.mux.Handler(&http.Request{Method: method, URL: r.URL})
+		return pattern == ""
+	})
+	if len(allowed) == 0 {
+		fail(w, &rpc.Error{Code: rpc.NoRoute, Message: "this peer has no such route; see /openapi.yaml"})
+		return
+	}
+	list := strings.Join(allowed, ", ")
+	w.Header().Set("Allow", list)
+	fail(w, &rpc.Error{Code: rpc.BadMethod, Message: "this route takes " + list})
+}
+
+// untilStop returns a context for a request that has no end of its own.
+func (s *Server) untilStop(r *http.Request) (context.Context, func()) {
+	ctx, cancel := context.WithCancel(r.Context())
+	forget := context.AfterFunc(s.stopping, cancel)
+	return ctx, func() { forget(); cancel() }
+}
