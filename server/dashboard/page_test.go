@@ -1,0 +1,109 @@
+package dashboard
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+
+	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/ring"
+)
+
+func TestThousandPeers(t *testing.T) {
+	m := newModel(1000)
+	p := browse(t, Link(serve(t, m).URL, token))
+	p.await(`all("#ring .dot.settled").length == 1000 && all("#leaves .chip").length == 33 && all("#slots tr").length > 3`)
+	p.await(`text("#peers").includes("900 more") && text("#saved").includes("90%% of 10,000 requests")`)
+
+	where, _ := m.Locate(t.Context(), "greeting")
+	p.enter("#key", "greeting")
+	p.await(`all("#ring .hop").length == %d && all("#ring .replica").length == 3`, len(where.Route)-1)
+
+	// Half way round, a click chooses a peer whose GUID is near 8000.
+	x, _ := strconv.ParseFloat(p.eval(`new DOMPoint(0, 244).matrixTransform(all("#ring")[0].getScreenCTM()).x`), 64)
+	y, _ := strconv.ParseFloat(p.eval(`new DOMPoint(0, 244).matrixTransform(all("#ring")[0].getScreenCTM()).y`), 64)
+	p.do(chromedp.MouseClickXY(x, y))
+	p.await(`/^(7f|80)/.test(text("#peer .guid")) && all("#leaves").length == 1`)
+
+	lost := m.remove(300, ring.EventSuspected, ring.EventDead)
+	p.await(`all("#ring .dot.down")[0]?.dataset.id == %q && text("#peers tbody tr").startsWith(%q)`, lost, lost.Short())
+	p.await(`/^Reads[\d,]{6}\/sp50/.test(text("#reads"))`)
+	p.shoot("thousand")
+	p.do(chromedp.SendKeys("#filter", "HOST-777"))
+	p.await(`all("#peers tbody tr").length == 1`)
+}
+
+func TestPageInTrouble(t *testing.T) {
+	const markup = `<img src=x onerror="thrown.push('markup ran')">`
+	m := newModel(12)
+	m.overview.Peers[0].Host = markup
+	server := serve(t, m)
+
+	p := browse(t, server.URL+Path)
+	p.await(`text("#login") != "" && text("main") == ""`)
+	p.shoot("login")
+	p.enter("#token", "wrong")
+	p.await(`text("#refused") != "" && text("main") == ""`)
+	p.enter("#token", ` "`+token+`" `)
+	p.await(`text("#health") == "All replicas in place" && text("#peers").includes(%q) && all("main img").length == 0`, markup)
+
+	backgrounds := map[string]bool{}
+	for _, scheme := range []string{"dark", "light"} {
+		p.scheme(scheme)
+		backgrounds[p.eval(`getComputedStyle(document.body).backgroundColor`)] = true
+	}
+	if len(backgrounds) != 2 {
+		t.Errorf("light and dark have the backgrounds %v", backgrounds)
+	}
+
+	p.enter("#key", strings.Repeat("k", 5000))
+	p.await(`text("#route").includes("a key has 1 to 4096 bytes")`)
+	p.enter("#key", "a&b#c %2F é")
+	p.await(`text("#route .guid") == %q`, guid.Of([]byte("a&b#c %2F é")))
+
+	first, second := m.remove(5, ring.EventDead), m.remove(5, ring.EventDead)
+	m.remove(8, ring.EventDeparted)
+	m.change(func() {
+		m.overview.Peers[4].Settled = false
+		m.overview.Unavailable = []ring.Outage{{Arc: "7/4", Missing: []guid.ID{first, second}}}
+		m.overview.Start = []ring.Absent{{ID: first}, {ID: second}}
+		for i := range 9 {
+			m.events = append(m.events, ring.Event{Time: time.Now(), Kind: ring.EventArcMoved, Arc: fmt.Sprint(i, "/4")})
+		}
+	})
+	p.await(`text("#health") == "1 arc unavailable" && text("#alerts").includes(%q) && all("#ring .outage").length == 1`, second.Short())
+	p.await(`text("#events").includes("9 arcs moved") && all("#events li").length == 4`)
+	p.shoot("trouble")
+	p.do(chromedp.Click("#alerts .chip"))
+	p.await(`text("#peer").includes("does not answer")`)
+
+	p.do(chromedp.EmulateViewport(390, 800))
+	p.await(`document.documentElement.scrollWidth <= 390`)
+	p.shoot("phone")
+
+	m.change(func() { m.err = errors.New("the peer is stopping") })
+	p.await(`text("#health") == "No contact" && text("#alerts").includes("the peer is stopping")`)
+	m.change(func() { m.err = nil })
+	p.await(`text("#health") == "1 arc unavailable"`)
+
+	// Another site gets nothing from a browser that has the page open.
+	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "<!doctype html><title>Another site</title>")
+	}))
+	defer other.Close()
+	p.do(chromedp.Navigate(other.URL))
+	for _, options := range []string{`{credentials: "include"}`, `{mode: "no-cors"}`, `{headers: {Authorization: "Bearer ` + token + `"}}`} {
+		if got := p.eval(fmt.Sprintf(`fetch(%q, %s).then(() => "read", () => "blocked")`, server.URL+Path+"data/view", options)); got != "blocked" {
+			t.Errorf("another site's fetch with %s was %s", options, got)
+		}
+	}
+	p.do(chromedp.Navigate(server.URL + Path))
+	p.await(`text("#health") == "1 arc unavailable"`)
+}
