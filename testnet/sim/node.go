@@ -21,6 +21,7 @@ type Node struct {
 	process proc.Process
 	flusher proc.Flusher
 	backlog []*event
+	links   map[guid.ID]time.Duration // when each opens; nil while dials are free
 
 	crashed, refuses, frozen bool
 }
@@ -119,6 +120,7 @@ func (n *Node) Send(to guid.ID, m proc.Message) {
 		n.notify(2*delay, func(w proc.LinkWatcher) { w.DialFailed(to) })
 		return
 	}
+	delay += n.dial(peer)
 	e := w.schedule(delay, &event{node: peer, from: n.id, message: m})
 	if fate.Again > 0 {
 		w.schedule(delay+fate.Again, e)
@@ -141,9 +143,3 @@ func (n *Node) Clock() time.Time { return epoch.Add(n.world.now + n.Skew) }
 
 // Rand implements proc.Env.
 func (n *Node) Rand() *rand.Rand { return n.world.rand }
-
-// Connected implements proc.Network. Dials cost nothing in this world.
-func (n *Node) Connected(guid.ID) bool { return true }
-
-// Dial implements proc.Network.
-func (n *Node) Dial(guid.ID) {}

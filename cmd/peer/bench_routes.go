@@ -1,0 +1,146 @@
+package main
+
+import (
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/kringle/kringle/bench/chart"
+	"github.com/kringle/kringle/bench/routes"
+)
+
+// maxSimulated keeps a slip of the finger from taking all memory.
+const maxSimulated = 500_000
+
+func init() {
+	registerBench(func() *cli.Command {
+		return &cli.Command{
+			Name: "hops", Usage: "count the hops of lookups in simulated rings", Flags: simulationFlags("1000", 10_000),
+			Action: benchHops,
+		}
+	})
+	registerBench(func() *cli.Command {
+		return &cli.Command{
+			Name: "churn", Usage: "count failed lookups while simulated peers crash and are replaced",
+			Flags: append(simulationFlags("1000", 30_000),
+				&cli.StringSliceFlag{Name: "median-life", Value: cli.NewStringSlice("42s"), Usage: "half the peers crash within `D`; may be a list"},
+				&cli.DurationFlag{Name: "duration", Value: 3 * time.Minute, Usage: "measure for `D` of simulated time"}),
+			Action: benchChurn,
+		}
+	})
+	registerBench(func() *cli.Command {
+		return &cli.Command{
+			Name: "repair", Usage: "crash many simulated peers at once, and count what repair costs",
+			Flags: append(simulationFlags("5000", 200_000),
+				&cli.IntFlag{Name: "percent", Value: 10, Usage: "`N` in 100 peers crash"}),
+			Action: benchRepair,
+		}
+	})
+}
+
+func simulationFlags(nodes string, lookups int) []cli.Flag {
+	return []cli.Flag{
+		&cli.StringSliceFlag{Name: "nodes", Value: cli.NewStringSlice(nodes), Usage: "`N` peers; may be a list, as in 1000,10000"},
+		&cli.IntFlag{Name: "lookups", Value: lookups, Usage: "look up `N` random keys"},
+		&cli.Uint64Flag{Name: "seed", Value: 1, Usage: "the same `S` gives the same output"},
+		boolFlag("paper", "use the Pastry paper's settings: random GUIDs, leaf set 16, one entry per slot, nothing remembered"),
+		boolFlag("random-guids", "let joiners take any GUID, not one in a wide gap"),
+		plotFlag(), jsonFlag(),
+	}
+}
+
+// listFlag returns the words of a flag that may be repeated or hold commas.
+func listFlag(c *cli.Context, name string) []string {
+	return strings.Split(strings.ReplaceAll(strings.Join(c.StringSlice(name), ","), " ", ""), ",")
+}
+
+// simulatedRings reads the flags of simulationFlags.
+func simulatedRings(c *cli.Context) ([]routes.Ring, error) {
+	if n := c.Int("lookups"); n < 1 || n > 10_000_000 {
+		return nil, usageErrorf("--lookups is %d; give 1 to 10000000", n)
+	}
+	var rings []routes.Ring
+	for _, word := range listFlag(c, "nodes") {
+		n, err := strconv.Atoi(word)
+		if err != nil || n < 1 || n > maxSimulated {
+			return nil, usageErrorf("--nodes has %q; give sizes from 1 to %d, with commas only between them", word, maxSimulated)
+		}
+		rings = append(rings, routes.Ring{
+			Nodes: n, Seed: c.Uint64("seed"), Paper: c.Bool("paper"), RandomGUIDs: c.Bool("random-guids"), Progress: progressWriter(c),
+		})
+	}
+	slices.SortFunc(rings, func(a, b routes.Ring) int { return a.Nodes - b.Nodes })
+	return rings, nil
+}
+
+// simulate runs an experiment on each ring. Its JSON is one object a line.
+func simulate[R any](c *cli.Context, run func(routes.Ring) ([]R, error), write func(io.Writer, []R), draw func([]R) chart.Chart) error {
+	rings, err := simulatedRings(c)
+	if err != nil {
+		return err
+	}
+	var all []R
+	for _, ring := range rings {
+		results, err := run(ring)
+		if err != nil {
+			return err
+		}
+		all = append(all, results...)
+	}
+	shown := all[:1]
+	if c.Bool("json") {
+		shown = all
+	}
+	for _, result := range shown {
+		if err := report(c, result, func(w io.Writer) { write(w, all) }); err != nil {
+			return err
+		}
+	}
+	return savePlot(c, draw(all))
+}
+
+func benchHops(c *cli.Context) error {
+	return simulate(c, func(ring routes.Ring) ([]routes.HopsResult, error) {
+		result, err := routes.Hops(c.Context, ring, c.Int("lookups"))
+		return []routes.HopsResult{result}, err
+	}, routes.WriteHops, routes.HopsChart)
+}
+
+func benchChurn(c *cli.Context) error {
+	var lives []time.Duration
+	for _, word := range listFlag(c, "median-life") {
+		life, err := time.ParseDuration(word)
+		if err != nil || life < time.Second {
+			return usageErrorf("--median-life has %q; give a time of at least 1s, such as 42s", word)
+		}
+		lives = append(lives, life)
+	}
+	if d := c.Duration("duration"); d < time.Second {
+		return usageErrorf("--duration is %v; give at least 1s", d)
+	}
+	return simulate(c, func(ring routes.Ring) (results []routes.ChurnResult, err error) {
+		for _, life := range lives {
+			result, err := routes.Churn(c.Context, ring, life, c.Duration("duration"), c.Int("lookups"))
+			if err != nil {
+				return nil, err
+			}
+			results = append(results, result)
+		}
+		return results, nil
+	}, routes.WriteChurn, routes.ChurnChart)
+}
+
+func benchRepair(c *cli.Context) error {
+	percent := c.Int("percent")
+	if percent < 1 || percent > 99 {
+		return usageErrorf("--percent is %d; give 1 to 99", percent)
+	}
+	return simulate(c, func(ring routes.Ring) ([]routes.FailureResult, error) {
+		result, err := routes.Failure(c.Context, ring, float64(percent)/100, c.Int("lookups"))
+		return []routes.FailureResult{result}, err
+	}, routes.WriteFailure, routes.FailureChart)
+}
