@@ -71,6 +71,13 @@ func (o *Outbox) Backlog() int {
 	return len(o.queue.Buf) + int(o.taken-o.written)
 }
 
+// Open reports whether frames are still taken.
+func (o *Outbox) Open() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return !o.closed
+}
+
 // Run writes to w until that fails, or until Close and all is written. After
 // each write it calls wrote, if that is set.
 func (o *Outbox) Run(w io.Writer, wrote func()) error {

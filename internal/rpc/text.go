@@ -34,7 +34,7 @@ func ParseDuration(text string) (time.Duration, error) {
 	hours, err := time.ParseDuration(days + "h")
 	d, restErr := time.ParseDuration("0s" + rest)
 	switch {
-	case err != nil || restErr != nil || hours < 0 || hours <= kv.MaxTTL/24 && d <= kv.MaxTTL && 24*hours+d <= 0:
+	case err != nil || restErr != nil || hours < 0 || hours == 0 && d == 0 || days == "" || strings.Trim(days, "0123456789.") != "":
 		return 0, fmt.Errorf("%q is not a time above zero with a unit, such as 30s, 5m, 12h or 7d", text)
 	case hours > kv.MaxTTL/24 || d > kv.MaxTTL:
 		return 0, fmt.Errorf("%q is more than 100 years", text)

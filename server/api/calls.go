@@ -36,17 +36,13 @@ func (s *Server) calls(w http.ResponseWriter, r *http.Request) error {
 		return busy("pipelined connections")
 	}
 	defer s.pipes.Release(1)
-	// Shutdown waits for this handler only up to the hijack.
-	s.piping.Add(1)
-	defer s.piping.Done()
 	conn, buffered, err := http.NewResponseController(w).Hijack()
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
 	if _, err := io.WriteString(conn, switching); err == nil {
-		p := &pipe{server: s, conn: conn, out: rpc.NewOutbox()}
-		p.room.L = &p.mu
+		p := newPipe(s, conn)
 		p.serve(io.MultiReader(io.LimitReader(buffered, int64(buffered.Reader.Buffered())), p))
 	}
 	return nil
@@ -65,6 +61,12 @@ type pipe struct {
 	calls, bytes int
 }
 
+func newPipe(s *Server, conn net.Conn) *pipe {
+	p := &pipe{server: s, conn: conn, out: rpc.NewOutbox()}
+	p.room.L = &p.mu
+	return p
+}
+
 func (p *pipe) serve(in io.Reader) {
 	var writer sync.WaitGroup
 	writer.Go(func() {
@@ -75,7 +77,7 @@ func (p *pipe) serve(in io.Reader) {
 	forget := context.AfterFunc(p.server.stopping, func() { _ = p.conn.SetReadDeadline(time.Now()) })
 	frames := bufio.NewReaderSize(in, 32<<10)
 	var request rpc.Request
-	for rpc.ReadFrame(frames, &request) == nil {
+	for rpc.ReadFrame(frames, &request) == nil && p.out.Open() && p.server.stopping.Err() == nil {
 		p.start(request.ID, request.Op)
 	}
 	forget()

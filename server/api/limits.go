@@ -36,6 +36,9 @@ func (l Limits) withDefaults() Limits {
 	return Limits{cmp.Or(l.Connections, 4096), cmp.Or(l.Stall, 30*time.Second), cmp.Or(l.Memory, 128<<20)}
 }
 
+// share is how many connections may be watches, and how many may be pipes.
+func (l Limits) share() int64 { return int64(max(l.Connections/4, 1)) }
+
 func busy(what string) error {
 	return fmt.Errorf("%w: this peer has too many %s; try again, or ask another peer", kv.ErrUnavailable, what)
 }

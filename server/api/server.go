@@ -13,7 +13,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 
 	"golang.org/x/sync/semaphore"
 
@@ -56,7 +55,6 @@ type Server struct {
 	// stopping ends the requests that would never end by themselves.
 	stopping context.Context
 	stop     context.CancelFunc
-	piping   sync.WaitGroup
 }
 
 var errStopping = fmt.Errorf("%w: the peer is stopping", kv.ErrUnavailable)
@@ -80,8 +78,8 @@ func New(cfg Config) (*Server, error) {
 		mux: http.NewServeMux(), public: map[string]bool{},
 		conns:   &connTable{limit: limits.Connections},
 		memory:  semaphore.NewWeighted(limits.Memory),
-		watches: semaphore.NewWeighted(int64(limits.Connections / 4)),
-		pipes:   semaphore.NewWeighted(int64(limits.Connections / 4)),
+		watches: semaphore.NewWeighted(limits.share()),
+		pipes:   semaphore.NewWeighted(limits.share()),
 	}
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.http = &http.Server{
@@ -130,13 +128,14 @@ func (s *Server) Serve(ln net.Listener) error {
 }
 
 // Shutdown refuses new requests and waits for those under way. When ctx ends,
-// it cuts them off.
+// it cuts them off. Call it once.
 func (s *Server) Shutdown(ctx context.Context) {
 	s.stop()
 	s.conns.closeStrangers()
 	defer context.AfterFunc(ctx, s.conns.closeAll)()
 	_ = s.http.Shutdown(ctx)
-	s.piping.Wait()
+	// Each pipe gives back its place as it ends.
+	_ = s.pipes.Acquire(ctx, s.limits.share())
 	s.conns.closeAll()
 }
 
