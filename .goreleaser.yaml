@@ -1,0 +1,26 @@
+version: 2
+project_name: kringle
+
+builds:
+  - main: ./cmd/peer
+    binary: peer
+    env: [CGO_ENABLED=0]
+    goos: [linux, darwin, windows]
+    goarch: [amd64, arm64]
+    flags: [-trimpath]
+    ldflags: ["-s -w -X main.version=v{{ .Version }}"]
+    mod_timestamp: "{{ .CommitTimestamp }}"
+
+archives:
+  - formats: [tar.gz]
+    format_overrides:
+      - goos: windows
+        formats: [zip]
+    name_template: "{{ .ProjectName }}_{{ .Version }}_{{ .Os }}_{{ .Arch }}"
+    files: [LICENSE, README.md, "docs/**/*", "deploy/*"]
+
+checksum:
+  name_template: checksums.txt
+
+changelog:
+  sort: asc
