@@ -29,6 +29,12 @@ type Watcher interface {
 	Crashed(peer guid.ID)
 }
 
+// Perpetual is a Process that never falls silent, such as one with heartbeats.
+type Perpetual interface {
+	// Settled reports whether it has nothing more to wait for.
+	Settled() bool
+}
+
 // Place is all that a process is given.
 type Place struct {
 	proc.Env

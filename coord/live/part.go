@@ -15,6 +15,7 @@ import (
 // the Env of its Recorder.
 type part struct {
 	proc.Env
+	plan     *trial.Plan
 	channels *channels
 	recorder *trial.Recorder
 	rand     *rand.Rand
@@ -27,7 +28,7 @@ type part struct {
 func newPart(plan *trial.Plan, env proc.Env) *part {
 	var seed [32]byte
 	crypto.Read(seed[:]) // commit-reveal's numbers must not be guessed
-	p := &part{Env: env, rand: rand.New(rand.NewChaCha8(seed)), told: map[guid.ID]bool{}}
+	p := &part{Env: env, plan: plan, rand: rand.New(rand.NewChaCha8(seed)), told: map[guid.ID]bool{}}
 	p.recorder = trial.NewRecorder(plan, p)
 	p.channels = newChannels(env, plan.Graph.Members, p.deliver)
 	for _, peer := range plan.Graph.Neighbours(env.Self()) {
@@ -91,5 +92,9 @@ func (p *part) poll(req request) status {
 			p.guard(func() { p.recorder.Crashed(id) })
 		}
 	}
-	return status{Idle: p.recorder.Idle() && p.channels.queued == 0, Steps: p.recorder.Steps(), Crashed: p.recorder.Record().Crashed}
+	s := status{Idle: p.recorder.Idle(), Crashed: p.recorder.Record().Crashed}
+	if !p.plan.Perpetual() {
+		s.Idle, s.Steps = s.Idle && p.channels.queued == 0, p.recorder.Steps()
+	}
+	return s
 }

@@ -68,7 +68,7 @@ func byzantine() Algorithm {
 	return Algorithm{
 		Name: "byzantine", Summary: "oral messages OM(m): loyal generals agree if n > 3m", Cost: "(n-1) + (n-1)(n-2) + …",
 		Topology: coord.Complete, lies: true, maxNodes: 1000, judge: judgeByzantine,
-		words: strings.NewReplacer("value=1", "attack", "value=2", "retreat"),
+		words: strings.NewReplacer("value=1", "attack", "value=2", "retreat").Replace,
 		synchronous: func(p *Plan, at coord.Place) coord.Synchronous {
 			general := &agreement.Byzantine{Place: at, M: p.faulty(), Commander: p.Graph.Members[0], Command: agreement.Attack}
 			if p.traitor(at.Self()) {

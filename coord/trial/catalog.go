@@ -33,7 +33,7 @@ type Algorithm struct {
 	ticks        func(*Plan) (int, error)
 	synchronizer string // set if it stands for that synchronizer
 	judge        func(*verdict)
-	words        *strings.Replacer // for traces
+	words        func(string) string // rewrites a line of a trace
 }
 
 // starts says which sets of initiators an algorithm allows.
@@ -49,7 +49,7 @@ const (
 // Algorithms lists all that is built in.
 func Algorithms() []Algorithm {
 	return slices.Concat(elections(), synchronizers(), []Algorithm{
-		kState(), diffusion(), tokenCount(), consensus(), byzantine(),
+		detector(), kState(), broadcast(), diffusion(), tokenCount(), consensus(), byzantine(), coordinator(),
 	})
 }
 

@@ -55,7 +55,7 @@ func floodMax() Algorithm {
 		synchronous: func(_ *Plan, at coord.Place) coord.Synchronous { return &election.FloodMax{Place: at} },
 		ticks:       func(p *Plan) (int, error) { return max(1, p.Graph.Diameter()), nil },
 		judge: func(v *verdict) {
-			v.highestWins()
+			v.highestWins(v.live)
 			g := v.plan.Graph
 			v.exactly("rounds", v.roundsOfLeader(), g.Diameter(), "D")
 			v.exactly("election messages", v.Messages[election.Election], 2*g.Edges*g.Diameter(), "2E·D")
@@ -63,10 +63,10 @@ func floodMax() Algorithm {
 	}
 }
 
-// oneLeader checks that all live processes end with the same live leader.
-func (v *verdict) oneLeader() (leader guid.ID) {
-	choices := v.choices(coord.Elected, v.live, func(o coord.Outcome) string { return coord.Name(o.ID) })
-	v.check("every live process knows a leader", len(choices.none) == 0, "%s never learned of one", coord.Names(choices.none))
+// oneLeader checks that the given processes end with the same live leader.
+func (v *verdict) oneLeader(among []guid.ID) (leader guid.ID) {
+	choices := v.choices(coord.Elected, among, func(o coord.Outcome) string { return coord.Name(o.ID) })
+	v.check("all learn of a leader", len(choices.none) == 0, "%s never learned of one", coord.Names(choices.none))
 	if !v.check("all name the same leader", len(choices.order) <= 1, "%v", choices) || len(choices.order) == 0 {
 		return guid.ID{}
 	}
@@ -76,8 +76,8 @@ func (v *verdict) oneLeader() (leader guid.ID) {
 	return leader
 }
 
-func (v *verdict) highestWins() {
-	if leader := v.oneLeader(); !leader.IsZero() {
+func (v *verdict) highestWins(among []guid.ID) {
+	if leader := v.oneLeader(among); !leader.IsZero() {
 		highest := slices.MaxFunc(v.live, guid.ID.Compare)
 		v.check("the highest live ID wins", leader == highest, "that is %s, not %s", coord.Name(highest), coord.Name(leader))
 	}
@@ -106,7 +106,7 @@ func (v *verdict) attempts() int {
 }
 
 func judgeBully(v *verdict) {
-	v.highestWins()
+	v.highestWins(v.live)
 	n := v.Nodes
 	if attempts := v.attempts(); v.faulty {
 		v.atMost("messages", v.Total, attempts*n*n+len(v.Crashed)*n, "attempts·n² + crashes·n")
@@ -122,7 +122,7 @@ func judgeBully(v *verdict) {
 }
 
 func judgeChangRoberts(v *verdict) {
-	v.highestWins()
+	v.highestWins(v.live)
 	n, sent := v.Nodes, v.Messages[election.Election]
 	if attempts := v.attempts(); v.faulty {
 		v.atMost("election messages", sent, attempts*(n*(n+1)/2+len(v.Crashed)*n), "attempts·(n(n+1)/2 + crashes·n)")
@@ -138,7 +138,7 @@ func judgeChangRoberts(v *verdict) {
 }
 
 func judgeFranklin(v *verdict) {
-	v.highestWins()
+	v.highestWins(v.live)
 	n, rounds := v.Nodes, v.roundsOfLeader()
 	v.atMost("rounds", rounds, bits.Len(uint(n)), "⌊log₂ n⌋+1")
 	if n > 1 {
@@ -148,7 +148,7 @@ func judgeFranklin(v *verdict) {
 }
 
 func judgePeterson(v *verdict) {
-	v.oneLeader()
+	v.oneLeader(v.live)
 	highest := slices.MaxFunc(v.plan.Graph.Members, guid.ID.Compare)
 	for _, e := range v.outcomes(election.Alias) {
 		v.check("the winner holds the highest alias", e.ID == highest, "it holds %s", coord.Name(e.ID))
@@ -161,7 +161,7 @@ func judgePeterson(v *verdict) {
 }
 
 func judgeAnonymous(v *verdict) {
-	v.oneLeader()
+	v.oneLeader(v.live)
 	// Two candidates both stay, or both miss, in every second round.
 	v.atMost("rounds", v.roundsOfLeader(), 2*bits.Len(uint(v.Nodes))+30, "2(⌊log₂ n⌋+1) + 30, but for 1 run in 10⁹")
 	v.exactly("leader messages", v.Messages[election.Leader], v.Nodes, "n")
@@ -175,7 +175,7 @@ func judgeCommitReveal(v *verdict) {
 		v.exactly("messages", v.Total, 2*n*(n-1), "2n(n-1)")
 	}
 	if len(p.traitors) == 0 && len(v.Crashed) == 0 {
-		v.oneLeader()
+		v.oneLeader(v.live)
 		return
 	}
 	var waiting, accused, fooled []guid.ID

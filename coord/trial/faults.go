@@ -32,6 +32,10 @@ func (p *Plan) chooseCrashes() error {
 			p.crashAt[id] = step
 		}
 	}
+	if p.About.Name == "detector" && len(p.crashAt) == 0 && p.n() > 1 {
+		r := p.rand("victim") // it needs something to detect
+		p.crashAt[p.Graph.Members[r.IntN(p.n())]] = 6 + r.IntN(4)
+	}
 	if len(p.crashAt) == p.n() {
 		return errors.New("every process would crash: spare at least one")
 	}

@@ -31,7 +31,7 @@ func Judge(plan *Plan, records []Record, cut string) *Report {
 	v := &verdict{plan: plan, records: records, Report: &Report{
 		Algorithm: plan.About.Name, OK: true, Live: plan.Live, Seed: plan.Seed, Delay: plan.Delay,
 		Nodes: plan.n(), Topology: plan.Topology, Edges: plan.Graph.Edges, Synchronizer: plan.Synchronizer,
-		Messages: map[string]int{},
+		Messages: map[string]int{}, Costs: []Cost{},
 	}}
 	for _, r := range records {
 		v.add(r)
@@ -52,6 +52,9 @@ func Judge(plan *Plan, records []Record, cut string) *Report {
 		v.judgeSynchronizer()
 	}
 	plan.About.judge(v)
+	if !v.OK && v.faulty {
+		v.Costs = v.Costs[:0] // the bounds are for runs that succeed
+	}
 	if !v.OK && len(v.crashed) > 0 && !plan.About.BearsCrashes {
 		v.note("%s does not bear crashes, and %s crashed", v.Algorithm, coord.Names(v.crashed))
 	}
@@ -148,8 +151,10 @@ func (v *verdict) outcomes(kind string) (events []event) {
 	return events
 }
 
+func (v *verdict) record(id guid.ID) *Record { return &v.records[v.plan.Graph.Index(id)] }
+
 func (v *verdict) last(id guid.ID, kind string) (Reached, bool) {
-	for _, o := range slices.Backward(v.records[v.plan.Graph.Index(id)].Outcomes) {
+	for _, o := range slices.Backward(v.record(id).Outcomes) {
 		if o.Kind == kind {
 			return o, true
 		}

@@ -8,7 +8,7 @@ import (
 func kState() Algorithm {
 	return Algorithm{
 		Name: "k-state", Summary: "Dijkstra's self-stabilizing token ring, from a corrupted state", Cost: "O(n²) moves",
-		Topology: coord.Ring, FIFO: true, maxNodes: 1000, judge: judgeKState,
+		Topology: coord.Ring, FIFO: true, maxNodes: 1000, judge: judgeKState, words: showZero,
 		process: func(p *Plan, at coord.Place) coord.Process {
 			k, state := int64(p.n()+1), p.rand("state", at.Self()).Int64()
 			if p.IDs == "worst" { // all differ, and the first process must count past them all

@@ -55,6 +55,10 @@ func (p *Plan) rand(purpose string, ids ...guid.ID) *rand.Rand {
 	return rand.New(rand.NewPCG(p.Seed^stream.Hi, stream.Lo))
 }
 
+// Perpetual reports whether the processes never fall silent. The run then ends as
+// soon as all are idle, whatever is in flight.
+func (p *Plan) Perpetual() bool { return p.About.onOverlay }
+
 func (p *Plan) n() int { return len(p.Graph.Members) }
 
 func (p *Plan) checkNumbers() error {
@@ -63,8 +67,8 @@ func (p *Plan) checkNumbers() error {
 	}
 	p.Delay, p.Timeout = cmp.Or(p.Delay, 10*time.Millisecond), cmp.Or(p.Timeout, time.Minute)
 	switch {
-	case p.Delay < time.Microsecond || p.Delay > time.Minute:
-		return fmt.Errorf("a delay bound of %v is out of range: give 1µs to 1m", p.Delay)
+	case p.Delay < 100*time.Microsecond || p.Delay > time.Minute:
+		return fmt.Errorf("a delay bound of %v is out of range: give 100µs to 1m", p.Delay)
 	case p.Timeout < 0 || p.Timeout > MaxTimeout:
 		return fmt.Errorf("a timeout of %v is out of range: give at most %v", p.Timeout, MaxTimeout)
 	case !(p.Loss >= 0 && p.Loss <= 1 && p.Late >= 0 && p.Late <= 1):

@@ -153,8 +153,14 @@ func (r *Recorder) Fail(why string) {
 	}
 }
 
-// Idle reports whether the process will do nothing until a message comes.
-func (r *Recorder) Idle() bool { return r.timers == 0 || r.record.Crashed }
+// Idle reports whether the process will do nothing until a message comes, or if
+// it is perpetual, whether it has settled.
+func (r *Recorder) Idle() bool {
+	if p, ok := r.process.(coord.Perpetual); ok && !r.record.Crashed {
+		return p.Settled()
+	}
+	return r.timers == 0 || r.record.Crashed
+}
 
 // Steps counts the messages that it has sent and received.
 func (r *Recorder) Steps() int { return r.steps }

@@ -20,6 +20,12 @@ func tokenCount() Algorithm {
 	return Algorithm{
 		Name: "snapshot", Summary: "Chandy-Lamport: count tokens while they move", Cost: "one marker per channel",
 		FIFO: true, starts: someStart, judge: judgeTokenCount,
+		words: func(text string) string {
+			if text == snapshot.Marker {
+				return text
+			}
+			return showZero(text)
+		},
 		process: func(_ *Plan, at coord.Place) coord.Process {
 			t := &trader{Place: at, tokens: tokensEach}
 			s := &snapshot.ChandyLamport[int64]{Place: at, Computation: t, State: t.count, Done: t.countInFlight}

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kringle/kringle/coord"
+	"github.com/kringle/kringle/coord/synchronizer"
 	"github.com/kringle/kringle/guid"
 )
 
@@ -49,7 +51,9 @@ func (v *verdict) trace() {
 	for _, r := range v.records {
 		name := coord.Name(r.ID)
 		for _, o := range r.Outcomes {
-			v.Trace = append(v.Trace, Entry{At: o.At, From: name, Kind: o.Kind, Text: v.plan.words(o.String())})
+			if o.Kind != synchronizer.Finished {
+				v.Trace = append(v.Trace, Entry{At: o.At, From: name, Kind: o.Kind, Text: v.plan.words(o.String())})
+			}
 		}
 		for i, s := range r.Sends {
 			v.Trace = append(v.Trace, Entry{s.At, name, coord.Name(s.To), arrived[message{r.ID, i + 1}], s.Kind, v.plan.words(s.Text)})
@@ -69,5 +73,13 @@ func (p *Plan) words(text string) string {
 	if p.About.words == nil {
 		return text
 	}
-	return p.About.words.Replace(text)
+	return p.About.words(text)
+}
+
+// showZero is for algorithms in which a Value of 0 means something.
+func showZero(text string) string {
+	if strings.Contains(text, "value=") {
+		return text
+	}
+	return text + " value=0"
 }

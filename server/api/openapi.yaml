@@ -297,6 +297,48 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Error"}
+  /v1/coord/runs:
+    post:
+      summary: Run a coordination algorithm across the ring
+      description: >-
+        The fields are the flags of "peer coord run". The answer is one line of
+        JSON, the report, perhaps after spaces that keep the connection alive.
+        A run whose properties fail is still a 200, with "ok" false.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [algorithm]
+              properties:
+                algorithm: {type: string, example: bully}
+                seed: {type: integer}
+                topology: {type: string, enum: [ring, line, star, tree, grid, random, complete]}
+                ids: {type: string}
+                initiator: {type: string}
+                synchronizer: {type: string, enum: [abd, alpha, beta, gamma]}
+                delay_ns: {type: integer}
+                crashes: {type: array, items: {type: string, example: highest@2}}
+                traitors: {type: integer}
+                lie: {type: string, enum: [contradict, split, erratic, silent]}
+                drift: {type: number}
+                naive: {type: boolean}
+                trace: {type: boolean}
+                timeout_ns: {type: integer}
+      responses:
+        "200":
+          description: The report.
+          content:
+            application/x-ndjson:
+              schema:
+                type: object
+                required: [ok, messages, rounds]
+                properties:
+                  ok: {type: boolean, description: The algorithm's properties held.}
+                  messages: {type: object, additionalProperties: {type: integer}}
+                  rounds: {type: integer}
+                  leader: {$ref: "#/components/schemas/ID"}
+        default: {$ref: "#/components/responses/Error"}
   /healthz:
     get:
       summary: Succeeds while the process serves HTTP

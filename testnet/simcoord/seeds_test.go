@@ -16,7 +16,7 @@ import (
 
 func run(t *testing.T, spec trial.Spec, programs ...trial.Program) *trial.Report {
 	t.Helper()
-	r, err := simcoord.Run(spec, programs...)
+	r, err := simcoord.Run(t.Context(), spec, programs...)
 	if err != nil {
 		t.Fatalf("%+v: %v", spec, err)
 	}
@@ -71,6 +71,18 @@ func vary(a trial.Algorithm, seed uint64) trial.Spec {
 		s.Initiator, s.Late = someone(), pick(r, 0, 0.2)
 	case "snapshot":
 		s.Initiator, s.Late = pick(r, "all", someone(), someone()+","+someone()), pick(r, 0, 0.2)
+	case "broadcast", "coordinator":
+		s.Nodes, s.Delay = pick(r, s.Nodes, s.Nodes, s.Nodes+15, s.Nodes+30), pick(r, time.Millisecond, 30*time.Millisecond)
+		s.Initiator, s.Loss = someone(), pick(r, 0, 0, 0.05)
+		crashSome(r, &s, pick(r, 0, 3), 4)
+	case "detector":
+		s.Nodes, s.Delay = min(s.Nodes, 7), pick(r, time.Millisecond, 100*time.Millisecond)
+		if crashSome(r, &s, 3, 20); seed%8 == 0 {
+			s.Loss, s.Late = pick(r, 0.05, 0.3), pick(r, 0, 0.2)
+		}
+		if seed%100 == 1 {
+			s.Nodes = 40 // beyond one leaf set
+		}
 	case "peterson", "anonymous", "k-state", "consensus":
 		s.Late = pick(r, 0, 0.2)
 	}

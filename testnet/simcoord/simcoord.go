@@ -2,58 +2,90 @@
 package simcoord
 
 import (
+	"context"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/kringle/kringle/coord"
 	"github.com/kringle/kringle/coord/trial"
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/proc"
-	"github.com/kringle/kringle/testnet/sim"
 )
 
 // noticeAfter is how many δ it takes the others to hear of a crash.
 const noticeAfter = 4
 
 // Run runs a built-in algorithm, or one of programs, and judges it. The same Spec
-// gives the same Report. An error means that the Spec is wrong.
-func Run(spec trial.Spec, programs ...trial.Program) (*trial.Report, error) {
+// gives the same Report. An error is that of ctx, or says why the Spec is wrong.
+func Run(ctx context.Context, spec trial.Spec, programs ...trial.Program) (*trial.Report, error) {
 	plan, err := trial.NewPlan(spec, nil, programs...)
 	if err != nil {
 		return nil, err
 	}
-	net := newNetwork(plan.Seed, plan.Delay, plan.About.FIFO)
-	net.loss, net.late, net.withheld = plan.Loss, plan.Late, plan.Withheld
-	recorders := make([]*trial.Recorder, len(plan.Graph.Members))
-	for i, id := range plan.Graph.Members {
-		node := net.Add(id)
-		recorders[i] = trial.NewRecorder(plan, node)
-		recorders[i].OnCrash = func() {
-			net.After(noticeAfter*plan.Delay, func() {
-				for _, r := range recorders {
-					r.Crashed(id)
-				}
-			})
-		}
-		node.Run(recorders[i])
-	}
-	for _, r := range recorders {
-		r.Start()
-	}
-	ended := net.drain()
+	r := &run{network: newNetwork(plan.Seed, plan.Delay, plan.About.FIFO), plan: plan}
+	r.faults = plan
+	r.start()
+	quiet := func() bool { return r.quiet() || ctx.Err() != nil }
+	ended := r.runUntil(quiet)
 	for _, id := range plan.Doomed() {
-		recorders[plan.Graph.Index(id)].Crash()
-		ended = ended && net.drain()
+		r.recorders[plan.Graph.Index(id)].Crash()
+		ended = ended && r.runUntil(quiet)
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
 	}
 	var records []trial.Record
-	for _, r := range recorders {
-		records = append(records, r.Record())
+	for _, recorder := range r.recorders {
+		records = append(records, recorder.Record())
 	}
 	if !ended {
-		return trial.Judge(plan, records, fmt.Sprintf("it was stopped after %d messages", net.sent)), nil
+		return trial.Judge(plan, records, fmt.Sprintf("it was stopped after %d messages", r.sent)), nil
 	}
 	return trial.Judge(plan, records, ""), nil
+}
+
+type run struct {
+	*network
+	plan      *trial.Plan
+	recorders []*trial.Recorder
+	notices   int // of crashes, yet to be given
+	busy      int // the recorder that was last found not to be idle
+}
+
+func (r *run) start() {
+	for _, id := range r.plan.Graph.Members {
+		node := r.Add(id)
+		recorder := trial.NewRecorder(r.plan, node)
+		recorder.OnCrash = func() { r.announce(id) }
+		node.Run(recorder)
+		r.recorders = append(r.recorders, recorder)
+	}
+	for _, recorder := range r.recorders {
+		recorder.Start()
+	}
+}
+
+func (r *run) announce(crashed guid.ID) {
+	r.notices++
+	r.After(noticeAfter*r.delay, func() {
+		r.notices--
+		for _, recorder := range r.recorders {
+			recorder.Crashed(crashed)
+		}
+	})
+}
+
+func (r *run) quiet() bool {
+	if !r.plan.Perpetual() || r.notices > 0 {
+		return r.Idle()
+	}
+	for range r.recorders {
+		if !r.recorders[r.busy].Idle() {
+			return false
+		}
+		r.busy = (r.busy + 1) % len(r.recorders)
+	}
+	return true
 }
 
 // Play runs processes of the caller's own on FIFO channels without faults, until
@@ -69,7 +101,7 @@ func Play(g *coord.Graph, seed uint64, process func(coord.Place) coord.Process) 
 		node.Run(unwrapped{p})
 		node.After(0, p.Start)
 	}
-	net.drain()
+	net.runUntil(net.Idle)
 	return outcomes
 }
 
@@ -90,49 +122,3 @@ func Graph(t coord.Topology, numbers ...uint32) *coord.Graph {
 type unwrapped struct{ coord.Process }
 
 func (u unwrapped) Receive(from guid.ID, m proc.Message) { u.Process.Receive(from, m.(coord.Message)) }
-
-// network delays each message by a random time below δ, unless it injects a fault.
-type network struct {
-	*sim.World
-	delay      time.Duration
-	loss, late float64
-	withheld   func(from, to guid.ID) bool
-	// arrival is when each channel's latest message is due, if channels are FIFO.
-	arrival map[[2]guid.ID]time.Duration
-	sent    int
-}
-
-func newNetwork(seed uint64, delay time.Duration, fifo bool) *network {
-	net := &network{World: sim.New(seed), delay: delay}
-	if fifo {
-		net.arrival = map[[2]guid.ID]time.Duration{}
-	}
-	net.Latency = func(_, _ *sim.Node) time.Duration { return 0 }
-	net.Fate = net.fate
-	return net
-}
-
-func (net *network) fate(from *sim.Node, to guid.ID, _ proc.Message) sim.Fate {
-	net.sent++
-	r := net.Rand()
-	if r.Float64() < net.loss || net.withheld != nil && net.withheld(from.Self(), to) {
-		return sim.Fate{Lost: true}
-	}
-	delays := 0.1 + 0.89*r.Float64()
-	if r.Float64() < net.late {
-		delays = 1 + 9*r.Float64()
-	}
-	d := time.Duration(delays * float64(net.delay))
-	if net.arrival != nil {
-		channel := [2]guid.ID{from.Self(), to}
-		d = max(d, net.arrival[channel]-net.Now())
-		net.arrival[channel] = net.Now() + d
-	}
-	return sim.Fate{Late: d}
-}
-
-// drain runs until nothing is left to happen, and reports whether that came to be.
-func (net *network) drain() bool {
-	net.RunUntil(func() bool { return net.Idle() || net.sent > trial.MaxMessages }, math.MaxInt64/2-net.Now())
-	return net.Idle()
-}

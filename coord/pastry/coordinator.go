@@ -1,0 +1,66 @@
+package pastry
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/kringle/kringle/coord"
+	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/internal/wire"
+)
+
+// Answer is the kind of message that names the coordinator, in ID.
+const Answer = "answer"
+
+const askAgainAfter = 250 * time.Millisecond
+
+// Coordinator finds the process that Bully would elect, with no election. The root
+// of the highest possible GUID is the highest peer or its successor, so its leaf
+// set has the answer. That takes O(log n) messages. Only initiators ask.
+type Coordinator struct {
+	coord.Place
+	member
+
+	found guid.ID
+	dead  []guid.ID
+	again coord.Alarm
+}
+
+// Start implements coord.Process.
+func (c *Coordinator) Start() {
+	c.deliver = func(origin guid.ID) {
+		highest := slices.MaxFunc(append(c.overlay.LeafSet(), c.Self()), guid.ID.Compare)
+		c.Send(origin, coord.Message{Kind: Answer, ID: highest})
+	}
+	if c.start(c.Place); c.Initiator {
+		c.ask()
+	}
+}
+
+func (c *Coordinator) ask() {
+	c.overlay.Route(guid.ID{Hi: math.MaxUint64, Lo: math.MaxUint64}, &wire.Parcel{})
+	c.again.Set(c, max(askAgainAfter, 8*c.Delay), c.ask)
+}
+
+// Receive implements coord.Process.
+func (c *Coordinator) Receive(from guid.ID, m coord.Message) {
+	if m.Kind != Answer {
+		c.member.Receive(from, m)
+	} else if c.found.IsZero() && !slices.Contains(c.dead, m.ID) {
+		c.again.Stop()
+		c.found = m.ID
+		c.Report(coord.Outcome{Kind: coord.Elected, ID: m.ID})
+	}
+}
+
+// Crashed implements coord.Watcher. It asks until the overlay has noticed too.
+func (c *Coordinator) Crashed(peer guid.ID) {
+	if c.dead = append(c.dead, peer); peer == c.found {
+		c.found = guid.ID{}
+		c.ask()
+	}
+}
+
+// Settled implements coord.Perpetual.
+func (c *Coordinator) Settled() bool { return !c.Initiator || !c.found.IsZero() }
