@@ -1,0 +1,179 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/kringle/kringle/cache/internal/objects"
+	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/internal/codec"
+	"github.com/kringle/kringle/ring"
+)
+
+const (
+	// maxNeighbours is how many peers a home asks before the origin.
+	maxNeighbours = 3
+	// silence is for how many times its patience a peer passes over a silent one.
+	silence = 3
+)
+
+// askHome gets an object through its home. If the home is silent, the next
+// nearest peer stands in, as it would once the ring has noticed. If that fails
+// too, or the home declines, this peer fetches for itself.
+func (c *Cache) askHome(req *request, old *objects.Reader) (*answer, error) {
+	deadline := time.Now().Add(c.patience)
+	home, found := c.homeOf(req.key, deadline)
+	for tries := 0; found && home != c.ring.ID() && tries < 2; tries++ {
+		if !c.isSilent(home) {
+			a, err := c.request(home, verbGet, req, old, deadline)
+			if err == nil {
+				return a, nil
+			}
+			if !errors.Is(err, errPeerLost) {
+				break
+			}
+			c.markSilent(home)
+			deadline = time.Now().Add(c.patience / 2)
+		}
+		home, found = c.standIn(req.key, home)
+	}
+	here := *req
+	here.atHome, here.adopts = true, found && home == c.ring.ID()
+	return c.get(c.ctx, &here)
+}
+
+func (c *Cache) homeOf(key guid.ID, deadline time.Time) (guid.ID, bool) {
+	ctx, cancel := context.WithDeadline(c.ctx, deadline)
+	defer cancel()
+	home, err := c.ring.Root(ctx, key)
+	return home, err == nil
+}
+
+// standIn picks the peer that follows a silent home, if this peer knows it.
+func (c *Cache) standIn(key, home guid.ID) (guid.ID, bool) {
+	peers := c.nearest(key)
+	if !slices.Contains(peers, home) {
+		return guid.ID{}, false
+	}
+	if c.ring.Role() == ring.Member {
+		peers = append(peers, c.ring.ID())
+	}
+	if peers = slices.DeleteFunc(peers, c.isSilent); len(peers) == 0 {
+		return guid.ID{}, false
+	}
+	return slices.MinFunc(peers, key.Nearer), true
+}
+
+// nearest returns the leaf set, the nearest to key first.
+func (c *Cache) nearest(key guid.ID) []guid.ID {
+	ctx, cancel := context.WithTimeout(c.ctx, c.patience/4)
+	defer cancel()
+	peers, _ := c.ring.LeafSet(ctx)
+	slices.SortFunc(peers, key.Nearer)
+	return peers
+}
+
+// adopt takes an object from the peer that was its home before us, or gives nil.
+func (c *Cache) adopt(req *request) *answer {
+	deadline := time.Now().Add(c.patience / 2)
+	peers := slices.DeleteFunc(c.nearest(req.key), c.isSilent)
+	for _, peer := range peers[:min(len(peers), maxNeighbours)] {
+		a, err := c.request(peer, verbPeek, req, nil, deadline)
+		if err == nil {
+			return a
+		}
+		if errors.Is(err, errPeerLost) {
+			c.markSilent(peer)
+		}
+		if time.Now().After(deadline) {
+			break
+		}
+	}
+	return nil
+}
+
+// request gets an object from a peer, and keeps a copy.
+func (c *Cache) request(peer guid.ID, v verb, req *request, old *objects.Reader, deadline time.Time) (*answer, error) {
+	q := question{verb: v, url: req.url, mirror: req.mirror, header: req.header, clearance: req.clearance}
+	if old != nil {
+		q.have = old.Head.Download
+	}
+	r, body, err := c.call(peer, &q, deadline)
+	if err != nil {
+		return nil, err
+	}
+	if r.verdict == declined || r.head.Key != req.key || !req.suits(r.head) ||
+		r.verdict == sameBody && (old == nil || r.head.Download != q.have) || v == verbPeek && c.store.Purged(r.head) {
+		body.Close()
+		return nil, errUnshared
+	}
+	a := &answer{head: r.head, cookies: r.cookies, story: r.story, stream: body, abort: body.abort}
+	if r.verdict == sameBody {
+		body.Close()
+		c.renew(a, old, r.head)
+		return a, nil
+	}
+	if a.tier.isHit() {
+		a.tier = fromPeer
+	}
+	if r.head.Policy.Storable {
+		var aborted atomic.Bool
+		resume := c.resumer(req, r.head)
+		a.abort = func() { aborted.Store(true); body.abort() }
+		a.stream = &resumable{ReadCloser: body, resume: func(offset int64, sum uint32) (io.ReadCloser, error) {
+			if aborted.Load() {
+				return nil, context.Canceled
+			}
+			c.markSilent(peer)
+			return resume(offset, sum)
+		}}
+	}
+	c.keep(a, req, old, v == verbPeek)
+	return a, nil
+}
+
+// call puts a question to a peer, which must show life by the deadline. The
+// caller closes the reader, which yields the body if the reply has one.
+func (c *Cache) call(peer guid.ID, q *question, deadline time.Time) (*reply, *frameReader, error) {
+	ctx, cancel := context.WithDeadline(c.ctx, deadline)
+	defer cancel()
+	stream, err := c.ring.OpenStream(ctx, peer, protocol)
+	if err != nil {
+		return nil, nil, lost(err)
+	}
+	in := newFrameReader(stream, c.patience)
+	in.release = context.AfterFunc(c.ctx, in.abort)
+	// The write may block on a frozen peer.
+	unwatch := context.AfterFunc(ctx, in.abort)
+	_ = newFrameWriter(stream).write(frameMessage, codec.Append(nil, q), true) // the read fails too
+	unwatch()
+	var r reply
+	if err := in.message(deadline, &r); err != nil {
+		in.Close()
+		return nil, nil, err
+	}
+	return &r, in, nil
+}
+
+func (c *Cache) isSilent(peer guid.ID) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return time.Now().Before(c.silent[peer])
+}
+
+func (c *Cache) markSilent(peer guid.ID) {
+	if c.ctx.Err() != nil {
+		return
+	}
+	c.ring.Suspect(peer)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := time.Now()
+	maps.DeleteFunc(c.silent, func(_ guid.ID, until time.Time) bool { return now.After(until) })
+	c.silent[peer] = now.Add(silence * c.patience)
+}

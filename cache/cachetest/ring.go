@@ -1,0 +1,193 @@
+// Package cachetest is a ring in memory, for running caches without peers.
+package cachetest
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"sync"
+
+	"github.com/kringle/kringle/cache"
+	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/kv"
+	"github.com/kringle/kringle/ring"
+)
+
+// Ring is a set of peers that all know each other. It never notices a fault by
+// itself. The zero value is empty.
+type Ring struct {
+	// Tap, if set, sees all that is written to streams.
+	Tap func(from *Peer, data []byte)
+
+	mu    sync.Mutex
+	peers []*Peer
+}
+
+// Peer is a cache.Ring.
+type Peer struct {
+	// Machine names where the peer runs. Set it before the peer is used.
+	Machine string
+
+	ring *Ring
+	id   guid.ID
+	role ring.Role
+
+	// The ring's lock guards the rest.
+	frozen  bool
+	root    guid.ID
+	streams map[string]func(cache.Caller, cache.Stream)
+	asks    map[string]askHandler
+}
+
+type askHandler struct {
+	least  ring.Role
+	answer func(context.Context, []byte) []byte
+}
+
+// Join adds a peer.
+func (r *Ring) Join(id guid.ID, role ring.Role) *Peer {
+	p := &Peer{ring: r, id: id, role: role, streams: map[string]func(cache.Caller, cache.Stream){}, asks: map[string]askHandler{}}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.peers = append(r.peers, p)
+	return p
+}
+
+func (p *Peer) locked(f func()) {
+	p.ring.mu.Lock()
+	defer p.ring.mu.Unlock()
+	f()
+}
+
+// Leave takes the peer out of the ring.
+func (p *Peer) Leave() {
+	p.locked(func() { p.ring.peers = slices.DeleteFunc(p.ring.peers, func(o *Peer) bool { return o == p }) })
+}
+
+// Freeze makes the peer fall silent for good.
+func (p *Peer) Freeze() { p.locked(func() { p.frozen = true }) }
+
+// Believe makes the peer take root for the home of every key.
+func (p *Peer) Believe(root guid.ID) { p.locked(func() { p.root = root }) }
+
+func (p *Peer) members() (members []*Peer) {
+	p.locked(func() {
+		members = slices.DeleteFunc(slices.Clone(p.ring.peers), func(o *Peer) bool { return o.role != ring.Member })
+	})
+	return members
+}
+
+// ID implements cache.Ring, as do the methods below.
+func (p *Peer) ID() guid.ID { return p.id }
+
+// Role returns the role that the peer joined with.
+func (p *Peer) Role() ring.Role { return p.role }
+
+// Suspect does nothing.
+func (p *Peer) Suspect(guid.ID) {}
+
+// Root returns the member nearest to key.
+func (p *Peer) Root(_ context.Context, key guid.ID) (root guid.ID, err error) {
+	if p.locked(func() { root = p.root }); !root.IsZero() {
+		return root, nil
+	}
+	members := p.members()
+	if len(members) == 0 {
+		return root, kv.ErrUnavailable
+	}
+	return slices.MinFunc(members, func(a, b *Peer) int { return key.Nearer(a.id, b.id) }).id, nil
+}
+
+// LeafSet returns all other members.
+func (p *Peer) LeafSet(context.Context) (ids []guid.ID, err error) {
+	for _, o := range p.members() {
+		if o != p {
+			ids = append(ids, o.id)
+		}
+	}
+	return ids, nil
+}
+
+// HandleStream serves a protocol.
+func (p *Peer) HandleStream(protocol string, least ring.Role, h func(cache.Caller, cache.Stream)) {
+	p.locked(func() {
+		p.streams[protocol] = func(caller cache.Caller, s cache.Stream) {
+			if caller.Role.Includes(least) {
+				h(caller, s)
+			}
+		}
+	})
+}
+
+// OpenStream connects to a member.
+func (p *Peer) OpenStream(_ context.Context, peer guid.ID, protocol string) (cache.Stream, error) {
+	for _, o := range p.members() {
+		var h func(cache.Caller, cache.Stream)
+		if p.locked(func() { h = o.streams[protocol] }); o.id != peer || h == nil {
+			continue
+		}
+		near, far := net.Pipe()
+		go func() {
+			served := &stream{far, o}
+			defer served.Close()
+			h(cache.Caller{ID: p.id, Role: p.role, Local: p.Machine == o.Machine}, served)
+		}()
+		return &stream{near, p}, nil
+	}
+	return nil, errors.New("no such peer")
+}
+
+// HandleAsk serves a topic.
+func (p *Peer) HandleAsk(topic string, least ring.Role, h func(context.Context, []byte) []byte) {
+	p.locked(func() { p.asks[topic] = askHandler{least, h} })
+}
+
+// Ask asks every member.
+func (p *Peer) Ask(ctx context.Context, topic string, request []byte) (replies []cache.Reply, unreached []string, err error) {
+	for _, o := range p.members() {
+		var h askHandler
+		p.locked(func() { h = o.asks[topic] })
+		switch {
+		case o.isFrozen():
+			unreached = append(unreached, o.id.String())
+		case h.answer == nil:
+		case !p.role.Includes(h.least):
+			return nil, nil, kv.ErrDenied
+		default:
+			replies = append(replies, cache.Reply{Peer: o.id, Data: h.answer(ctx, request)})
+		}
+	}
+	return replies, unreached, nil
+}
+
+func (p *Peer) isFrozen() (frozen bool) {
+	p.locked(func() { frozen = p.frozen })
+	return frozen
+}
+
+// stream is one end of a pipe. Once its owner is frozen, nothing comes out.
+type stream struct {
+	net.Conn
+	owner *Peer
+}
+
+func (s *stream) Write(data []byte) (int, error) {
+	if s.owner.isFrozen() {
+		return len(data), nil
+	}
+	if tap := s.owner.ring.Tap; tap != nil {
+		tap(s.owner, data)
+	}
+	return s.Conn.Write(data)
+}
+
+func (s *stream) Close() error {
+	if s.owner.isFrozen() {
+		return nil
+	}
+	return s.Conn.Close()
+}
+
+func (s *stream) Reset() error      { return s.Conn.Close() }
+func (s *stream) CloseWrite() error { return errors.ErrUnsupported }

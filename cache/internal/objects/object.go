@@ -1,0 +1,96 @@
+// Package objects keeps one peer's cached responses in files, with the small
+// and popular ones in memory too. An object can be read while it still arrives.
+package objects
+
+import (
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/kringle/kringle/cache/internal/origin"
+	"github.com/kringle/kringle/cache/internal/rules"
+	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/internal/codec"
+)
+
+// Head is all of a response but its body. It does not change once shared.
+type Head struct {
+	// Key is the GUID of the URL.
+	Key guid.ID
+	// Download names the body: all copies of one download have the same.
+	Download guid.ID
+	Status   int
+	Header   http.Header
+	// Length is the body's, or -1 if the origin did not say.
+	Length int64
+	// Variant spells out the request headers that selected the response.
+	Variant string
+	// Scope and Source are those of the origin's response.
+	Scope  origin.Scope
+	Source guid.ID
+	rules.Circumstances
+	// Born is when its age was zero. Checked is when the origin was last asked.
+	Born, Checked time.Time
+
+	// Policy follows from the rest. Judge sets it.
+	Policy rules.Policy
+}
+
+// Judge sets the policy.
+func (h *Head) Judge() { h.Policy = rules.PolicyOf(h.Status, h.Header, h.Circumstances) }
+
+// Suits reports whether the response may go to an asker with this clearance
+// and these request headers, freshness aside.
+func (h *Head) Suits(clearance origin.Scope, request http.Header) bool {
+	return h.Scope <= clearance && h.Policy.Selects(h.Variant, h.Header, request)
+}
+
+// CodeSince lists the fields, with times counted from epoch. Peers each pass
+// the present, so that their clocks need not agree.
+func (h *Head) CodeSince(c *codec.Codec, epoch time.Time) {
+	c.ID(&h.Key)
+	c.ID(&h.Download)
+	codec.Int(c, &h.Status)
+	CodeHeader(c, &h.Header)
+	codec.Int(c, &h.Length)
+	c.String(&h.Variant)
+	codec.Uint(c, &h.Scope)
+	c.ID(&h.Source)
+	c.Flags(&h.Mirror, &h.Package, &h.Personal, &h.Unshared, &h.Limit.Set)
+	codec.Int(c, &h.Limit.Duration)
+	born, checked := h.Born.Sub(epoch), h.Checked.Sub(epoch)
+	codec.Int(c, &born)
+	codec.Int(c, &checked)
+	c.Require(h.Status >= http.StatusOK && h.Status <= 999 && h.Length >= -1 && h.Scope <= origin.Machine)
+	if c.Reading() {
+		h.Born, h.Checked = epoch.Add(born), epoch.Add(checked)
+		h.Judge()
+	}
+}
+
+// CodeHeader codes a header, and reads only what HTTP could carry.
+func CodeHeader(c *codec.Codec, h *http.Header) {
+	type field struct{ name, value string }
+	var fields []field
+	for _, name := range slices.Sorted(maps.Keys(*h)) {
+		for _, value := range (*h)[name] {
+			fields = append(fields, field{name, value})
+		}
+	}
+	codec.Slice(c, &fields, origin.MaxHeader/4, func(c *codec.Codec, f *field) {
+		c.String(&f.name)
+		c.String(&f.value)
+	})
+	if c.Reading() {
+		*h = make(http.Header, len(fields))
+		for _, f := range fields {
+			c.Require(httpguts.ValidHeaderFieldValue(f.value))
+			if httpguts.ValidHeaderFieldName(f.name) { // Go lets an origin's "Name : value" through
+				h.Add(f.name, f.value)
+			}
+		}
+	}
+}

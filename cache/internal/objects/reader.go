@@ -1,0 +1,198 @@
+package objects
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+)
+
+// Reader reads one object, and waits for bytes that are still to arrive.
+type Reader struct {
+	Head *Head
+	// FromMemory says that the body was in memory when it was opened.
+	FromMemory bool
+
+	store *Store
+	entry *entry
+	held  bool
+	ctx   context.Context
+	data  []byte // the whole body, or nil
+	file  *os.File
+	rest  io.ReadCloser // continues a body that overflowed
+	pos   int64
+}
+
+// reader needs the store's lock. A reader of memory need not hold the files.
+func (s *Store) reader(e *entry, head *Head) *Reader {
+	r := &Reader{Head: head, store: s, entry: e, ctx: context.Background(), data: e.data, FromMemory: e.seat != nil}
+	if r.held = !r.FromMemory; r.held {
+		e.holders++
+	}
+	return r
+}
+
+// Another returns a second reader of the same object, from the start.
+func (r *Reader) Another() *Reader {
+	if !r.held {
+		twin := *r
+		twin.pos = 0
+		return &twin
+	}
+	r.store.mu.Lock()
+	defer r.store.unlock()
+	return r.store.reader(r.entry, r.Head)
+}
+
+// open readies a reader that Find made. If the file is gone or damaged, it
+// removes the object, so that the request is a miss and not an error.
+func (r *Reader) open() (err error) {
+	if r.FromMemory {
+		return nil
+	}
+	switch body := r.entry.progress.now(); {
+	case !body.done || body.err != nil:
+		return nil
+	case body.size <= maxResident:
+		if r.data, err = os.ReadFile(r.entry.path); err == nil && (int64(len(r.data)) != body.size || Checksum(0, r.data) != body.sum) {
+			err = errDamaged
+		}
+		if err == nil {
+			r.store.seat(r.entry, r.data)
+		}
+	default:
+		if err = r.openFile(); err == nil {
+			if size, _ := r.file.Seek(0, io.SeekEnd); size != body.size {
+				err = errDamaged
+			}
+		}
+	}
+	if err != nil {
+		r.store.Logger.Warn("dropping a cached object", "file", r.entry.path, "error", err)
+		r.store.Discard(r)
+		r.Close()
+	}
+	return err
+}
+
+func (r *Reader) openFile() (err error) {
+	if r.file == nil {
+		r.file, err = os.Open(r.entry.path)
+	}
+	return err
+}
+
+// Until makes waiting reads fail when ctx ends.
+func (r *Reader) Until(ctx context.Context) { r.ctx = ctx }
+
+// Progress returns how many bytes have arrived, and whether they are all.
+func (r *Reader) Progress() (arrived int64, whole bool) {
+	if r.data != nil {
+		return int64(len(r.data)), true
+	}
+	body := r.entry.progress.now()
+	return body.size, body.done && body.err == nil
+}
+
+// Length returns the body's length, or -1 while it is unknown.
+func (r *Reader) Length() int64 {
+	if arrived, whole := r.Progress(); whole {
+		return arrived
+	}
+	return r.Head.Length
+}
+
+func (r *Reader) Read(p []byte) (int, error) {
+	switch {
+	case r.rest != nil:
+		return r.rest.Read(p)
+	case r.data != nil && r.pos >= int64(len(r.data)):
+		return 0, io.EOF
+	case r.data != nil:
+		n := copy(p, r.data[r.pos:])
+		r.pos += int64(n)
+		return n, nil
+	}
+	body := r.entry.progress.now()
+	for r.pos >= body.size && !body.done {
+		select {
+		case <-body.changed:
+			body = r.entry.progress.now()
+		case <-r.ctx.Done():
+			return 0, r.ctx.Err()
+		}
+	}
+	if r.pos < body.size {
+		return r.readFile(p[:min(int64(len(p)), body.size-r.pos)])
+	}
+	switch {
+	case body.err == nil:
+		return 0, io.EOF
+	case body.overflow == nil || r.pos != body.size:
+		return 0, body.err
+	}
+	rest, err := body.overflow.take(body.size, body.sum)
+	if err != nil {
+		return 0, err
+	}
+	r.rest = rest
+	return rest.Read(p)
+}
+
+func (r *Reader) readFile(p []byte) (int, error) {
+	if err := r.openFile(); err != nil {
+		return 0, err
+	}
+	n, err := r.file.ReadAt(p, r.pos)
+	r.pos += int64(n)
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	return n, err
+}
+
+// Seek implements io.Seeker, for a body of known length.
+func (r *Reader) Seek(offset int64, whence int) (int64, error) {
+	switch whence {
+	case io.SeekCurrent:
+		offset += r.pos
+	case io.SeekEnd:
+		offset += r.Length()
+	}
+	if offset < 0 || r.rest != nil {
+		return r.pos, errors.New("cannot seek there")
+	}
+	r.pos = offset
+	return offset, nil
+}
+
+// Send writes all of a whole body to w without copying it: in one write from
+// memory, or by sendfile if w leads to a socket.
+func (r *Reader) Send(w io.Writer) (int64, error) {
+	if r.data != nil {
+		n, err := w.Write(r.data)
+		return int64(n), err
+	}
+	if err := r.openFile(); err != nil {
+		return 0, err
+	}
+	if _, err := r.file.Seek(0, io.SeekStart); err != nil {
+		return 0, err
+	}
+	return io.CopyN(w, r.file, r.Length())
+}
+
+// Close lets go of the object.
+func (r *Reader) Close() error {
+	if r.file != nil {
+		r.file.Close()
+	}
+	if r.rest != nil {
+		r.rest.Close()
+	}
+	if r.held {
+		r.held = false
+		r.store.release(r.entry)
+	}
+	return nil
+}

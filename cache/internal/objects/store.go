@@ -1,0 +1,232 @@
+package objects
+
+import (
+	"container/list"
+	"log/slog"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/kringle/kringle/guid"
+)
+
+const (
+	maxVariants = 32
+	// purgeMemory is how long a purge also refuses older copies that are still
+	// on their way, and maxPurges how many such purges are remembered.
+	purgeMemory = 2 * time.Minute
+	maxPurges   = 1 << 16
+)
+
+// Options are a store's limits.
+type Options struct {
+	// Size bounds the files, and Memory the bodies that are also in memory.
+	Size, Memory int64
+	// Spare returns how many more bytes the disk can give. Below zero, the
+	// store gives that many back.
+	Spare  func() int64
+	Logger *slog.Logger
+}
+
+// Store is a folder of objects.
+type Store struct {
+	dir string
+	Options
+	fills sync.WaitGroup
+
+	mu        sync.Mutex
+	index     map[guid.ID][]*entry // a key's variants, the oldest first
+	own, lent list.List            // whole entries whose home is here or elsewhere, the last used in front
+	resident  list.List            // entries with a body in memory, likewise
+	clock     int64                // counts uses
+	count     int
+	used      int64 // charged to all entries
+	arriving  int64 // the part of used that is charged to unfinished entries
+	promised  int64 // the part of arriving that is not on the disk yet
+	inMemory  int64
+	purged    map[guid.ID]time.Time
+	purgedAll time.Time
+	trash     []string // files to remove once mu is released
+}
+
+// entry is a stored object. The store's lock guards all but path and progress.
+type entry struct {
+	path     string
+	progress progress
+	saving   sync.Mutex // orders the writes of its head file
+
+	head     *Head
+	own      bool
+	listed   bool // in the index
+	whole    bool
+	holders  int // readers and writers; the files go with the last
+	charge   int64
+	lastUsed int64
+	data     []byte
+	place    *list.Element // in own or lent
+	seat     *list.Element // in resident
+}
+
+// unlock releases the lock first, because removing a large file takes a while.
+func (s *Store) unlock() {
+	trash := s.trash
+	s.trash = nil
+	s.mu.Unlock()
+	for _, path := range trash {
+		_ = os.Remove(path) // what stays is swept at the next start
+	}
+}
+
+// Wait returns once no body is being written.
+func (s *Store) Wait() { s.fills.Wait() }
+
+// Usage returns the number of objects and the room that they take.
+func (s *Store) Usage() (objects int, bytes int64) {
+	s.mu.Lock()
+	defer s.unlock()
+	return s.count, s.used
+}
+
+// Find opens the newest of a key's objects that suits. If none does, it
+// returns the request headers by which the key's objects vary.
+func (s *Store) Find(key guid.ID, suits func(*Head) bool) (found *Reader, vary []string) {
+	s.mu.Lock()
+	for _, e := range slices.Backward(s.index[key]) {
+		if vary = e.head.Policy.Vary; suits(e.head) {
+			s.touch(e)
+			found = s.reader(e, e.head)
+			break
+		}
+	}
+	s.unlock()
+	if found != nil && found.open() != nil {
+		return nil, vary
+	}
+	return found, vary
+}
+
+// Update gives the reader's object a new head, as after a validation.
+func (s *Store) Update(r *Reader, head *Head) {
+	e := r.entry
+	r.Head = head
+	s.mu.Lock()
+	if !head.Policy.Storable {
+		s.drop(e)
+	}
+	e.head = head
+	e.holders++
+	s.unlock()
+	s.save(e)
+	s.release(e)
+}
+
+// Claim records whether this peer is the home of the reader's object.
+func (s *Store) Claim(r *Reader, own bool) {
+	s.mu.Lock()
+	defer s.unlock()
+	if e := r.entry; e.own != own {
+		s.unplace(e)
+		e.own = own
+		s.touch(e)
+	}
+}
+
+// Discard removes the reader's object. The reader still works.
+func (s *Store) Discard(r *Reader) {
+	s.mu.Lock()
+	defer s.unlock()
+	s.drop(r.entry)
+}
+
+// Purge removes all of a key's objects, and returns how many there were.
+func (s *Store) Purge(key guid.ID) int {
+	s.mu.Lock()
+	defer s.unlock()
+	now := time.Now()
+	if len(s.purged) >= maxPurges {
+		clear(s.purged)
+		s.purgedAll = now // refuses more than it must, which is safe
+	}
+	s.purged[key] = now
+	return s.dropKey(key)
+}
+
+// PurgeAll removes every object, and returns how many there were.
+func (s *Store) PurgeAll() (n int) {
+	s.mu.Lock()
+	defer s.unlock()
+	s.purgedAll = time.Now()
+	for key := range s.index {
+		n += s.dropKey(key)
+	}
+	return n
+}
+
+func (s *Store) dropKey(key guid.ID) int {
+	entries := slices.Clone(s.index[key])
+	for _, e := range entries {
+		s.drop(e)
+	}
+	return len(entries)
+}
+
+// Purged reports whether a recent purge was meant for this response too.
+func (s *Store) Purged(h *Head) bool {
+	s.mu.Lock()
+	defer s.unlock()
+	return s.wasPurged(h)
+}
+
+func (s *Store) wasPurged(h *Head) bool {
+	hits := func(at time.Time) bool { return h.Checked.Before(at) && time.Since(at) < purgeMemory }
+	return hits(s.purgedAll) || hits(s.purged[h.Key])
+}
+
+// list puts an entry in the index, in place of the same variant.
+func (s *Store) list(e *entry) {
+	key := e.head.Key
+	for _, old := range slices.Clone(s.index[key]) {
+		if old.head.Variant == e.head.Variant || len(s.index[key]) >= maxVariants {
+			s.drop(old)
+		}
+	}
+	s.index[key] = append(s.index[key], e)
+	e.listed = true
+	s.count++
+}
+
+// drop takes an entry out of the index. Its readers go on.
+func (s *Store) drop(e *entry) {
+	if !e.listed {
+		return
+	}
+	e.listed = false
+	s.count--
+	key := e.head.Key
+	if s.index[key] = slices.DeleteFunc(s.index[key], func(o *entry) bool { return o == e }); len(s.index[key]) == 0 {
+		delete(s.index, key)
+	}
+	s.unplace(e)
+	s.unseat(e)
+	if e.whole {
+		s.used -= e.charge
+	}
+	s.trash = append(s.trash, e.path+headSuffix)
+	if e.holders == 0 {
+		s.trash = append(s.trash, e.path)
+	}
+}
+
+func (s *Store) release(e *entry) {
+	s.mu.Lock()
+	e.holders--
+	gone := e.holders == 0 && !e.listed
+	if gone {
+		s.trash = append(s.trash, e.path+headSuffix, e.path)
+	}
+	s.unlock()
+	if gone {
+		e.progress.now().overflow.close()
+	}
+}

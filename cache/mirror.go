@@ -1,0 +1,97 @@
+package cache
+
+import (
+	"fmt"
+	"maps"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/kringle/kringle/cache/internal/origin"
+)
+
+// pasted is what comes along with a URL that was copied from somewhere.
+const pasted = " \t\r\n\"'<>"
+
+// ParseUpstream reads the URL that a mirror is to stand for.
+func ParseUpstream(text string) (*url.URL, error) {
+	u, err := url.Parse(strings.Trim(text, pasted))
+	switch {
+	case err == nil && u.User != nil:
+		return nil, fmt.Errorf("%s has a password, and all that it fetched would be shared: let each client send its own", u.Redacted())
+	case err != nil || !fetchable(u) || u.RawQuery != "" || u.Fragment != "":
+		return nil, fmt.Errorf("%q is not an upstream: give a URL such as https://registry.npmjs.org, with no query", text)
+	}
+	return url.Parse(strings.TrimRight(canonical(u), "/?"))
+}
+
+type mirror struct{ door }
+
+// Mirror returns a handler that stands for an upstream from ParseUpstream. From
+// now on this peer fetches from there for other peers, even if it is private.
+func (c *Cache) Mirror(upstream *url.URL) http.Handler {
+	c.origins.Lend(upstream)
+	return &mirror{c.newDoor(upstream.String())}
+}
+
+// ServeMirror serves a Mirror on l, in the background, until Close.
+func (c *Cache) ServeMirror(l net.Listener, upstream *url.URL) {
+	_, port, _ := net.SplitHostPort(l.Addr().String())
+	c.mu.Lock()
+	c.mirrors[port] = upstream.String()
+	c.mu.Unlock()
+	c.listen(l, c.Mirror(upstream))
+}
+
+func (m *mirror) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	clearance, ok := m.admit(w, r)
+	if !ok {
+		return
+	}
+	path := r.URL.RequestURI()
+	switch {
+	case r.Method == http.MethodConnect || r.URL.IsAbs():
+		m.refuse(w, http.StatusBadRequest, "this port is a mirror of "+m.upstream+", not a proxy: ask it for a path")
+		return
+	case !strings.HasPrefix(path, "/") || origin.Climbs(r.URL):
+		m.refuse(w, http.StatusBadRequest, "the path leads out of "+m.upstream)
+		return
+	}
+	header := r.Header
+	if header.Get("Authorization") == "Bearer "+anonymousToken {
+		header = maps.Clone(header)
+		delete(header, "Authorization")
+	}
+	if isNpm(header) && header["Accept-Encoding"] != nil {
+		header = maps.Clone(header)
+		header["Accept-Encoding"] = []string{"gzip"} // the one coding that we can rewrite
+	}
+	req := m.take(m.upstream+path, header, clearance)
+	switch r.URL.Path {
+	case "/v2/":
+		m.greet(w, r, req)
+	case tokenPath:
+		m.grant(w, r, req)
+	default:
+		m.serve(w, r, req)
+	}
+}
+
+// ownURL is the mirror's URL as this client knows it.
+func ownURL(r *http.Request) string {
+	if r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https" {
+		return "https://" + r.Host
+	}
+	return "http://" + r.Host
+}
+
+// relink points the links in a response's headers at the mirror.
+func (d *door) relink(h http.Header, r *http.Request) {
+	if location, ok := strings.CutPrefix(h.Get("Location"), d.upstream+"/"); ok {
+		h["Location"] = []string{ownURL(r) + "/" + location}
+	}
+	if links := h["Link"]; links != nil {
+		h["Link"] = []string{strings.ReplaceAll(strings.Join(links, ", "), "<"+d.upstream+"/", "<"+ownURL(r)+"/")}
+	}
+}

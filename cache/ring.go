@@ -1,0 +1,43 @@
+package cache
+
+import (
+	"context"
+	"net"
+
+	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/ring"
+)
+
+// Ring is what the cache needs of its peer. A *dht.Node is one.
+type Ring interface {
+	ID() guid.ID
+	Role() ring.Role
+	// Root returns the home of a key. It is never a guest.
+	Root(ctx context.Context, key guid.ID) (guid.ID, error)
+	// LeafSet returns the members around this peer.
+	LeafSet(ctx context.Context) ([]guid.ID, error)
+	// Suspect reports a peer that did not answer.
+	Suspect(peer guid.ID)
+
+	// OpenStream reaches another peer's HandleStream for the protocol.
+	OpenStream(ctx context.Context, peer guid.ID, protocol string) (Stream, error)
+	HandleStream(protocol string, least ring.Role, h func(Caller, Stream))
+	// Ask reaches every member's HandleAsk for the topic.
+	Ask(ctx context.Context, topic string, request []byte) (replies []Reply, unreached []string, err error)
+	HandleAsk(topic string, least ring.Role, h func(ctx context.Context, request []byte) []byte)
+}
+
+type Caller struct {
+	ID    guid.ID
+	Role  ring.Role
+	Local bool
+}
+type Stream interface {
+	net.Conn
+	CloseWrite() error
+	Reset() error
+}
+type Reply struct {
+	Peer guid.ID
+	Data []byte
+}
