@@ -122,7 +122,7 @@ func (m *model) Locate(_ context.Context, key string) (ring.Location, error) {
 	id, peers := guid.Of([]byte(key)), m.peers()
 	l := ring.Location{GUID: id, Arc: id.String()[:2] + "/8", Hops: []ring.Hop{{Peer: m.self, Rule: "start"}}}
 	for digits := 1; digits <= 2; digits++ {
-		if i := slices.IndexFunc(peers, func(s ring.Status) bool { return s.ID.SharedPrefix(id) == digits }); i >= 0 {
+		if i := slices.IndexFunc(peers, func(s ring.Status) bool { return s.ID.SharedPrefix(id) == digits && s.ID != m.self }); i >= 0 {
 			l.Hops = append(l.Hops, ring.Hop{Peer: peers[i].ID, Rule: "table"})
 		}
 	}

@@ -22,9 +22,12 @@ func TestThousandPeers(t *testing.T) {
 	p.await(`all("#ring .dot.settled").length == 1000 && all("#leaves .chip").length == 33 && all("#slots tr").length > 3`)
 	p.await(`text("#peers").includes("900 more") && text("#saved").includes("90%% of 10,000 requests")`)
 
-	where, _ := m.Locate(t.Context(), "greeting")
-	p.enter("#key", "greeting")
+	where, _ := m.Locate(t.Context(), "builds/latest")
+	p.enter("#key", "builds/latest")
 	p.await(`all("#ring .hop").length == %d && all("#ring .replica").length == 3`, len(where.Route)-1)
+
+	root := where.Route[len(where.Route)-1]
+	p.await(`text("#hops li:last-child b") == %q`, root.String()[:root.SharedPrefix(where.GUID)])
 
 	// Half way round, a click chooses a peer whose GUID is near 8000.
 	x, _ := strconv.ParseFloat(p.eval(`new DOMPoint(0, 244).matrixTransform(all("#ring")[0].getScreenCTM()).x`), 64)

@@ -2,6 +2,7 @@ package redis
 
 import (
 	"fmt"
+	"os"
 	"strconv"
 	"strings"
 	"sync"
@@ -47,9 +48,8 @@ func TestNothingWithoutTheToken(t *testing.T) {
 		QUIT => +OK`)
 	p.replies("closed")
 
-	server.cfg.Token = ""
-	if got := server.stranger(t).do("AUTH", ""); !strings.HasPrefix(got, "-WRONGPASS") {
-		t.Errorf("a server with no token answers %q", got)
+	if (&conn{server: &Server{}}).logIn("default", "") {
+		t.Error("a server with no token takes an empty password")
 	}
 }
 
@@ -174,4 +174,16 @@ func TestConcurrentUpdatesLoseNothing(t *testing.T) {
 		}
 	}
 	clients[0].expect("GET count", fmt.Sprint("$", each*len(clients)))
+}
+
+func TestManualNamesTheCommands(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/redis.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name := range commands {
+		if !strings.Contains(string(manual), "`"+strings.ToUpper(name)+"`") {
+			t.Errorf("the manual lacks %s", name)
+		}
+	}
 }

@@ -10,7 +10,9 @@ import (
 
 // A connection is not read while it is past one of these limits.
 const (
-	maxUnfinished = 256
+	// maxUnfinished values of kv.MaxInline and a full backlog fit in MaxMemory,
+	// so that a client alone is slowed down and not dropped.
+	maxUnfinished = 128
 	// memberBacklog is generous because many clients write a whole pipeline
 	// before they read the first reply.
 	memberBacklog   = 64 << 20

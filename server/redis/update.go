@@ -33,35 +33,43 @@ func (s state) reply() reply {
 // the key, asks decide for a write (or nil) and the reply, and writes only if
 // the version is still the one read. So the command is as atomic as any other.
 func (c *conn) update(read kv.Kind, key string, decide func(old state) (*kv.Op, reply)) *call {
-	store := c.server.cfg.Store
 	return task(func(ctx context.Context) reply {
 		deadline := time.Now().Add(contendFor)
 		defer c.server.turns.take(key)()
 		for pause := 200 * time.Microsecond; time.Now().Before(deadline); pause = min(2*pause, 20*time.Millisecond) {
-			found, err := store.Do(ctx, kv.Op{Kind: read, Key: key})
-			if err != nil && !errors.Is(err, kv.ErrNotFound) {
-				return failed(err)
-			}
-			write, result := decide(state{found, err == nil})
-			if write == nil {
+			switch result, err := c.attempt(ctx, kv.Op{Kind: read, Key: key}, decide); {
+			case err == nil:
 				return result
-			}
-			op := *write
-			op.Key, op.If, op.Version = key, kv.IfVersion, found.Version
-			if err != nil {
-				op.If, op.Version = kv.IfAbsent, 0
-			}
-			if _, err = store.Do(ctx, op); err == nil {
-				return result
-			}
-			// After an unknown outcome, another try could apply the command twice.
-			if !unmet(err) {
+			case !unmet(err): // After an unknown outcome, another try could apply the command twice.
 				return failed(err)
 			}
 			time.Sleep(rand.N(pause))
 		}
 		return failed(errContended)
 	}, key)
+}
+
+func (c *conn) attempt(ctx context.Context, read kv.Op, decide func(old state) (*kv.Op, reply)) (reply, error) {
+	found, err := c.server.cfg.Store.Do(ctx, read)
+	if err != nil && !errors.Is(err, kv.ErrNotFound) {
+		return reply{}, err
+	}
+	defer c.release(len(found.Value))
+	if !c.borrow(len(found.Value)) {
+		return reply{}, errDropped
+	}
+	old := state{found, err == nil}
+	write, result := decide(old)
+	if write == nil {
+		return result, nil
+	}
+	op := *write
+	op.Key, op.If = read.Key, kv.IfAbsent
+	if old.exists {
+		op.If, op.Version = kv.IfVersion, old.Version
+	}
+	_, err = c.server.cfg.Store.Do(ctx, op)
+	return result, err
 }
 
 // unmet reports whether a write did nothing because the key was not as required.

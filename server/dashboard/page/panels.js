@@ -23,7 +23,7 @@ export function drawRoute(state) {
   const root = location.route.at(-1);
   const hops = location.hops.map(({ peer, rule }, i) =>
     html("li", {}, html("span", { class: "step" }, i), peerChip(state, peer, sharedDigits(peer, location.guid)),
-      quiet(RULES[rule] ?? rule), peer === root && tag("root")));
+      quiet(RULES[rule] ?? rule), i === location.hops.length - 1 && tag("root")));
   const replicas = (location.replicas ?? []).map((id) => [peerChip(state, id), id === location.leader && tag("leader")]);
   show(byId("route"),
     html("p", {}, quiet("GUID "), html("span", { class: "guid" }, stressed(location.guid, sharedDigits(root, location.guid)))),

@@ -22,8 +22,8 @@ const spoke = (at, inner, outer) => `M${point(at, inner)}L${point(at, outer)}`;
 
 // sweep goes along a circle in two halves, since SVG cannot draw a whole turn in one.
 function sweep(from, to, radius) {
-  const to1 = (at) => `A${radius},${radius} 0 0 ${to > from ? 1 : 0} ${point(at, radius)}`;
-  return to1((from + to) / 2) + to1(to);
+  const bend = (at) => `A${radius},${radius} 0 0 ${to > from ? 1 : 0} ${point(at, radius)}`;
+  return bend((from + to) / 2) + bend(to);
 }
 
 // arcPath draws an arc, which is written as a hex prefix and its length in bits.
@@ -46,8 +46,8 @@ function dial() {
 
 // loadBand raises over each peer's part of the ring, where it is the root, a block
 // as high as its load.
-function loadBand(live, measure) {
-  const scale = Math.max(LEAST_SCALE[measure], ...live.map((peer) => peer[measure]));
+function loadBand(live, measure, most) {
+  const scale = Math.max(LEAST_SCALE[measure], most);
   const blocks = live.map((peer, i) => {
     const at = place(peer.id);
     const before = clockwise(place(live.at(i - 1).id), at) || 1;
@@ -64,8 +64,8 @@ function loadBand(live, measure) {
 // even between neighbours, and stays clear of the words in the middle.
 function chord(from, to, inset) {
   const turn = clockwise(from, to) <= 0.5 ? clockwise(from, to) : -clockwise(to, from);
-  const depth = RADIUS - inset - 50 - 130 * Math.abs(turn);
-  const splay = turn / 4 - (Math.sign(turn) * Math.max(0.04 - Math.abs(turn), 0)) / 2;
+  const depth = RADIUS - inset - 16 - 130 * Math.sqrt(Math.abs(turn));
+  const splay = turn / 5;
   const points = [point(from, RADIUS - inset), point(from + splay, depth), point(to - splay, depth), point(to, RADIUS - inset)];
   const middle = [0, 1].map((k) => round((points[0][k] + 3 * points[1][k] + 3 * points[2][k] + points[3][k]) / 8));
   return { d: `M${points[0]}C${points.slice(1).join(" ")}`, middle, last: points[2], end: points[3] };
@@ -139,7 +139,7 @@ function labelLayer(state) {
     if (taken.some(([x2, y2]) => Math.abs(centre - x2) < 76 && Math.abs(y - y2) < 32)) return [];
     taken.push([centre, y]);
     const health = state.peers.get(id)?.health;
-    const note = health && health !== "settled" ? health : id === view.self ? "this peer" : id === location?.route?.at(-1) ? "root" : "";
+    const note = [id === view.self && "this peer", id === location?.route?.at(-1) && "root", health !== "settled" && health].findLast(Boolean);
     const align = ["left", "", "right"][side + 1];
     return [text(align, [x, note ? y - 8 : y], short(id)), note && text(`minor ${align}`, [x, y + 8], note)];
   });
@@ -162,9 +162,11 @@ function centre(state, live) {
 export function drawRing(state) {
   const live = [...state.peers.values()].filter(isLive);
   const dotSize = round(Math.max(Math.min(13, 420 / state.peers.size + 1), 1.6));
+  const most = Math.max(0, ...live.map((peer) => peer[state.measure]));
+  show(byId("most"), `load, up to ${state.measure === "bytes" ? size(most).join(" ") : `${rate(most)}/s`}`);
   const layers = [
     dial(),
-    loadBand(live, state.measure),
+    loadBand(live, state.measure, most),
     chosenLayer(state),
     (state.view.unavailable ?? []).map((outage) => arcPath("outage", outage.arc, RADIUS)),
     [state.location?.arc && arcPath("arc", state.location.arc, RADIUS), keyPin(state.location)],

@@ -17,7 +17,7 @@ export function record(view) {
 }
 
 function chart(values) {
-  const top = Math.max(...values, 1);
+  const top = 1.2 * Math.max(...values, 1);
   const last = Math.max(values.length - 1, 1);
   const points = values.map((value, i) => `${((100 * i) / last).toFixed(1)},${(30 - (30 * value) / top).toFixed(1)}`).join(" ");
   return svg("svg", { viewBox: "0 0 100 30", preserveAspectRatio: "none", "aria-hidden": "true" },

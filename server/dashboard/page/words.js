@@ -16,7 +16,7 @@ export function size(bytes) {
 
 export function duration(nanoseconds) {
   const ms = nanoseconds / 1e6;
-  return ms < 995 ? `${Number(ms.toPrecision(2))} ms` : `${(ms / 1000).toFixed(1)} s`;
+  return ms < 995 ? `${Number(ms.toPrecision(2))}\u00a0ms` : `${(ms / 1000).toFixed(1)}\u00a0s`;
 }
 
 export function sharedDigits(a, b) {
