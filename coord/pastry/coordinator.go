@@ -34,13 +34,15 @@ func (c *Coordinator) Start() {
 		c.Send(origin, coord.Message{Kind: Answer, ID: highest})
 	}
 	if c.start(c.Place); c.Initiator {
-		c.ask()
+		c.Ask()
 	}
 }
 
-func (c *Coordinator) ask() {
+// Ask looks the coordinator up afresh, and reports it.
+func (c *Coordinator) Ask() {
+	c.found = guid.ID{}
 	c.overlay.Route(guid.ID{Hi: math.MaxUint64, Lo: math.MaxUint64}, &wire.Parcel{})
-	c.again.Set(c, max(askAgainAfter, 8*c.Delay), c.ask)
+	c.again.Set(c, max(askAgainAfter, 8*c.Delay), c.Ask)
 }
 
 // Receive implements coord.Process.
@@ -57,8 +59,7 @@ func (c *Coordinator) Receive(from guid.ID, m coord.Message) {
 // Crashed implements coord.Watcher. It asks until the overlay has noticed too.
 func (c *Coordinator) Crashed(peer guid.ID) {
 	if c.dead = append(c.dead, peer); peer == c.found {
-		c.found = guid.ID{}
-		c.ask()
+		c.Ask()
 	}
 }
 

@@ -165,7 +165,7 @@ func judgeAnonymous(v *verdict) {
 	// Two candidates both stay, or both miss, in every second round.
 	v.atMost("rounds", v.roundsOfLeader(), 2*bits.Len(uint(v.Nodes))+30, "2(⌊log₂ n⌋+1) + 30, but for 1 run in 10⁹")
 	v.exactly("leader messages", v.Messages[election.Leader], v.Nodes, "n")
-	v.note("the mean is near log₂ n + 1 rounds")
+	v.note("the mean is a little over log₂ n rounds")
 }
 
 func judgeCommitReveal(v *verdict) {
