@@ -10,7 +10,7 @@ import (
 
 func runCoord(t *testing.T, line string, more ...string) (code int, stdout, stderr string) {
 	var out, errs strings.Builder
-	args := append(strings.Fields("peer coord "+line), more...)
+	args := append(strings.Fields("coord "+line), more...)
 	return run(t.Context(), args, strings.NewReader(""), &out, &errs), out.String(), errs.String()
 }
 
