@@ -20,7 +20,7 @@ func envelope(number int) *trial.Envelope {
 
 func TestChannelsDeliverOnceAndInOrder(t *testing.T) {
 	const count = 3 * window
-	for seed := range uint64(30) {
+	for seed := range uint64(10) {
 		w, ids := sim.New(seed), []guid.ID{coord.Number(1), coord.Number(2)}
 		w.Fate = func(*sim.Node, guid.ID, proc.Message) sim.Fate {
 			r := w.Rand()

@@ -72,7 +72,9 @@ func vary(a trial.Algorithm, seed uint64) trial.Spec {
 	case "snapshot":
 		s.Initiator, s.Late = pick(r, "all", someone(), someone()+","+someone()), pick(r, 0, 0.2)
 	case "broadcast", "coordinator":
-		s.Nodes, s.Delay = pick(r, s.Nodes, s.Nodes, s.Nodes+15, s.Nodes+30), pick(r, time.Millisecond, 30*time.Millisecond)
+		if s.Delay = pick(r, time.Millisecond, 30*time.Millisecond); seed%16 == 0 {
+			s.Nodes += 33 // beyond one leaf set
+		}
 		s.Initiator, s.Loss = someone(), pick(r, 0, 0, 0.05)
 		crashSome(r, &s, pick(r, 0, 3), 4)
 	case "detector":
