@@ -1,0 +1,185 @@
+package p2p
+
+import (
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/internal/codec"
+	"github.com/kringle/kringle/internal/statefile"
+	"github.com/kringle/kringle/internal/trust"
+	"github.com/kringle/kringle/internal/wire"
+)
+
+// bookSize is twice what the overlay remembers.
+const bookSize = 8192
+
+// book holds the latest address record of each member, and keeps them on disk.
+// Records never expire: the least recently used one makes room.
+type book struct {
+	path   string
+	saving sync.Mutex
+
+	mu      sync.Mutex
+	entries *simplelru.LRU[guid.ID, entry]
+	unsaved bool
+	// grown is closed and replaced whenever a record is added.
+	grown chan struct{}
+}
+
+type entry struct {
+	record *wire.Address
+	// good is the multiaddr that last led to the peer.
+	good string
+	// sought is when other peers were last asked for a later record.
+	sought time.Time
+}
+
+type bookFile []wire.Address
+
+func (f *bookFile) Code(c *codec.Codec) { codec.List(c, (*[]wire.Address)(f), bookSize) }
+
+func openBook(dir string, log *slog.Logger) *book {
+	b := &book{path: filepath.Join(dir, "addresses"), grown: make(chan struct{})}
+	b.entries, _ = simplelru.NewLRU[guid.ID, entry](bookSize, nil)
+	var saved bookFile
+	if _, err := statefile.Read(b.path, &saved); err != nil {
+		log.Warn("other peers' addresses are lost; this peer waits for them to call, unless it is given --join", "err", err)
+		return b
+	}
+	for _, a := range saved {
+		b.entries.Add(a.Key.ID(), entry{record: &a})
+	}
+	return b
+}
+
+func (b *book) get(peer guid.ID) entry {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	e, _ := b.entries.Get(peer)
+	return e
+}
+
+// amend changes the entry of a peer, if there is one.
+func (b *book) amend(peer guid.ID, change func(*entry)) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if e, ok := b.entries.Get(peer); ok {
+		change(&e)
+		b.entries.Add(peer, e)
+	}
+}
+
+// learn keeps a record that is genuine and later than the one it has. What a
+// peer says of itself at first hand is kept even if it is not later.
+func (b *book) learn(a *wire.Address, firstHand bool) {
+	peer := a.Key.ID()
+	known := func(old *wire.Address) bool {
+		return old != nil && (old.Serial == a.Serial || old.Serial > a.Serial && !firstHand)
+	}
+	malformed := func(m string) bool { _, err := parseEndpoint(m); return err != nil }
+	if known(b.get(peer).record) || slices.ContainsFunc(a.Multiaddrs, malformed) || !trust.Genuine(a) {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	e, _ := b.entries.Get(peer)
+	if known(e.record) {
+		return
+	}
+	if e.record = a; !slices.Contains(a.Multiaddrs, e.good) {
+		e.good = ""
+	}
+	b.entries.Add(peer, e)
+	b.unsaved = true
+	close(b.grown)
+	b.grown = make(chan struct{})
+}
+
+func (b *book) growth() <-chan struct{} {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.grown
+}
+
+// peers returns the most recently used peer first.
+func (b *book) peers() []guid.ID {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	ids := b.entries.Keys()
+	slices.Reverse(ids)
+	return ids
+}
+
+// due reports whether to save in this round. A bigger book is saved less often.
+func (b *book) due(round int) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.unsaved && round%(1+b.entries.Len()/256) == 0
+}
+
+func (b *book) save() error {
+	b.saving.Lock()
+	defer b.saving.Unlock()
+	b.mu.Lock()
+	var file bookFile
+	if b.unsaved {
+		for _, e := range b.entries.Values() {
+			file = append(file, *e.record)
+		}
+	}
+	b.unsaved = false
+	b.mu.Unlock()
+	if file == nil {
+		return nil
+	}
+	err := statefile.Write(b.path, &file)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.unsaved = b.unsaved || err != nil
+	return err
+}
+
+// Addresses returns the multiaddrs that a member, or this peer, last had.
+func (t *Transport) Addresses(peer guid.ID) []string {
+	if a := t.book.get(peer).record; a != nil {
+		return slices.Clone(a.Multiaddrs)
+	}
+	return []string{}
+}
+
+// Acquaintances returns the members whose addresses are known, the most
+// recently used first.
+func (t *Transport) Acquaintances() []guid.ID {
+	return slices.DeleteFunc(t.book.peers(), func(p guid.ID) bool { return p == t.self || t.bans.Evicted(p) })
+}
+
+// Save writes the address book now. It is also written soon after it changes.
+func (t *Transport) Save() error { return t.book.save() }
+
+// publish signs a new record of this peer's addresses, if they have changed or
+// a record with the serial outdo is about, and sends it to all linked peers.
+func (t *Transport) publish(outdo uint64) {
+	if t.cfg.Listeners == nil {
+		return
+	}
+	multiaddrs := t.cfg.Listeners.multiaddrs(machineAddresses)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	a := t.book.get(t.self).record
+	if a == nil || a.Serial < outdo || !slices.Equal(a.Multiaddrs, multiaddrs) {
+		if a != nil {
+			outdo = max(outdo, a.Serial)
+		}
+		// The clock makes a restored folder's record later than those it has forgotten.
+		a = t.cfg.Identity.Key.SignAddress(max(outdo+1, uint64(time.Now().UnixMilli())), multiaddrs)
+		t.book.learn(a, true)
+		t.tellAll(a)
+	}
+	t.address.Store(a)
+}

@@ -1,0 +1,110 @@
+package p2p
+
+import (
+	"slices"
+	"time"
+
+	"github.com/kringle/kringle/internal/wire"
+)
+
+// The patrol counts rounds and not time, so that a pause of this process never
+// looks like another's silence.
+const (
+	round = time.Second
+	// silentRounds is how long a peer may leave messages unanswered. TCP alone
+	// would take minutes to give up, and as long to notice a healed partition.
+	silentRounds = 6
+	// idleRounds is how long a link must be unused before MaxLinks may close it.
+	idleRounds        = 2
+	idleSessionRounds = 60
+	// addressRounds spaces the looks at the machine's own addresses.
+	addressRounds = 10
+	// hibernation is a jump of the wall clock after which no connection is
+	// trusted: the machine has slept, and may be on another network.
+	hibernation = 30 * time.Second
+)
+
+// vitals is what the patrol knows of a link.
+type vitals struct {
+	// used says that a message was sent in this round.
+	used bool
+	// unanswered counts the rounds since the first message that no byte has followed.
+	unanswered int
+	idle       int
+}
+
+func (t *Transport) patrol() {
+	ticker := time.NewTicker(round)
+	defer ticker.Stop()
+	last := time.Now().Round(0)
+	for n := 1; ; n++ {
+		select {
+		case <-ticker.C:
+		case <-t.ctx.Done():
+			return
+		}
+		now := time.Now().Round(0) // Unlike the monotonic clock, this one runs during sleep.
+		t.inspect(now.Sub(last) > hibernation)
+		last = now
+		if n%addressRounds == 0 {
+			t.publish(0)
+		}
+		if t.book.due(n) {
+			if err := t.book.save(); err != nil {
+				t.complain("cannot save other peers' addresses", t.cfg.Dir, err)
+			}
+		}
+	}
+}
+
+// inspect is one round of the patrol.
+func (t *Transport) inspect(slept bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var spare []*link
+	for _, l := range t.links {
+		switch {
+		case l.conn == nil:
+		case slept || !t.alive(l):
+			t.drop(l)
+			t.cutSessions(func(c *connection) bool { return c.ID == l.peer })
+		case l.idle >= idleRounds && !t.protected[l.peer]:
+			spare = append(spare, l)
+		}
+	}
+	if excess := len(t.links) - t.cfg.MaxLinks; excess > 0 {
+		slices.SortFunc(spare, func(a, b *link) int { return b.idle - a.idle })
+		for _, l := range spare[:min(excess, len(spare))] {
+			t.part(l, &wire.Hangup{})
+		}
+	}
+	for _, s := range t.dialled {
+		if s.idle++; s.conn == nil || s.conn.streams.NumStreams() > 0 {
+			s.idle = 0
+		}
+		if s.conn != nil && (slept || s.idle > idleSessionRounds) {
+			t.cutSessions(func(c *connection) bool { return c == s.conn })
+		}
+	}
+}
+
+// alive updates a link's vitals, and answers a peer that has had no answer.
+func (t *Transport) alive(l *link) bool {
+	used, heard, owed := l.used, l.heard.Swap(false), l.owed.Swap(false)
+	l.used = false
+	if owed && !used {
+		t.tell(l, &wire.Pulse{})
+	}
+	if l.idle++; used || owed {
+		l.idle = 0
+	}
+	if heard {
+		l.unanswered = 0
+	} else if used || l.unanswered > 0 {
+		// Both sides may have spoken in one round, and so owe each other nothing.
+		if l.unanswered++; l.unanswered == 2 {
+			t.tell(l, &wire.Pulse{Answer: true})
+		}
+	}
+	return l.unanswered < silentRounds
+}

@@ -1,0 +1,201 @@
+package p2p
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/internal/codec"
+	"github.com/kringle/kringle/internal/wire"
+	"github.com/kringle/kringle/ring"
+)
+
+const (
+	// maxQueued is how many bytes may wait for one peer before messages are dropped.
+	maxQueued = 32 << 20
+	// pageSize is the size past which an outbox starts a new page, so that a
+	// long queue is never copied to grow.
+	pageSize = 128 << 10
+	// writeTimeout ends a link whose peer talks but does not read.
+	writeTimeout = time.Minute
+	// partTimeout is how long a parting link waits for its peer to close.
+	partTimeout = time.Second
+)
+
+type page struct{ frames []byte }
+
+// Pages are shared, so that an idle link holds none.
+var pages = sync.Pool{New: func() any { return new(page) }}
+
+// outbox holds the frames that a link's writer has yet to write.
+type outbox struct {
+	pages []*page
+	// queued also counts what the writer is writing.
+	queued int
+	// listed says that the link is in the transport's unflushed list.
+	listed bool
+	wake   chan struct{}
+}
+
+func (o *outbox) signal() {
+	select {
+	case o.wake <- struct{}{}:
+	default:
+	}
+}
+
+// encoder frames messages, and notes the peers that they name.
+type encoder struct {
+	codec codec.Codec
+	named []guid.ID
+}
+
+func (e *encoder) init() {
+	e.codec.OnPeer = func(peer guid.ID) { e.named = append(e.named, peer) }
+}
+
+func (e *encoder) appendFrame(buf []byte, m wire.Message) []byte {
+	e.codec.Buf = append(buf, 0, 0, 0, 0)
+	wire.Code(&e.codec, &m)
+	grown := e.codec.Buf
+	e.codec.Buf = nil
+	binary.BigEndian.PutUint32(grown[len(buf):], uint32(len(grown)-len(buf)-headerSize))
+	return grown
+}
+
+// Send queues a message until the next Flush. It never blocks, and dials if it must.
+func (t *Transport) Send(to guid.ID, m wire.Message) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	l := t.linkTo(to)
+	if l == nil {
+		return
+	}
+	l.used = true
+	t.enqueue(l, m)
+	if !l.listed {
+		l.listed = true
+		t.unflushed = append(t.unflushed, l)
+	}
+}
+
+// Flush wakes the writer of each link that Send has added to.
+func (t *Transport) Flush() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, l := range t.unflushed {
+		l.listed = false
+		l.signal()
+	}
+	clear(t.unflushed)
+	t.unflushed = t.unflushed[:0]
+}
+
+// tell sends one of the transport's own messages at once.
+func (t *Transport) tell(l *link, m wire.Message) {
+	t.enqueue(l, m)
+	l.signal()
+}
+
+func (t *Transport) tellAll(m wire.Message) {
+	for _, l := range t.links {
+		t.tell(l, m)
+	}
+}
+
+// enqueue encodes m straight into the link's outbox.
+func (t *Transport) enqueue(l *link, m wire.Message) {
+	if l.queued >= maxQueued {
+		t.load.dropped.Add(1)
+		return
+	}
+	if len(l.pages) == 0 || len(l.pages[len(l.pages)-1].frames) >= pageSize {
+		l.pages = append(l.pages, pages.Get().(*page))
+	}
+	p := l.pages[len(l.pages)-1]
+	start := len(p.frames)
+	t.encoder.named = t.encoder.named[:0]
+	p.frames = t.encoder.appendFrame(p.frames, m)
+	if size := len(p.frames) - start - headerSize; size > wire.MaxFrame {
+		p.frames = p.frames[:start]
+		t.load.dropped.Add(1)
+		t.log.Error("dropped a message that is too large", "type", fmt.Sprintf("%T", m), "bytes", size)
+		return
+	}
+	if len(t.encoder.named) > 0 && t.cfg.Identity.Role() == ring.Member {
+		p.frames = slices.Insert(p.frames, start, t.introduce(l, t.encoder.named)...)
+	}
+	l.queued += len(p.frames) - start
+	t.load.sent.Add(1)
+}
+
+// introduce returns the frames that let l's peer reach the named peers.
+func (t *Transport) introduce(l *link, named []guid.ID) (frames []byte) {
+	for _, peer := range named {
+		if peer == l.peer || peer == t.self {
+			continue
+		}
+		if a := t.book.get(peer).record; a == nil {
+			if t.openLink(peer) != nil || t.via.Contains(peer) {
+				frames = t.encoder.appendFrame(frames, &wire.Via{Guest: peer})
+			}
+		} else if l.told[peer] != a.Serial {
+			if len(l.told) >= bookSize/8 {
+				clear(l.told)
+			}
+			l.told[peer] = a.Serial
+			frames = t.encoder.appendFrame(frames, a)
+		}
+	}
+	return frames
+}
+
+// write is a link's writer. Whatever gathers during one write goes out in the next.
+func (t *Transport) write(l *link) {
+	var batch []*page
+	var deadline time.Time
+	for written := 0; ; {
+		t.mu.Lock()
+		l.queued -= written
+		batch, l.pages = l.pages, batch[:0]
+		parting := l.parting
+		t.mu.Unlock()
+
+		written = 0
+		for i, p := range batch {
+			if now := time.Now(); deadline.Sub(now) < writeTimeout/2 {
+				deadline = now.Add(writeTimeout)
+				_ = l.conn.first.SetWriteDeadline(deadline)
+			}
+			if _, err := l.conn.first.Write(p.frames); err != nil {
+				l.conn.cut()
+				return
+			}
+			written += len(p.frames)
+			p.frames, batch[i] = p.frames[:0], nil
+			pages.Put(p)
+		}
+		t.load.bytesSent.Add(uint64(written))
+		if parting {
+			l.conn.finish()
+			return
+		}
+		select {
+		case <-l.wake:
+		case <-l.ctx.Done():
+			return
+		}
+	}
+}
+
+// finish lets the peer close first. Closing with unread input would reset the
+// connection, and could take the last message with it.
+func (c *connection) finish() {
+	_ = c.first.SetReadDeadline(time.Now().Add(partTimeout))
+	if half, ok := c.raw.Conn.(interface{ CloseWrite() error }); ok {
+		_ = half.CloseWrite()
+	}
+}

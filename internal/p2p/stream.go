@@ -1,0 +1,211 @@
+package p2p
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/libp2p/go-yamux/v5"
+
+	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/kv"
+	"github.com/kringle/kringle/ring"
+)
+
+// Stream is a flow-controlled byte stream between two peers.
+type Stream interface {
+	net.Conn
+	// CloseWrite makes the other side read EOF, after all that was written.
+	CloseWrite() error
+	// Reset makes the other side's reads and writes fail. Use it and not Close to
+	// abandon a stream, or a writer on the other side may wait for ever.
+	Reset() error
+}
+
+const maxProtocolName = 255
+
+// The codes with which a stream is refused.
+const (
+	codeNoHandler = iota + 1
+	codeDenied
+)
+
+type protocol struct {
+	least  ring.Role
+	handle func(Remote, Stream)
+}
+
+// session is a connection for streams that this peer has dialled, or is dialling.
+type session struct {
+	// ready is closed once conn or err is set.
+	ready chan struct{}
+	conn  *connection
+	err   error
+	idle  int
+}
+
+// Handle serves the streams of a protocol, each on its own goroutine, to peers
+// whose role includes least.
+func (t *Transport) Handle(name string, least ring.Role, h func(Remote, Stream)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.protocols[name] = protocol{least, h}
+}
+
+// Open opens a stream to a member. It waits for no answer, so a refusal shows
+// as the error of a later read.
+func (t *Transport) Open(ctx context.Context, peer guid.ID, name string) (Stream, error) {
+	if peer == t.self || len(name) > maxProtocolName {
+		return nil, fmt.Errorf("%w: a stream needs another peer, and a protocol of at most %d bytes", kv.ErrInvalid, maxProtocolName)
+	}
+	s, err := t.open(ctx, peer, name)
+	if err != nil {
+		return nil, fmt.Errorf("%w: cannot reach peer %s: %w", kv.ErrUnavailable, peer.Short(), err)
+	}
+	return outbound{s}, nil
+}
+
+func (t *Transport) open(ctx context.Context, peer guid.ID, name string) (*yamux.Stream, error) {
+	session := t.sessionTo(peer)
+	if session == nil {
+		return nil, net.ErrClosed
+	}
+	select {
+	case <-session.ready:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if session.err != nil {
+		return nil, session.err
+	}
+	s, err := session.conn.streams.OpenStream(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := WriteFrame(s, []byte(name)); err != nil {
+		_ = s.Reset()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (t *Transport) sessionTo(peer guid.ID) *session {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.closed {
+		return nil
+	}
+	// The link's patrol is what notices a peer that has frozen.
+	t.linkTo(peer).used = true
+	s := t.dialled[peer]
+	if s == nil || s.conn != nil && s.conn.streams.IsClosed() {
+		s = &session{ready: make(chan struct{})}
+		t.dialled[peer] = s
+		t.spawn(func() { t.dialSession(peer, s) })
+	}
+	s.idle = 0
+	return s
+}
+
+func (t *Transport) dialSession(peer guid.ID, s *session) {
+	c, err := t.reach(peer, forStreams, nil, func() {})
+	if err == nil {
+		t.adoptSession(c)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if s.conn, s.err = c, err; err != nil {
+		delete(t.dialled, peer)
+	}
+	close(s.ready)
+}
+
+// adoptSession serves an accepted connection for streams until it ends.
+func (t *Transport) adoptSession(c *connection) {
+	c.tie(t.ctx)
+	c.first.Close()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	// A peer needs one in each direction. Any more are dead, or an abuse.
+	others := 0
+	for other := range t.sessions {
+		if other.ID == c.ID {
+			others++
+		}
+	}
+	if others >= 4 {
+		t.cutSessions(func(other *connection) bool { return other.ID == c.ID })
+	}
+	if t.bans.ShutOut(c.ID, c.hello.Credential) {
+		c.cut()
+	}
+	t.sessions[c] = true
+	t.spawn(func() {
+		for {
+			s, err := c.streams.AcceptStream()
+			if err != nil {
+				break
+			}
+			// Close does not wait for handlers, which may be waiting for its caller.
+			go t.serveStream(c.Remote, s)
+		}
+		t.mu.Lock()
+		t.cutSessions(func(other *connection) bool { return other == c })
+		t.mu.Unlock()
+		c.close()
+	})
+}
+
+func (t *Transport) cutSessions(doomed func(*connection) bool) {
+	for c := range t.sessions {
+		if doomed(c) {
+			c.cut()
+			delete(t.sessions, c)
+			if s := t.dialled[c.ID]; s != nil && s.conn == c {
+				delete(t.dialled, c.ID)
+			}
+		}
+	}
+}
+
+func (t *Transport) serveStream(from Remote, s *yamux.Stream) {
+	_ = s.SetReadDeadline(time.Now().Add(handshakeTimeout))
+	name, err := ReadFrame(s, maxProtocolName)
+	_ = s.SetReadDeadline(time.Time{})
+	t.mu.Lock()
+	p, known := t.protocols[string(name)]
+	t.mu.Unlock()
+	switch {
+	case err != nil || !known:
+		_ = s.ResetWithError(codeNoHandler)
+	case !from.Role.Includes(p.least):
+		_ = s.ResetWithError(codeDenied)
+	default:
+		p.handle(from, s)
+		s.Close()
+	}
+}
+
+// outbound is a stream whose errors explain a refusal.
+type outbound struct{ *yamux.Stream }
+
+func (s outbound) Read(p []byte) (int, error) { return explained(s.Stream.Read(p)) }
+
+func (s outbound) Write(p []byte) (int, error) { return explained(s.Stream.Write(p)) }
+
+func explained(n int, err error) (int, error) {
+	if err == nil {
+		return n, nil
+	}
+	if reset := (*yamux.StreamError)(nil); errors.As(err, &reset) {
+		switch reset.ErrorCode {
+		case codeNoHandler:
+			err = fmt.Errorf("%w: the other peer does not run that service", kv.ErrUnavailable)
+		case codeDenied:
+			err = fmt.Errorf("%w: this peer's ticket does not cover that", kv.ErrDenied)
+		}
+	}
+	return n, err
+}

@@ -1,0 +1,205 @@
+package p2p
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/crypto"
+	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/core/peer"
+	"github.com/libp2p/go-libp2p/core/sec"
+	"github.com/libp2p/go-libp2p/core/transport"
+	p2pyamux "github.com/libp2p/go-libp2p/p2p/muxer/yamux"
+	p2pupgrader "github.com/libp2p/go-libp2p/p2p/net/upgrader"
+	p2ptls "github.com/libp2p/go-libp2p/p2p/security/tls"
+	"github.com/libp2p/go-yamux/v5"
+	ma "github.com/multiformats/go-multiaddr"
+	manet "github.com/multiformats/go-multiaddr/net"
+
+	"github.com/kringle/kringle/internal/trust"
+	"github.com/kringle/kringle/internal/wire"
+)
+
+const (
+	connectTimeout = 3 * time.Second
+	// handshakeTimeout is generous, because a busy peer is not a dead one.
+	handshakeTimeout = 10 * time.Second
+	// strangerBytes is all that a connection may send before it is accepted.
+	strangerBytes = 128 << 10
+	// maxStreams bounds the open streams from one peer to another.
+	maxStreams = 1024
+)
+
+// purpose is what a connection is for. The dialler says so by its choice of muxer.
+type purpose int
+
+const (
+	forLink purpose = iota
+	forStreams
+	forEither
+)
+
+// upgrader turns TCP connections into libp2p connections.
+type upgrader struct {
+	dial      Dialer
+	byPurpose [forEither + 1]transport.Upgrader
+}
+
+func newUpgrader(key trust.Key, dial Dialer) (*upgrader, error) {
+	private, err := crypto.UnmarshalEd25519PrivateKey(slices.Clone(key))
+	if err != nil {
+		return nil, err
+	}
+	bulk := *p2pyamux.DefaultTransport
+	bulk.AcceptBacklog, bulk.MaxIncomingStreams, bulk.MaxStreamWindowSize = maxStreams, maxStreams, 4<<20
+	muxers := []p2pupgrader.StreamMuxer{{ID: soleID, Muxer: soleMuxer{}}, {ID: p2pyamux.ID, Muxer: &bulk}}
+
+	u := &upgrader{dial: dial}
+	if dial == nil {
+		u.dial = new(net.Dialer).DialContext
+	}
+	for p, offered := range [][]p2pupgrader.StreamMuxer{forLink: muxers[:1], forStreams: muxers[1:], forEither: muxers} {
+		tls, err := p2ptls.New(p2ptls.ID, private, offered)
+		if err != nil {
+			return nil, err
+		}
+		if u.byPurpose[p], err = p2pupgrader.New([]sec.SecureTransport{anyKey{tls}}, offered, nil, nil, nil); err != nil {
+			return nil, err
+		}
+	}
+	return u, nil
+}
+
+// anyKey lets a dial reach whoever listens. The hello then shows who that is,
+// so a ticket needs no peer's key, and works with any member at its addresses.
+type anyKey struct{ sec.SecureTransport }
+
+func (s anyKey) SecureOutbound(ctx context.Context, c net.Conn, _ peer.ID) (sec.SecureConn, error) {
+	return s.SecureTransport.SecureOutbound(ctx, c, "")
+}
+
+// connection is an upgraded connection. Until its hello is checked, only the
+// ID of its Remote is known.
+type connection struct {
+	Remote
+	hello *wire.Hello
+	// forgotten is a record of the peer that is later than the one in its hello.
+	forgotten *wire.Address
+	// first carries the handshake and, on a link, all messages.
+	first network.MuxedStream
+	// streams is nil on a link.
+	streams *yamux.Session
+	muxed   io.Closer
+	raw     *rationed
+	// release unties the connection from its context.
+	release func() bool
+}
+
+// connect dials one address. The connection ends with ctx, until it is tied to another.
+func (u *upgrader) connect(ctx context.Context, multiaddr string, p purpose) (*connection, error) {
+	target, err := parseEndpoint(multiaddr)
+	if err != nil {
+		return nil, err
+	}
+	dialCtx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	raw, err := u.dial(dialCtx, target.network, target.hostPort())
+	if err != nil {
+		return nil, err
+	}
+	return u.upgrade(ctx, raw, p)
+}
+
+func (u *upgrader) upgrade(ctx context.Context, raw net.Conn, p purpose) (_ *connection, err error) {
+	c := &connection{raw: &rationed{Conn: raw}}
+	c.raw.left.Store(strangerBytes)
+	c.release = context.AfterFunc(ctx, c.cut)
+	defer func() {
+		if err != nil {
+			c.close()
+		}
+	}()
+	direction := network.DirOutbound
+	if p == forEither {
+		direction = network.DirInbound
+	}
+	upgraded, err := u.byPurpose[p].Upgrade(ctx, nil, c.raw, direction, expected(direction), &network.NullScope{})
+	if err != nil {
+		return nil, err
+	}
+	c.muxed = upgraded
+	upgraded.As(&c.streams)
+	key, err := upgraded.RemotePublicKey().Raw()
+	if err != nil || upgraded.RemotePublicKey().Type() != crypto.Ed25519 {
+		return nil, errors.New("the peer's key is not Ed25519")
+	}
+	c.ID = wire.PublicKey(key).ID()
+	if direction == network.DirInbound {
+		c.first, err = upgraded.AcceptStream()
+	} else {
+		c.first, err = upgraded.OpenStream(ctx)
+	}
+	return c, err
+}
+
+// expected is the peer that the upgrader is told to expect. It refuses a dial
+// without one, though anyKey ignores it.
+func expected(direction network.Direction) peer.ID {
+	if direction == network.DirOutbound {
+		return "any"
+	}
+	return ""
+}
+
+// tie makes the connection end with ctx, and no longer with the last context.
+func (c *connection) tie(ctx context.Context) {
+	c.release()
+	c.release = context.AfterFunc(ctx, c.cut)
+}
+
+// cut ends the connection without blocking. Its owner then calls close.
+func (c *connection) cut() { c.raw.Close() }
+
+func (c *connection) close() {
+	c.release()
+	c.cut()
+	if c.muxed != nil {
+		c.muxed.Close()
+	}
+}
+
+// rationed is a TCP connection that may deliver only so many bytes.
+type rationed struct {
+	net.Conn
+	left atomic.Int64
+}
+
+func (r *rationed) Read(p []byte) (int, error) {
+	if r.left.Load() <= 0 {
+		return 0, errors.New("too many bytes before the hello")
+	}
+	n, err := r.Conn.Read(p)
+	r.left.Add(-int64(n))
+	return n, err
+}
+
+func (r *rationed) LocalMultiaddr() ma.Multiaddr {
+	m, _ := manet.FromNetAddr(r.LocalAddr())
+	return m
+}
+
+func (r *rationed) RemoteMultiaddr() ma.Multiaddr {
+	m, _ := manet.FromNetAddr(r.RemoteAddr())
+	return m
+}
+
+func ipOf(a net.Addr) netip.Addr {
+	parsed, _ := netip.ParseAddrPort(a.String())
+	return parsed.Addr().Unmap()
+}
