@@ -19,6 +19,9 @@ type (
 	Hop        = ring.Hop
 	Event      = ring.Event
 	EventKind  = ring.EventKind
+	Caller     = ring.Caller
+	Stream     = ring.Stream
+	Reply      = ring.Reply
 )
 
 // The roles.

@@ -14,16 +14,6 @@ import (
 	"github.com/kringle/kringle/ring"
 )
 
-// Stream is a flow-controlled byte stream between two peers.
-type Stream interface {
-	net.Conn
-	// CloseWrite makes the other side read EOF, after all that was written.
-	CloseWrite() error
-	// Reset makes the other side's reads and writes fail. Use it and not Close to
-	// abandon a stream, or a writer on the other side may wait for ever.
-	Reset() error
-}
-
 const maxProtocolName = 255
 
 // The codes with which a stream is refused.
@@ -34,7 +24,7 @@ const (
 
 type protocol struct {
 	least  ring.Role
-	handle func(Remote, Stream)
+	handle func(ring.Caller, ring.Stream)
 }
 
 // session is a connection for streams that this peer has dialled, or is dialling.
@@ -48,7 +38,7 @@ type session struct {
 
 // Handle serves the streams of a protocol, each on its own goroutine, to peers
 // whose role includes least.
-func (t *Transport) Handle(name string, least ring.Role, h func(Remote, Stream)) {
+func (t *Transport) Handle(name string, least ring.Role, h func(ring.Caller, ring.Stream)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.protocols[name] = protocol{least, h}
@@ -56,7 +46,7 @@ func (t *Transport) Handle(name string, least ring.Role, h func(Remote, Stream))
 
 // Open opens a stream to a member. It waits for no answer, so a refusal shows
 // as the error of a later read.
-func (t *Transport) Open(ctx context.Context, peer guid.ID, name string) (Stream, error) {
+func (t *Transport) Open(ctx context.Context, peer guid.ID, name string) (ring.Stream, error) {
 	if peer == t.self || len(name) > maxProtocolName {
 		return nil, fmt.Errorf("%w: a stream needs another peer, and a protocol of at most %d bytes", kv.ErrInvalid, maxProtocolName)
 	}
@@ -149,7 +139,7 @@ func (t *Transport) adoptSession(c *connection) {
 				break
 			}
 			// Close does not wait for handlers, which may be waiting for its caller.
-			go t.serveStream(c.Remote, s)
+			go t.serveStream(c.Caller, s)
 		}
 		t.mu.Lock()
 		t.cutSessions(func(other *connection) bool { return other == c })
@@ -170,7 +160,7 @@ func (t *Transport) cutSessions(doomed func(*connection) bool) {
 	}
 }
 
-func (t *Transport) serveStream(from Remote, s *yamux.Stream) {
+func (t *Transport) serveStream(from ring.Caller, s *yamux.Stream) {
 	_ = s.SetReadDeadline(time.Now().Add(handshakeTimeout))
 	name, err := ReadFrame(s, maxProtocolName)
 	_ = s.SetReadDeadline(time.Time{})

@@ -21,8 +21,8 @@ func (p *testPeer) streams() int {
 func TestStreamCarriesBulkAndNamesItsCaller(t *testing.T) {
 	a := found(t)
 	guest := a.add(ring.CacheOnly)
-	callers := make(chan Remote, 1)
-	a.Handle("echo", ring.CacheOnly, func(from Remote, s Stream) {
+	callers := make(chan ring.Caller, 1)
+	a.Handle("echo", ring.CacheOnly, func(from ring.Caller, s ring.Stream) {
 		callers <- from
 		_, _ = io.Copy(s, s)
 	})
@@ -35,7 +35,7 @@ func TestStreamCarriesBulkAndNamesItsCaller(t *testing.T) {
 	if got := must(io.ReadAll(s)); !bytes.Equal(got, data) {
 		t.Fatalf("got %d bytes of %d", len(got), len(data))
 	}
-	if got, want := next(t, callers), (Remote{guest.self, ring.CacheOnly, true}); got != want {
+	if got, want := next(t, callers), (ring.Caller{ID: guest.self, Role: ring.CacheOnly, Local: true}); got != want {
 		t.Fatalf("the caller is %+v", got)
 	}
 	s.Close()
@@ -45,7 +45,7 @@ func TestStreamCarriesBulkAndNamesItsCaller(t *testing.T) {
 func TestRefusedStreamSaysWhy(t *testing.T) {
 	a := found(t)
 	guest := a.add(ring.ReadOnly)
-	a.Handle("write", ring.Guest, func(Remote, Stream) { t.Error("the handler ran") })
+	a.Handle("write", ring.Guest, func(ring.Caller, ring.Stream) { t.Error("the handler ran") })
 	for protocol, want := range map[string]error{"write": kv.ErrDenied, "other": kv.ErrUnavailable} {
 		if _, err := io.ReadAll(must(guest.Open(t.Context(), a.self, protocol))); !errors.Is(err, want) {
 			t.Errorf("%s: %v", protocol, err)
@@ -57,7 +57,7 @@ func TestEvictingATicketsGuestsEndsTheirStreams(t *testing.T) {
 	a := found(t)
 	guest, other := a.add(ring.Guest), a.add(ring.Guest)
 	began := make(chan struct{})
-	a.Handle("wait", ring.Guest, func(_ Remote, s Stream) {
+	a.Handle("wait", ring.Guest, func(_ ring.Caller, s ring.Stream) {
 		close(began)
 		_, _ = io.ReadAll(s)
 	})

@@ -76,14 +76,6 @@ type Config struct {
 	Logger   *slog.Logger
 }
 
-// Remote is the peer at the other end of a connection.
-type Remote struct {
-	ID   guid.ID
-	Role ring.Role
-	// Local says that the peer runs on this machine.
-	Local bool
-}
-
 // Transport is one peer's connections. It is safe for concurrent use.
 type Transport struct {
 	cfg           Config

@@ -24,6 +24,7 @@ import (
 
 	"github.com/kringle/kringle/internal/trust"
 	"github.com/kringle/kringle/internal/wire"
+	"github.com/kringle/kringle/ring"
 )
 
 const (
@@ -85,9 +86,9 @@ func (s anyKey) SecureOutbound(ctx context.Context, c net.Conn, _ peer.ID) (sec.
 }
 
 // connection is an upgraded connection. Until its hello is checked, only the
-// ID of its Remote is known.
+// ID of its Caller is known.
 type connection struct {
-	Remote
+	ring.Caller
 	hello *wire.Hello
 	// forgotten is a record of the peer that is later than the one in its hello.
 	forgotten *wire.Address
