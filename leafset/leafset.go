@@ -14,6 +14,9 @@ type Set struct {
 	size    int
 	members []guid.ID // clockwise from self; replaced, never changed in place
 	cut     int       // members[:cut] follow self, and the others precede it
+	// The ways from self to the farthest member on each side of a full set. Most
+	// peers lie between the two, and are turned away without a search.
+	ahead, behind guid.ID
 }
 
 // New returns the set of self that holds the nearest of peers. size is even.
@@ -35,9 +38,12 @@ func (s *Set) Len() int { return len(s.members) }
 // Full reports whether a new member would displace another.
 func (s *Set) Full() bool { return len(s.members) == s.size }
 
-// index is where peer stands, or would stand, among the members.
-func (s *Set) index(peer guid.ID) (int, bool) {
+// Index is where peer stands, or would stand, among the members.
+func (s *Set) Index(peer guid.ID) (i int, found bool) {
 	way := peer.Sub(s.self)
+	if s.Full() && s.ahead.Less(way) && way.Less(s.behind) {
+		return s.size / 2, false
+	}
 	low, high := 0, len(s.members)
 	for low < high {
 		if mid := (low + high) / 2; s.members[mid].Sub(s.self).Less(way) {
@@ -51,19 +57,19 @@ func (s *Set) index(peer guid.ID) (int, bool) {
 
 // Has reports whether peer is a member.
 func (s *Set) Has(peer guid.ID) bool {
-	_, found := s.index(peer)
+	_, found := s.Index(peer)
 	return found
 }
 
 // Wants reports whether Add would make peer a new member.
 func (s *Set) Wants(peer guid.ID) bool {
-	i, found := s.index(peer)
+	i, found := s.Index(peer)
 	return !found && peer != s.self && (!s.Full() || i != s.size/2)
 }
 
 // Between counts the members between the owner and peer, the shorter way.
 func (s *Set) Between(peer guid.ID) int {
-	i, found := s.index(peer)
+	i, found := s.Index(peer)
 	if found {
 		return min(i, len(s.members)-1-i)
 	}
@@ -76,7 +82,7 @@ func (s *Set) Add(peer guid.ID) (displaced guid.ID, added bool) {
 	if !s.Wants(peer) {
 		return guid.ID{}, false
 	}
-	i, _ := s.index(peer)
+	i, _ := s.Index(peer)
 	all := slices.Concat(s.members[:i], []guid.ID{peer}, s.members[i:])
 	if len(all) > s.size {
 		displaced = all[s.size/2]
@@ -87,7 +93,7 @@ func (s *Set) Add(peer guid.ID) (displaced guid.ID, added bool) {
 
 // Remove reports whether peer was a member.
 func (s *Set) Remove(peer guid.ID) bool {
-	i, found := s.index(peer)
+	i, found := s.Index(peer)
 	if found {
 		s.replace(slices.Concat(s.members[:i], s.members[i+1:]))
 	}
@@ -99,6 +105,9 @@ func (s *Set) replace(all []guid.ID) {
 		all = slices.Delete(all, s.size/2, len(all)-s.size/2)
 	}
 	s.members = slices.Clip(all)
+	if s.Full() {
+		s.ahead, s.behind = all[s.size/2-1].Sub(s.self), all[s.size/2].Sub(s.self)
+	}
 
 	// While one side is short, the count does not tell where the sides end.
 	// The unknown rest of the ring is then taken to be the widest gap.

@@ -1,66 +1,104 @@
 package routing
 
 import (
+	"iter"
 	"slices"
+	"time"
 
 	"github.com/kringle/kringle/guid"
 )
 
+// Stretch is a part of the ring, clockwise between two points. Being a hint, it
+// has only the first 64 bits of each.
+type Stretch struct{ First, Last uint64 }
+
+// Has reports whether key lies in the stretch.
+func (s Stretch) Has(key guid.ID) bool { return key.Hi-s.First <= s.Last-s.First }
+
+// Acquaintance is a remembered peer, with what it said of itself.
+type Acquaintance struct {
+	Entry
+	// Own has the keys whose root it is, and Span those that its leaf set covers.
+	Own, Span Stretch
+}
+
 // Memory is a bounded set of peers, in the order of their GUIDs.
 type Memory struct {
-	limit   int
-	entries []Entry
+	limit  int
+	peers  []Acquaintance
+	cursor int
 }
 
 // NewMemory returns a memory for up to limit peers.
 func NewMemory(limit int) *Memory { return &Memory{limit: limit} }
 
-// Entries lists the peers, valid until the next change.
-func (m *Memory) Entries() []Entry { return m.entries }
+// Len counts the peers.
+func (m *Memory) Len() int { return len(m.peers) }
 
 func (m *Memory) search(id guid.ID) (int, bool) {
-	return slices.BinarySearchFunc(m.entries, id, func(e Entry, id guid.ID) int { return e.Peer.Compare(id) })
+	return slices.BinarySearchFunc(m.peers, id, func(a Acquaintance, id guid.ID) int { return a.Peer.Compare(id) })
 }
 
-func (m *Memory) nearest(key guid.ID) int {
-	n := len(m.entries)
-	i, _ := m.search(key)
-	before, after := (i+n-1)%n, i%n
-	if key.Nearer(m.entries[before].Peer, m.entries[after].Peer) < 0 {
-		return before
+func (m *Memory) wrap(i int) int { return (i%len(m.peers) + len(m.peers)) % len(m.peers) }
+
+// Find returns a peer's record, valid until the next Add or Remove, or nil.
+func (m *Memory) Find(peer guid.ID) *Acquaintance {
+	if i, found := m.search(peer); found {
+		return &m.peers[i]
 	}
-	return after
+	return nil
 }
 
-// Nearest returns the peer that is numerically closest to key.
-func (m *Memory) Nearest(key guid.ID) (Entry, bool) {
-	if len(m.entries) == 0 {
-		return Entry{}, false
+// Around yields up to n peers on each side of key.
+func (m *Memory) Around(key guid.ID, n int) iter.Seq[*Acquaintance] {
+	return func(yield func(*Acquaintance) bool) {
+		at, _ := m.search(key)
+		for i := range min(2*n, len(m.peers)) {
+			if !yield(&m.peers[m.wrap(at-n+i)]) {
+				return
+			}
+		}
 	}
-	return m.entries[m.nearest(key)], true
 }
 
-// Add remembers a peer. A full memory gives up the peer nearest to the new one,
-// which keeps its peers fresh and spread around the ring.
-func (m *Memory) Add(e Entry) {
-	i, found := m.search(e.Peer)
-	if m.limit <= 0 || found && e.RTT == Unmeasured {
-		return
-	}
+// Add remembers a peer. A full memory then gives up the least useful of a few:
+// the newcomer, the two beside it, and the next ones in turn.
+func (m *Memory) Add(a Acquaintance) {
+	const inTurn = 8
+	at, found := m.search(a.Peer)
 	if found {
-		m.entries[i] = e
+		m.peers[at] = a
 		return
 	}
-	if len(m.entries) == m.limit {
-		m.Remove(m.entries[m.nearest(e.Peer)].Peer)
-		i, _ = m.search(e.Peer)
+	if m.peers = slices.Insert(m.peers, at, a); len(m.peers) <= m.limit {
+		return
 	}
-	m.entries = slices.Insert(m.entries, i, e)
+	least := at
+	rivals := []int{m.wrap(at - 1), m.wrap(at + 1)}
+	for range inTurn {
+		m.cursor = m.wrap(m.cursor + 1)
+		rivals = append(rivals, m.cursor)
+	}
+	for _, i := range rivals {
+		if m.worth(i) < m.worth(least) {
+			least = i
+		}
+	}
+	m.peers = slices.Delete(m.peers, least, least+1)
+}
+
+// worth is high for a quick peer, and for one whose leaf set covers keys that
+// those of the two beside it do not.
+func (m *Memory) worth(i int) float64 {
+	before, a, after := &m.peers[m.wrap(i-1)], &m.peers[i], &m.peers[m.wrap(i+1)]
+	width := float64(a.Span.Last-a.Span.First) + 1
+	alone := min(max(float64(int64(after.Span.First-before.Span.Last))/width, 0), 1)
+	return (alone + 0.1) / float64(a.RTT+time.Millisecond)
 }
 
 // Remove forgets a peer.
 func (m *Memory) Remove(peer guid.ID) {
 	if i, found := m.search(peer); found {
-		m.entries = slices.Delete(m.entries, i, i+1)
+		m.peers = slices.Delete(m.peers, i, i+1)
 	}
 }

@@ -27,21 +27,23 @@ type Entry struct {
 type Table struct {
 	self    guid.ID
 	perSlot int
-	rows    [][]Entry // the slots of a row lie end to end, padded with zero entries
+	entries []Entry // all slots end to end, each padded with zero entries
 }
 
 // NewTable returns an empty table that keeps up to perSlot peers in each slot.
 func NewTable(self guid.ID, perSlot int) *Table { return &Table{self: self, perSlot: perSlot} }
 
 // Rows counts the rows down to the last that has ever been used.
-func (t *Table) Rows() int { return len(t.rows) }
+func (t *Table) Rows() int { return len(t.entries) / t.rowLen() }
+
+func (t *Table) rowLen() int { return guid.Base * t.perSlot }
 
 // Slot returns a slot's entries, quickest first, valid until the next change.
 func (t *Table) Slot(row, column int) []Entry {
-	if row >= len(t.rows) {
+	if row*t.rowLen() >= len(t.entries) {
 		return nil
 	}
-	slot := t.rows[row][column*t.perSlot:][:t.perSlot:t.perSlot]
+	slot := t.entries[row*t.rowLen()+column*t.perSlot:][:t.perSlot:t.perSlot]
 	for len(slot) > 0 && slot[len(slot)-1].Peer.IsZero() {
 		slot = slot[:len(slot)-1]
 	}
@@ -85,8 +87,8 @@ func (t *Table) Offer(peer guid.ID, rtt time.Duration) {
 		return
 	}
 	row := t.self.SharedPrefix(peer)
-	for len(t.rows) <= row {
-		t.rows = append(t.rows, make([]Entry, guid.Base*t.perSlot))
+	if missing := (row+1)*t.rowLen() - len(t.entries); missing > 0 {
+		t.entries = slices.Concat(t.entries, make([]Entry, missing))
 	}
 	slot := t.Slot(row, peer.Digit(row))
 	i := find(slot, peer)
@@ -138,11 +140,9 @@ func (t *Table) Remove(peer guid.ID) {
 // Entries yields the entries of the rows from first up to, but without, end.
 func (t *Table) Entries(first, end int) iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
-		for row := first; row < min(end, len(t.rows)); row++ {
-			for _, e := range t.rows[row] {
-				if !e.Peer.IsZero() && !yield(e) {
-					return
-				}
+		for i := first * t.rowLen(); i < min(end*t.rowLen(), len(t.entries)); i++ {
+			if e := t.entries[i]; !e.Peer.IsZero() && !yield(e) {
+				return
 			}
 		}
 	}

@@ -116,7 +116,7 @@ func (r *ring) timeBatches(askers []*peer, batches, size int, res *HopsResult) f
 				p.Route(key, &wire.Parcel{})
 			}
 		}
-		r.pass(time.Second)
+		r.pass(400 * time.Millisecond)
 	}
 	r.await(func() bool { return len(sent) == 0 })
 	res.Lost += len(sent)

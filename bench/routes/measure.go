@@ -106,7 +106,7 @@ func (r *ring) meter(run func()) (t traffic) {
 				return sim.Fate{}
 			}
 			t.calls++
-		case *wire.HopAck, *wire.Arrived:
+		case *wire.HopAck, *wire.Arrived, *wire.ReachAsk, *wire.Reach:
 			return sim.Fate{}
 		case *wire.Beat, *wire.Greeting, *wire.Pong, *wire.Row, *wire.Welcome:
 		default:

@@ -109,7 +109,7 @@ func grow(ctx context.Context, spec Ring) (*ring, error) {
 	if !r.await(func() bool { return len(r.ready) == r.Nodes }) {
 		return nil, errors.Join(ctx.Err(), errors.New("not all peers joined"))
 	}
-	r.pass(4 * time.Second)
+	r.pass(3 * time.Second)
 	slices.SortFunc(r.ready, func(a, b *peer) int { return a.id.Compare(b.id) })
 	r.sorted = true
 	return r, ctx.Err()

@@ -15,7 +15,7 @@ type Config struct {
 	LeafSet int
 	// PerSlot is the number of peers in a slot of the table, up to 16: 3.
 	PerSlot int
-	// Remember bounds the roots kept from earlier lookups: 4,096. A negative
+	// Remember bounds the peers kept from earlier lookups: 4,096. A negative
 	// number keeps none.
 	Remember int
 	// Guest makes a peer that routes its own requests but has no place in the ring.

@@ -1,14 +1,16 @@
 package overlay
 
 import (
+	"time"
+
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/proc"
 )
 
 const (
-	// probeTries is how many pings a peer has to miss, half a heartbeat apart.
-	probeTries = 4
+	// probeTries is how many pings a peer has to miss, within two heartbeats.
+	probeTries = 3
 	// maxProbes bounds the peers being probed or greeted at once.
 	maxProbes = 2 * wire.MaxPeerList
 )
@@ -19,6 +21,7 @@ type probe struct {
 	told     bool // the application knows of the suspicion
 	sent     int
 	limit    int
+	pause    time.Duration // between tries, if longer than usual
 	redials  int
 	// announced and spares come from another peer's report of this death.
 	announced bool
@@ -29,7 +32,7 @@ type probe struct {
 // Heard takes any message from a peer as a sign of its life. It does not spare
 // this peer's own heartbeats, for the traffic may flow one way only.
 func (o *Overlay) Heard(peer guid.ID) {
-	m := o.members[peer]
+	m := o.member(peer)
 	if m == nil {
 		if l := o.findLost(peer); l != nil && o.phase == ready && o.since(l.tried) >= o.cfg.Heartbeat {
 			o.retry(l)
@@ -70,8 +73,12 @@ func (o *Overlay) DialFailed(peer guid.ID) {
 
 // check probes a member, and raises no suspicion unless the answer is slow.
 func (o *Overlay) check(peer guid.ID) *probe {
-	if o.members[peer] == nil {
+	if o.member(peer) == nil {
 		return nil
+	}
+	if o.far(peer) && !o.outside() {
+		// Its own neighbours watch it, and their news usually ends this probe.
+		return o.startProbe(peer, &probe{limit: 2, pause: o.cfg.Heartbeat * 3 / 2})
 	}
 	return o.startProbe(peer, &probe{limit: probeTries})
 }
@@ -97,6 +104,9 @@ func (o *Overlay) startProbe(peer guid.ID, p *probe) *probe {
 	if running := o.probes[peer]; running != nil || len(o.probes) >= maxProbes {
 		return running
 	}
+	if o.probes == nil {
+		o.probes = map[guid.ID]*probe{}
+	}
 	o.probes[peer] = p
 	o.try(peer, p)
 	return p
@@ -115,9 +125,9 @@ func (o *Overlay) ping(peer guid.ID) {
 }
 
 func (o *Overlay) try(peer guid.ID, p *probe) {
-	wait := o.cfg.Heartbeat / 2
+	wait := max(o.cfg.Heartbeat*3/4, p.pause)
 	if p.sent++; p.sent >= p.limit {
-		wait = max(wait, o.timeout(peer))
+		wait = max(o.cfg.Heartbeat/2, p.pause, o.timeout(peer))
 	}
 	o.ask(peer, p)
 	due := o.net.Now() + wait
@@ -128,7 +138,7 @@ func (o *Overlay) try(peer guid.ID, p *probe) {
 		case p.sent >= p.limit:
 			o.bury(peer)
 			return
-		case p.sent > 1:
+		default:
 			o.tell(peer, p)
 		}
 		o.try(peer, p)
@@ -136,7 +146,7 @@ func (o *Overlay) try(peer guid.ID, p *probe) {
 }
 
 func (o *Overlay) tell(peer guid.ID, p *probe) {
-	if !p.told && o.members[peer] != nil {
+	if !p.told && o.member(peer) != nil {
 		p.told = true
 		o.emit(Suspected, peer)
 	}
@@ -153,14 +163,16 @@ func (o *Overlay) dropProbe(peer guid.ID) *probe {
 	p := o.probes[peer]
 	if p != nil {
 		p.timer.Stop()
-		delete(o.probes, peer)
+		if delete(o.probes, peer); len(o.probes) == 0 {
+			o.hoped, o.probes = nil, nil // A map keeps the size that it had during the join.
+		}
 	}
 	return p
 }
 
 // bury acts on this peer's own finding that another is dead.
 func (o *Overlay) bury(peer guid.ID) {
-	p, wasMember := o.probes[peer], o.members[peer] != nil
+	p, wasMember := o.probes[peer], o.member(peer) != nil
 	if p == nil {
 		p = &probe{}
 		if !wasMember {

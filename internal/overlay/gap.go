@@ -8,72 +8,121 @@ import (
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/leafset"
+	"github.com/kringle/kringle/proc"
 )
 
 const (
 	// reserveFor is time enough for a joiner to draw its key and join.
 	reserveFor  = 10 * time.Second
 	maxReserved = 256
+	gapSamples  = 4
 )
 
 // reservation is a place that a joiner is about to take.
 type reservation struct {
-	point guid.ID
-	at    time.Duration
+	wire.Reserve
+	at time.Duration
 }
 
-// Gap finds a wide gap for a joiner: the widest in the leaf set of a random
-// peer. Joiners under way count as peers, so that they do not crowd into one.
+// Gap finds a wide gap for a joiner: the best in the leaf sets of a few random
+// peers. Joiners under way count as peers, so that they do not crowd into one.
 func (o *Overlay) Gap(done func(middle, width guid.ID)) {
-	answer := func(_ guid.ID, m *wire.Arrived) {
-		if m != nil && len(m.Gap) == 2 {
-			done(m.Gap[0], m.Gap[1])
-		} else {
-			done(o.takeGap())
+	take := func(_ guid.ID, m *wire.Arrived) {
+		if m == nil || m.Gap == nil {
+			m = &wire.Arrived{Gap: o.takeGap()}
 		}
+		done(m.Gap.Middle, m.Gap.Width)
 	}
 	if o.whole() || o.outside() {
-		o.later(func() { answer(o.self, nil) })
-	} else {
-		o.request(wire.Route{Key: guid.Random(o.net.Rand()), Purpose: wire.RouteGap}, answer)
+		o.later(func() { take(o.self, nil) })
+		return
+	}
+	best, awaited := &wire.Gap{Middle: o.self}, gapSamples
+	var deadline proc.Timer
+	choose := func() {
+		awaited = -1
+		deadline.Stop()
+		o.request(wire.Route{Key: best.Middle, Purpose: wire.RouteTakeGap}, take)
+	}
+	deadline = o.net.After(2*o.cfg.Heartbeat, choose)
+	for range gapSamples {
+		o.request(wire.Route{Key: guid.Random(o.net.Rand()), Purpose: wire.RouteFindGap}, func(_ guid.ID, m *wire.Arrived) {
+			if m != nil && m.Gap != nil && m.Gap.Need > best.Need {
+				best = m.Gap
+			}
+			if awaited--; awaited == 0 {
+				choose()
+			}
+		})
 	}
 }
 
-func (o *Overlay) takeGap() (middle, width guid.ID) {
+// findGap returns the gap in the leaf set where a joiner helps most.
+func (o *Overlay) findGap() *wire.Gap {
 	first, last := o.self, o.self
 	if !o.whole() {
 		first, last = o.leafs.Span()
 	}
 	points := append(o.LeafSet(), o.self)
 	for _, r := range o.reserved {
-		points = append(points, r.point)
-	}
-	start := first
-	middle, width = first.Add(guid.ID{Hi: 1 << 63}), guid.ID{Hi: math.MaxUint64, Lo: math.MaxUint64}
-	var widest guid.ID
-	for _, end := range append(leafset.New(first, len(points)+2, points...).Members(), first) {
-		if gap := end.Sub(start); widest.Less(gap) {
-			widest, middle, width = gap, start.Add(gap.Half()), gap
-		}
-		if start = end; end == last {
-			break
+		taken := func(peer guid.ID) bool { return peer.Distance(r.Middle).Less(r.Width.Half().Half()) }
+		if !slices.ContainsFunc(o.leafs.Members(), taken) && !taken(o.self) {
+			points = append(points, r.Middle)
 		}
 	}
-	o.reserve(middle)
+	points = slices.Concat([]guid.ID{first}, leafset.New(first, len(points)+2, points...).Members(), []guid.ID{first})
+	if last != first {
+		points = points[:slices.Index(points, last)+1]
+	}
+	i, need := neediest(points)
+	width := points[i+1].Sub(points[i])
+	if width.IsZero() {
+		width = guid.ID{Hi: math.MaxUint64, Lo: math.MaxUint64} // A lone peer's gap is the whole ring.
+	}
+	return &wire.Gap{Middle: points[i].Add(width.Half()), Width: width, Need: uint64(need * (1 << 62))}
+}
+
+// takeGap reserves a gap at all peers that might offer it to another joiner.
+func (o *Overlay) takeGap() *wire.Gap {
+	gap := o.findGap()
+	m := &wire.Reserve{Middle: gap.Middle, Width: gap.Width}
+	o.reserve(m)
 	if !o.outside() {
-		m := &wire.Reserve{Point: middle}
 		for _, peer := range o.leafs.Members() {
 			o.net.Send(peer, m)
 		}
 	}
-	return middle, width
+	return gap
 }
 
-func (o *Overlay) reserve(point guid.ID) {
+// neediest returns the index of the point after which a joiner helps most. A
+// peer holds replicas for three gaps on either side, so a gap counts by its own
+// width and by the load of the fullest peer that splitting it would relieve.
+func neediest(points []guid.ID) (best int, most float64) {
+	gaps := make([]float64, len(points)-1)
+	for i := range gaps {
+		gaps[i] = points[i+1].Sub(points[i]).Fraction()
+	}
+	run := min(6, len(gaps))
+	for first := range len(gaps) - run + 1 {
+		var load float64
+		for _, gap := range gaps[first : first+run] {
+			load += gap / float64(run)
+		}
+		for i := first; i < first+run; i++ {
+			if need := gaps[i] + 2*load; need > most {
+				best, most = i, need
+			}
+		}
+	}
+	return best, most
+}
+
+func (o *Overlay) reserve(m *wire.Reserve) {
 	if len(o.reserved) == maxReserved {
 		o.reserved = slices.Delete(o.reserved, 0, 1)
 	}
-	o.reserved = append(o.reserved, reservation{point, o.net.Now()})
+	o.reserved = append(o.reserved, reservation{*m, o.net.Now()})
 }
 
 func (o *Overlay) expireReservations() {

@@ -85,7 +85,7 @@ func (o *Overlay) beat(judge bool) {
 		if side == 1 && len(members) == 1 {
 			break
 		}
-		m := o.members[peer]
+		m := o.member(peer)
 		beat := &wire.Beat{Sent: o.net.Now(), LeafSet: list}
 		if o.pulse.watched[side] != peer {
 			// A new neighbour has had no reason to send beats so far.
@@ -114,7 +114,7 @@ func (o *Overlay) lookPast(side int) {
 		run *= 3
 	}
 	for _, peer := range members[:min(2*max(run, 0), len(members))] {
-		if o.since(o.members[peer].heard) > 2*o.cfg.Heartbeat {
+		if o.since(o.member(peer).heard) > 2*o.cfg.Heartbeat {
 			o.check(peer)
 		}
 	}
@@ -126,7 +126,7 @@ func (o *Overlay) onBeat(from guid.ID, m *wire.Beat) {
 		o.phase = greeting
 		o.greet(from)
 	}
-	sender := o.members[from]
+	sender := o.member(from)
 	if sender == nil {
 		if o.leafs.Wants(from) {
 			o.greet(from)
@@ -143,7 +143,7 @@ func (o *Overlay) onBeat(from guid.ID, m *wire.Beat) {
 			o.net.Send(from, &wire.Greeting{Echo: m.Sent, LeafSet: o.leafs.Members()})
 		}
 	}
-	if len(m.LeafSet) > 0 && sender != nil {
+	if len(m.LeafSet) > 0 && o.leafs.Has(from) {
 		o.compare(from, m.LeafSet)
 	}
 }

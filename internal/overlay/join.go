@@ -127,7 +127,7 @@ func (o *Overlay) reopen() {
 	waiting := o.door.waiting
 	o.door.admitted, o.door.waiting = guid.ID{}, nil
 	for _, m := range waiting {
-		o.carry(m)
+		o.carry(m, guid.ID{})
 	}
 }
 

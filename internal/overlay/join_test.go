@@ -1,6 +1,7 @@
 package overlay_test
 
 import (
+	"math"
 	"testing"
 	"time"
 
@@ -103,7 +104,7 @@ func TestGapsSpreadJoinersUnderWay(t *testing.T) {
 		r.Run(time.Second)
 		members := r.members()
 		for i, p := range members {
-			if gap := members[(i+1)%16].id.Sub(p.id).Fraction(); gap != 1.0/16 {
+			if gap := members[(i+1)%16].id.Sub(p.id).Fraction(); math.Abs(gap-1.0/16) > 1e-9 {
 				r.t.Fatalf("a gap of %v, want sixteenths", gap)
 			}
 		}

@@ -11,8 +11,11 @@ import (
 
 // near is how many members on each side enter and leave the leaf set only on
 // this peer's own evidence. They decide which keys are its own, and share its
-// arcs. For the others, the word of the dead peer's neighbour is enough.
-const near = 3
+// arcs. For the others, the word of the dead peer's neighbour is enough,
+// but in a ring so small that checking everything costs little.
+const near = 2
+
+func (o *Overlay) far(peer guid.ID) bool { return o.leafs.Between(peer) >= near && !o.whole() }
 
 // member is what a peer knows of one in its leaf set.
 type member struct {
@@ -21,35 +24,48 @@ type member struct {
 	offset time.Duration
 }
 
+// member returns nil for a peer outside the leaf set. The result is valid until
+// the leaf set changes.
+func (o *Overlay) member(peer guid.ID) *member {
+	if i, found := o.leafs.Index(peer); found {
+		return &o.members[i]
+	}
+	return nil
+}
+
 // enter makes a peer a member, if the leaf set wants it.
 func (o *Overlay) enter(peer guid.ID) {
 	o.unlose(peer)
 	rtt := o.rtt(peer)
 	o.table.Offer(peer, rtt)
+	i, _ := o.leafs.Index(peer)
 	displaced, added := o.leafs.Add(peer)
 	if !added {
 		o.pulse.crowded = o.pulse.crowded || !o.leafs.Has(peer)
 		return
 	}
-	o.members[peer] = &member{heard: o.net.Now(), rtt: rtt}
+	o.members = slices.Insert(o.members, i, member{heard: o.net.Now(), rtt: rtt})
 	if !displaced.IsZero() {
 		o.pulse.crowded = true
 		o.endProbe(displaced)
-		delete(o.members, displaced)
+		o.members = slices.Delete(o.members, o.cfg.LeafSet/2, o.cfg.LeafSet/2+1)
 	}
 	o.leafsChanged(Joined, peer)
 }
 
 // remove takes a peer out of everything, and tells the application why.
 func (o *Overlay) remove(peer guid.ID, why Kind) {
+	o.hoped = nil
 	o.dropProbe(peer)
 	o.dropHint(peer)
-	if o.leafs.Remove(peer) {
-		delete(o.members, peer)
+	if i, found := o.leafs.Index(peer); found {
+		o.leafs.Remove(peer)
+		o.members = slices.Delete(o.members, i, i+1)
 		o.leafsChanged(why, peer)
+		o.mourn()
 		// In a small ring, a member may be all that is left for its slot.
-		for _, other := range o.leafs.Members() {
-			o.table.Offer(other, o.members[other].rtt)
+		for i, other := range o.leafs.Members() {
+			o.table.Offer(other, o.members[i].rtt)
 		}
 	}
 	if peer == o.door.admitted {
@@ -68,7 +84,7 @@ func (o *Overlay) leafsChanged(why Kind, peer guid.ID) {
 func (o *Overlay) consider(peers []guid.ID) {
 	var fresh []guid.ID
 	for _, peer := range peers {
-		if o.leafs.Wants(peer) && o.probes[peer] == nil && !o.shuns(peer) && !o.justLost(peer) {
+		if (o.hoped == nil || o.hoped.Wants(peer)) && o.leafs.Wants(peer) && o.probes[peer] == nil && !o.shuns(peer) && !o.justLost(peer) {
 			fresh = append(fresh, peer)
 		}
 	}
@@ -80,9 +96,9 @@ func (o *Overlay) consider(peers []guid.ID) {
 	for peer := range o.probes {
 		all = append(all, peer)
 	}
-	hoped := leafset.New(o.self, o.cfg.LeafSet, all...)
+	o.hoped = leafset.New(o.self, o.cfg.LeafSet, all...)
 	for _, peer := range fresh {
-		if hoped.Has(peer) {
+		if o.hoped.Has(peer) {
 			o.greet(peer)
 		}
 	}
@@ -139,6 +155,7 @@ func (o *Overlay) onGreeting(from guid.ID, m *wire.Greeting) {
 	if o.leafs.Len() == 0 && len(m.LeafSet) >= o.cfg.LeafSet && (o.phase != greeting || o.door.host.IsZero()) {
 		o.seekPlace(from)
 	}
+	stranger := !o.leafs.Has(from)
 	o.endProbe(from)
 	o.enter(from)
 	o.sample(from, m.Echo)
@@ -147,9 +164,9 @@ func (o *Overlay) onGreeting(from guid.ID, m *wire.Greeting) {
 	} else {
 		o.consider(m.LeafSet)
 	}
-	if o.phase == ready {
+	if o.phase == ready && stranger && o.leafs.Has(from) {
 		o.meet(from)
-	} else if o.cfg.Guest && o.phase != left {
+	} else if o.cfg.Guest && o.phase == knocking {
 		o.becomeReady()
 	}
 	o.progress()
@@ -203,7 +220,7 @@ func (o *Overlay) onGone(from guid.ID, m *wire.Gone) {
 		o.lose(peer, o.whole())
 		o.remove(peer, Departed)
 	case !o.leafs.Has(peer):
-	case !trusted || o.leafs.Between(peer) < near || o.since(o.members[peer].heard) < o.cfg.Heartbeat:
+	case !trusted || !o.far(peer) || o.since(o.member(peer).heard) < o.cfg.Heartbeat:
 		o.confirm(peer, m.LeafSet)
 		return
 	default:

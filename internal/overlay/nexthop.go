@@ -9,7 +9,7 @@ type Rule uint8
 const (
 	RuleStart      Rule = iota // the asking peer itself
 	RuleLeafSet                // the key lies within the leaf set
-	RuleRemembered             // a root from an earlier lookup is closer than the table's choice
+	RuleRemembered             // a peer from an earlier lookup beats the table's choice
 	RuleTable                  // shares one more digit with the key
 	RuleRare                   // the slot is empty: any known peer closer to the key
 )
@@ -43,12 +43,8 @@ func (o *Overlay) nextHop(key, except guid.ID) (guid.ID, Rule) {
 		}
 	}
 
-	if e, ok := o.memory.Nearest(key); ok && c.improves(e.Peer) {
-		// A dial takes longer than the hops that it would save this time.
-		if o.net.Connected(e.Peer) {
-			return e.Peer, RuleRemembered
-		}
-		o.net.Dial(e.Peer)
+	if peer := o.recall(c); !peer.IsZero() {
+		return peer, RuleRemembered
 	}
 	return c.best, rule
 }

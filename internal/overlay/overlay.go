@@ -34,17 +34,19 @@ type Overlay struct {
 	self  guid.ID
 	phase phase
 
-	leafs  *leafset.Set
-	table  *routing.Table
-	memory *routing.Memory
+	leafs  leafset.Set
+	table  routing.Table
+	memory routing.Memory
 
-	members   map[guid.ID]*member // one for each peer in leafs
+	members   []member // in the order of leafs
 	probes    map[guid.ID]*probe
+	hoped     *leafset.Set // the leaf set if all probes are answered, or nil
 	lost      []lostPeer
 	forgotten []guid.ID
 
 	pulse      pulse
 	door       door
+	sweep      sweep
 	survey     *survey
 	reserved   []reservation
 	seq        uint64
@@ -62,10 +64,10 @@ func New(net proc.Network, app App, cfg Config) *Overlay {
 	cfg, self := cfg.withDefaults(), net.Self()
 	return &Overlay{
 		net: net, app: app, cfg: cfg, self: self,
-		leafs:   leafset.New(self, cfg.LeafSet),
-		table:   routing.NewTable(self, cfg.PerSlot),
-		memory:  routing.NewMemory(cfg.Remember),
-		members: map[guid.ID]*member{}, probes: map[guid.ID]*probe{},
+		leafs:   *leafset.New(self, cfg.LeafSet),
+		table:   *routing.NewTable(self, cfg.PerSlot),
+		memory:  *routing.NewMemory(cfg.Remember),
+		members: make([]member, 0, cfg.LeafSet+1),
 		flights: map[uint64]*flight{}, requests: map[uint64]*request{},
 		broadcasts: map[broadcastID]*broadcast{},
 		// Answers meant for an earlier run of this peer must match nothing.
@@ -114,8 +116,12 @@ func (o *Overlay) handler(from guid.ID, m proc.Message) (handle func(), asks boo
 		return func() { o.onRowAsk(from, m) }, true
 	case *wire.Row:
 		return func() { o.onRow(from, m) }, false
+	case *wire.ReachAsk:
+		return func() { o.onReachAsk(from, m) }, true
+	case *wire.Reach:
+		return func() { o.onReach(from, m) }, false
 	case *wire.Reserve:
-		return func() { o.reserve(m.Point) }, true
+		return func() { o.reserve(m) }, true
 	case *wire.Route:
 		return func() { o.onRoute(from, m) }, true
 	case *wire.HopAck:
@@ -142,10 +148,10 @@ func GuestMay(m wire.Message) bool {
 	case *wire.Ping:
 		return m.Guest
 	case *wire.Route:
-		return m.Hops == 1 && m.Purpose != wire.RouteJoin && m.Purpose != wire.RouteGap
+		return m.Hops == 1 && m.Purpose != wire.RouteJoin && m.Purpose != wire.RouteTakeGap
 	case *wire.Spread:
 		return m.Branch.Depth == 0
-	case *wire.RowAsk, *wire.SpreadPoll:
+	case *wire.RowAsk, *wire.ReachAsk, *wire.SpreadPoll:
 		return true
 	}
 	return false

@@ -6,7 +6,6 @@ import (
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/proc"
-	"github.com/kringle/kringle/routing"
 )
 
 // requestTries is how often the origin sends a message within routeLife. Hops
@@ -78,7 +77,7 @@ func (o *Overlay) attempt(r *request) {
 		o.callBack()
 	}
 	if len(o.flights) < maxFlights {
-		o.carry(r.route)
+		o.carry(r.route, guid.ID{})
 	}
 }
 
@@ -98,8 +97,8 @@ func (o *Overlay) onArrived(from guid.ID, m *wire.Arrived) {
 		return
 	}
 	r.timer.Stop()
-	if p := r.route.Purpose; (p == wire.RouteDeliver || p == wire.RouteLookup) && from != o.self && !o.leafs.Has(from) {
-		o.memory.Add(routing.Entry{Peer: from, RTT: o.rtt(from)})
+	if p := r.route.Purpose; p == wire.RouteDeliver || p == wire.RouteLookup {
+		o.learn(r.route.Key, from, m.Via)
 	}
 	o.finish(r, from, m)
 }

@@ -22,6 +22,7 @@ const (
 // flight is a routed message that no next hop has acknowledged yet.
 type flight struct {
 	route wire.Route // as it came, but with this peer's Seq
+	from  guid.ID
 	born  time.Duration
 	next  guid.ID // zero while it is held
 	timer proc.Timer
@@ -35,14 +36,14 @@ func (o *Overlay) onRoute(from guid.ID, m *wire.Route) {
 	if route.Hops == 1 {
 		route.Origin = from // so that a guest cannot speak in another's name
 	}
-	next := o.carry(route)
+	next := o.carry(route, from)
 	o.net.Send(from, &wire.HopAck{Seq: m.Seq, Echo: m.Sent, Next: next})
 }
 
 // carry takes a message into this peer's care, and returns its next hop, if any.
-func (o *Overlay) carry(route wire.Route) guid.ID {
+func (o *Overlay) carry(route wire.Route, from guid.ID) guid.ID {
 	route.Seq = o.nextSeq()
-	f := &flight{route: route, born: o.net.Now()}
+	f := &flight{route: route, from: from, born: o.net.Now()}
 	o.flights[route.Seq] = f
 	o.forward(f)
 	return f.next
@@ -75,7 +76,7 @@ func (o *Overlay) forward(f *flight) {
 		o.net.Send(f.next, &m)
 	case o.isRoot(m.Key, except):
 		delete(o.flights, m.Seq)
-		o.arrive(m)
+		o.arrive(m, f.from)
 	default:
 		o.held = append(o.held, f)
 	}
@@ -129,8 +130,11 @@ func (o *Overlay) onHopAck(from guid.ID, m *wire.HopAck) {
 }
 
 // arrive runs at the root.
-func (o *Overlay) arrive(m wire.Route) {
+func (o *Overlay) arrive(m wire.Route, via guid.ID) {
 	answer := &wire.Arrived{Request: m.Request, Path: m.Path}
+	if via != m.Origin {
+		answer.Via = via
+	}
 	switch m.Purpose {
 	case wire.RouteJoin:
 		if m.Origin != o.self {
@@ -140,9 +144,10 @@ func (o *Overlay) arrive(m wire.Route) {
 	case wire.RouteVisit:
 		o.net.Send(m.Origin, &wire.Welcome{LeafSet: o.leafs.Members()})
 		return
-	case wire.RouteGap:
-		middle, width := o.takeGap()
-		answer.Gap = []guid.ID{middle, width}
+	case wire.RouteFindGap:
+		answer.Gap = o.findGap()
+	case wire.RouteTakeGap:
+		answer.Gap = o.takeGap()
 	case wire.RouteDeliver:
 		if m.Payload != nil {
 			o.later(func() { o.app.Deliver(m.Key, m.Origin, m.Payload) })

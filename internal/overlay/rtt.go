@@ -11,14 +11,14 @@ import (
 const maxRTT = 5 * time.Second
 
 func (o *Overlay) rtt(peer guid.ID) time.Duration {
-	if m := o.members[peer]; m != nil {
+	if m := o.member(peer); m != nil {
 		return m.rtt
 	}
 	if rtt, ok := o.table.RTT(peer); ok {
 		return rtt
 	}
-	if e, ok := o.memory.Nearest(peer); ok && e.Peer == peer {
-		return e.RTT
+	if a := o.memory.Find(peer); a != nil {
+		return a.RTT
 	}
 	return routing.Unmeasured
 }
@@ -34,14 +34,14 @@ func (o *Overlay) measured(peer guid.ID, rtt time.Duration) {
 	if old := o.rtt(peer); old != routing.Unmeasured {
 		rtt = old + (rtt-old)/4
 	}
-	if m := o.members[peer]; m != nil {
+	if m := o.member(peer); m != nil {
 		m.rtt = rtt
 	} else if o.phase == knocking || o.notice(peer) {
 		return
 	}
 	o.table.Offer(peer, rtt)
-	if e, ok := o.memory.Nearest(peer); ok && e.Peer == peer {
-		o.memory.Add(routing.Entry{Peer: peer, RTT: rtt})
+	if a := o.memory.Find(peer); a != nil {
+		a.RTT = rtt
 	}
 }
 

@@ -23,6 +23,7 @@ const (
 // survey is a pass over the table's rows.
 type survey struct {
 	row, asks int
+	silent    int // guides that did not answer
 	routine   bool
 	guide     guid.ID   // who was asked last
 	answered  bool      // whether the guide has
@@ -77,7 +78,9 @@ func (o *Overlay) askRow(guide guid.ID) {
 	s.timer = o.net.After(o.timeout(guide), func() {
 		o.dropHint(guide)
 		o.check(guide)
-		s.asks++
+		if s.silent++; s.silent > guid.Base {
+			s.row = -1 // This peer is cut off, and will survey again when it is back.
+		}
 		o.surveyStep()
 	})
 	o.net.Send(guide, &wire.RowAsk{Row: uint8(s.row)})
@@ -108,6 +111,10 @@ func (o *Overlay) onRow(from guid.ID, m *wire.Row) {
 		if s.routine && s.awaited >= refreshPings && len(o.table.SlotFor(peer)) > 0 {
 			continue
 		}
+		// The first ask is mostly to find a nearer guide, for which one peer a slot will do.
+		if at := (start + i) % len(m.Peers); !s.routine && s.asks < asksPerRow && at > 0 && m.Peers[at-1].SharedPrefix(peer) > s.row {
+			continue
+		}
 		s.pinged = append(s.pinged, peer)
 		s.awaited++
 		o.ping(peer)
@@ -121,6 +128,7 @@ func (o *Overlay) onRow(from guid.ID, m *wire.Row) {
 
 func (o *Overlay) onPong(from guid.ID, m *wire.Pong) {
 	o.sample(from, m.Echo)
+	o.sweep.answered(from)
 	if rtt := o.since(m.Echo); rtt < m.Bar && o.phase == ready && !o.outside() {
 		o.net.Send(from, &wire.Meet{RTT: rtt})
 	}

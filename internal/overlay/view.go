@@ -32,8 +32,8 @@ func (o *Overlay) Table() [][][]guid.ID {
 	return rows
 }
 
-// Remembered counts the roots kept from earlier lookups.
-func (o *Overlay) Remembered() int { return len(o.memory.Entries()) }
+// Remembered counts the peers kept from earlier lookups.
+func (o *Overlay) Remembered() int { return o.memory.Len() }
 
 // Known lists the peers to keep on disk for Resume, most useful first.
 func (o *Overlay) Known() []guid.ID {
@@ -88,8 +88,8 @@ func (o *Overlay) Root(key guid.ID) (root guid.ID, sure bool) {
 	for e := range o.table.All() {
 		root = nearer(key, root, e.Peer)
 	}
-	if e, ok := o.memory.Nearest(key); ok {
-		root = nearer(key, root, e.Peer)
+	for a := range o.memory.Around(key, 1) {
+		root = nearer(key, root, a.Peer)
 	}
 	return root, false
 }

@@ -134,8 +134,11 @@ type Row struct{ Peers []guid.ID }
 // Code implements codec.Coder.
 func (m *Row) Code(c *codec.Codec) { codePeerList(c, &m.Peers) }
 
-// Reserve says that a joiner is drawing a GUID near Point.
-type Reserve struct{ Point guid.ID }
+// Reserve says that a joiner is drawing a GUID near the middle of a gap.
+type Reserve struct{ Middle, Width guid.ID }
 
 // Code implements codec.Coder.
-func (m *Reserve) Code(c *codec.Codec) { c.ID(&m.Point) }
+func (m *Reserve) Code(c *codec.Codec) {
+	c.ID(&m.Middle)
+	c.ID(&m.Width)
+}

@@ -20,6 +20,8 @@ func init() {
 	register[Route](routeTag)
 	register[HopAck](33)
 	register[Arrived](34)
+	register[ReachAsk](35)
+	register[Reach](36)
 	register[Spread](spreadTag)
 	register[SpreadPoll](41)
 	register[SpreadEcho](42)
@@ -48,7 +50,8 @@ const (
 	RouteTrace                  // answer with the path
 	RouteJoin                   // admit the origin
 	RouteVisit                  // show the origin, a guest, the leaf set
-	RouteGap                    // answer with a wide gap
+	RouteFindGap                // answer with a wide gap
+	RouteTakeGap                // the same, and reserve it
 )
 
 // Route is one hop of a message's way to the root of Key.
@@ -112,16 +115,54 @@ func (m *HopAck) Code(c *codec.Codec) {
 // Arrived is the root's answer to the origin of a Route.
 type Arrived struct {
 	Request uint64
-	Path    []Step
-	// Gap, for RouteGap, is a middle and a width.
-	Gap []guid.ID
+	// Via is the peer before the root, unless that was the origin.
+	Via  guid.ID
+	Path []Step
+	Gap  *Gap
 }
 
 // Code implements codec.Coder.
 func (m *Arrived) Code(c *codec.Codec) {
 	codec.Uint(c, &m.Request)
+	c.Peer(&m.Via)
 	codec.List(c, &m.Path, MaxHops+1)
-	codec.Slice(c, &m.Gap, 2, (*codec.Codec).ID)
+	codec.Optional(c, &m.Gap)
+}
+
+// Gap is a stretch of the ring without a peer.
+type Gap struct {
+	Middle, Width guid.ID
+	// Need ranks gaps by how much a joiner there would even out the load.
+	Need uint64
+}
+
+// Code implements codec.Coder.
+func (g *Gap) Code(c *codec.Codec) {
+	c.ID(&g.Middle)
+	c.ID(&g.Width)
+	codec.Uint(c, &g.Need)
+}
+
+// ReachAsk asks which keys the receiver is a good next hop for.
+type ReachAsk struct{ Sent time.Duration }
+
+// Code implements codec.Coder.
+func (m *ReachAsk) Code(c *codec.Codec) { codec.Int(c, &m.Sent) }
+
+// Reach answers ReachAsk with the ends, cut to 64 bits, of the sender's own keys
+// and of its leaf set.
+type Reach struct {
+	Echo                                   time.Duration
+	OwnFirst, OwnLast, SpanFirst, SpanLast uint64
+}
+
+// Code implements codec.Coder.
+func (m *Reach) Code(c *codec.Codec) {
+	codec.Int(c, &m.Echo)
+	c.Fixed(&m.OwnFirst)
+	c.Fixed(&m.OwnLast)
+	c.Fixed(&m.SpanFirst)
+	c.Fixed(&m.SpanLast)
 }
 
 // Branch names the part of a broadcast that covers all peers which share Depth

@@ -1,13 +1,63 @@
 package sim
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
-// queue is a four-way heap of events. Events of one instant keep their order.
-// container/heap would box every element, which doubles the cost of a run.
+const (
+	// A heap of up to this many events stays in the processor's cache.
+	smallHeap = 1024
+	// pileShift makes piles about a millisecond wide.
+	pileShift = 20
+)
+
+// queue orders events by time, and those of one instant as they came. In a large
+// world the later ones wait in unsorted piles, and only the next pile is sorted.
 type queue struct {
-	heap []slot
-	seq  uint64
+	next   heap
+	piles  map[time.Duration][]slot // by the time at which each starts
+	starts heap
+	opened time.Duration // the start of the latest pile to enter next
+	seq    uint64
 }
+
+func (q *queue) push(at time.Duration, e *event) {
+	q.seq++
+	s, start := slot{at, q.seq, e}, at>>pileShift<<pileShift
+	if start <= q.opened || len(q.starts) == 0 && len(q.next) < smallHeap {
+		q.next.push(s)
+		return
+	}
+	pile := q.piles[start]
+	if pile == nil {
+		q.starts.push(slot{at: start})
+	}
+	q.piles[start] = append(pile, s)
+}
+
+// peek returns the time of the next event, if there is one. Call it before pop.
+func (q *queue) peek() (time.Duration, bool) {
+	for len(q.starts) > 0 && (len(q.next) == 0 || q.starts[0].at <= q.next[0].at) {
+		q.opened = q.starts.pop().at
+		// Most timers are stopped by now. This tight loop also fetches the
+		// events and their nodes from memory many at a time.
+		for _, s := range slices.DeleteFunc(q.piles[q.opened], func(s slot) bool { return s.event.void() }) {
+			q.next.push(s)
+		}
+		delete(q.piles, q.opened)
+	}
+	if len(q.next) == 0 {
+		return 0, false
+	}
+	return q.next[0].at, true
+}
+
+func (q *queue) pop() slot { return q.next.pop() }
+
+// heap is a four-way heap. container/heap would box every element, which
+// doubles the cost of a run.
+type heap []slot
 
 type slot struct {
 	at    time.Duration
@@ -17,35 +67,35 @@ type slot struct {
 
 func (s slot) before(t slot) bool { return s.at < t.at || s.at == t.at && s.seq < t.seq }
 
-func (q *queue) push(at time.Duration, e *event) {
-	q.seq++
-	s := slot{at, q.seq, e}
-	q.heap = append(q.heap, s)
-	i := len(q.heap) - 1
-	for ; i > 0 && s.before(q.heap[(i-1)/4]); i = (i - 1) / 4 {
-		q.heap[i] = q.heap[(i-1)/4]
+func (p *heap) push(s slot) {
+	h := append(*p, s)
+	*p = h
+	i := len(h) - 1
+	for ; i > 0 && s.before(h[(i-1)/4]); i = (i - 1) / 4 {
+		h[i] = h[(i-1)/4]
 	}
-	q.heap[i] = s
+	h[i] = s
 }
 
-func (q *queue) pop() slot {
-	n := len(q.heap) - 1
-	first, last := q.heap[0], q.heap[n]
+func (p *heap) pop() slot {
+	h := *p
+	n := len(h) - 1
+	first, last := h[0], h[n]
 	i := 0
 	for 4*i+1 < n {
 		least := 4*i + 1
 		for child := least + 1; child < min(4*i+5, n); child++ {
-			if q.heap[child].before(q.heap[least]) {
+			if h[child].before(h[least]) {
 				least = child
 			}
 		}
-		if !q.heap[least].before(last) {
+		if !h[least].before(last) {
 			break
 		}
-		q.heap[i], i = q.heap[least], least
+		h[i], i = h[least], least
 	}
-	q.heap[i] = last
-	q.heap[n] = slot{}
-	q.heap = q.heap[:n]
+	h[i] = last
+	h[n] = slot{}
+	*p = h[:n]
 	return first
 }

@@ -34,7 +34,7 @@ type World struct {
 
 // New returns an empty world.
 func New(seed uint64) *World {
-	return &World{rand: rand.New(rand.NewPCG(seed, 0)), nodes: map[guid.ID]*Node{}}
+	return &World{rand: rand.New(rand.NewPCG(seed, 0)), nodes: map[guid.ID]*Node{}, queue: queue{piles: map[time.Duration][]slot{}}}
 }
 
 // Rand is the world's only source of chance.
@@ -64,7 +64,7 @@ func (w *World) Run(d time.Duration) { w.RunUntil(func() bool { return false }, 
 func (w *World) RunUntil(done func() bool, limit time.Duration) bool {
 	end := w.now + limit
 	for !done() {
-		if len(w.queue.heap) == 0 || w.queue.heap[0].at > end {
+		if at, ok := w.queue.peek(); !ok || at > end {
 			w.now = end
 			return false
 		}
@@ -76,7 +76,10 @@ func (w *World) RunUntil(done func() bool, limit time.Duration) bool {
 }
 
 // Idle reports whether no message or timer is pending.
-func (w *World) Idle() bool { return len(w.queue.heap) == 0 }
+func (w *World) Idle() bool {
+	_, pending := w.queue.peek()
+	return !pending
+}
 
 // event is a timer if call is set, and otherwise a message.
 type event struct {
@@ -89,13 +92,15 @@ type event struct {
 
 func (e *event) Stop() { e.stopped, e.call = true, nil }
 
+// void reports whether the event can no longer have any effect.
+func (e *event) void() bool { return e.stopped || e.node != nil && e.node.crashed }
+
 func (e *event) happen() {
 	n := e.node
 	switch {
-	case e.stopped:
+	case e.void():
 	case n == nil:
 		e.call()
-	case n.crashed:
 	case n.frozen:
 		n.backlog = append(n.backlog, e)
 	case e.call != nil:
