@@ -65,6 +65,9 @@ func (m *Memory) Around(key guid.ID, n int) iter.Seq[*Acquaintance] {
 // the newcomer, the two beside it, and the next ones in turn.
 func (m *Memory) Add(a Acquaintance) {
 	const inTurn = 8
+	if m.limit <= 0 {
+		return
+	}
 	at, found := m.search(a.Peer)
 	if found {
 		m.peers[at] = a
