@@ -94,8 +94,14 @@ func (m *Memory) Add(a Acquaintance) {
 // those of the two beside it do not.
 func (m *Memory) worth(i int) float64 {
 	before, a, after := &m.peers[m.wrap(i-1)], &m.peers[i], &m.peers[m.wrap(i+1)]
-	width := float64(a.Span.Last-a.Span.First) + 1
-	alone := min(max(float64(int64(after.Span.First-before.Span.Last))/width, 0), 1)
+	var shared float64
+	if before.Span.Has(guid.ID{Hi: a.Span.First}) {
+		shared += float64(before.Span.Last - a.Span.First)
+	}
+	if after.Span.Has(guid.ID{Hi: a.Span.Last}) {
+		shared += float64(a.Span.Last - after.Span.First)
+	}
+	alone := max(1-shared/(float64(a.Span.Last-a.Span.First)+1), 0)
 	return (alone + 0.1) / float64(a.RTT+time.Millisecond)
 }
 
