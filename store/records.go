@@ -1,0 +1,279 @@
+package store
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"log/slog"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/dgraph-io/badger/v4"
+	"github.com/dgraph-io/badger/v4/options"
+)
+
+// Keys of the store's own sort before all of its user's.
+const (
+	lifeKey   = "\x00life"
+	commitKey = "\x00commit"
+)
+
+// records is the state: small values in Badger, large ones in files beside it.
+// Each commit has a number, which is its Badger timestamp.
+type records struct {
+	db    *badger.DB
+	blobs blobs
+
+	mu      sync.Mutex
+	commit  uint64
+	views   map[uint64]int // open views, by the commit that they read
+	deleted int            // keys, since the last compaction of our own
+}
+
+func openRecords(dir string, logger *slog.Logger) (*records, error) {
+	if err := removeEmptyFiles(dir); err != nil {
+		return nil, err
+	}
+	r := &records{blobs: blobs(filepath.Join(dir, "large")), views: map[uint64]int{}}
+	if err := os.MkdirAll(string(r.blobs), 0o700); err != nil {
+		return nil, err
+	}
+	// The value log stays unused: it hides read errors, and frees room only
+	// after compactions that a few large values never cause.
+	opts := badger.DefaultOptions(dir).
+		WithSyncWrites(true).WithDetectConflicts(false).WithMetricsEnabled(false).
+		WithMemTableSize(16 << 20).WithNumMemtables(2).WithNumCompactors(2).
+		WithBaseTableSize(8 << 20).WithBaseLevelSize(64 << 20).
+		WithValueThreshold(2 * inlineLimit).WithValueLogFileSize(1 << 20).
+		WithCompression(options.None).WithBlockCacheSize(0).
+		WithLogger(badgerLog{logger})
+	var err error
+	if r.db, err = badger.OpenManaged(opts); err != nil {
+		return nil, asDamage(err)
+	}
+	if err = r.verify(); err == nil {
+		r.commit, err = r.number(commitKey)
+	}
+	if err != nil {
+		_ = r.db.Close() // the first error is the one to report
+		return nil, err
+	}
+	return r, nil
+}
+
+// removeEmptyFiles clears what a crash can leave behind and Badger cannot open.
+func removeEmptyFiles(dir string) error {
+	files, _ := os.ReadDir(dir) // a new folder has none
+	for _, f := range files {
+		info, err := f.Info()
+		if ext := filepath.Ext(f.Name()); err == nil && info.Size() == 0 && (ext == ".mem" || ext == ".vlog") {
+			if err := os.Remove(filepath.Join(dir, f.Name())); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// asDamage tells damage from other failures. Badger flattens its errors to text.
+func asDamage(err error) error {
+	text := strings.ToLower(err.Error())
+	for _, sign := range []string{"checksum", "corrupt", "bad magic", "file does not exist for table"} {
+		if strings.Contains(text, sign) {
+			return fmt.Errorf("%w: Badger reports %q", ErrDamaged, sign)
+		}
+	}
+	return err
+}
+
+// verify checks every table. Badger's reads take a bad block for a missing one.
+func (r *records) verify() (err error) {
+	defer damageOnPanic(&err)
+	if r.db.VerifyChecksum() != nil {
+		return fmt.Errorf("%w: a table fails its checksum", ErrDamaged)
+	}
+	return nil
+}
+
+// damageOnPanic catches Badger indexing by lengths from a damaged block.
+func damageOnPanic(err *error) {
+	if p := recover(); p != nil {
+		*err = fmt.Errorf("%w: %v", ErrDamaged, p)
+	}
+}
+
+func (r *records) number(key string) (uint64, error) {
+	v, err := r.get(key, Whole)
+	if len(v.Data) != 8 {
+		return 0, err
+	}
+	return binary.BigEndian.Uint64(v.Data), nil
+}
+
+func (r *records) committed() uint64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.commit
+}
+
+func valueSum(key, value []byte) uint32 {
+	return crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, value)
+}
+
+// In Badger a value is its CRC-32C together with its key, one of these bytes,
+// and then the value itself or a pointer to its file.
+const (
+	inBadger = iota
+	inFile
+)
+
+func (r *records) write(b *Batch) error {
+	commit := r.committed() + 1
+	txn := r.db.NewTransactionAt(commit, true)
+	defer txn.Discard()
+	var arena []byte // spares two allocations a key
+	set := func(key string, place byte, value []byte) error {
+		if need := len(key) + 5 + len(value); cap(arena)-len(arena) < need {
+			arena = make([]byte, 0, max(need, min(256<<10, b.Len()*need)))
+		}
+		arena = append(arena[len(arena):], key...)
+		k := arena[:len(key):len(key)]
+		if value == nil {
+			return txn.Delete(k)
+		}
+		arena = append(append(arena, 0, 0, 0, 0, place), value...)
+		v := arena[len(key):]
+		binary.LittleEndian.PutUint32(v, valueSum(k, v[4:]))
+		return txn.Set(k, v)
+	}
+	files := r.blobs.writer(commit)
+	err := set(commitKey, inBadger, binary.BigEndian.AppendUint64(nil, commit))
+	deleted := 0
+	b.Scan(func(key string, value []byte) bool {
+		place := byte(inBadger)
+		if value == nil {
+			deleted++
+		} else if len(value) > inlineLimit {
+			place, value = inFile, files.add(key, value)
+		}
+		err = errors.Join(err, set(key, place, value))
+		return err == nil
+	})
+	if err = errors.Join(err, files.finish()); err != nil {
+		return err
+	}
+	if err := txn.CommitAt(commit, nil); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	r.commit, r.deleted = commit, r.deleted+deleted
+	r.mu.Unlock()
+	r.db.SetDiscardTs(r.horizon())
+	return nil
+}
+
+// horizon is the oldest commit that anyone may still read.
+func (r *records) horizon() uint64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	oldest := r.commit
+	for commit := range r.views {
+		oldest = min(oldest, commit)
+	}
+	return oldest
+}
+
+// stored returns an item's place and what lies there in Badger.
+func stored(item *badger.Item) (place byte, data []byte, err error) {
+	if data, err = item.ValueCopy(nil); err != nil {
+		return 0, nil, err
+	}
+	if len(data) < 5 || binary.LittleEndian.Uint32(data) != valueSum(item.Key(), data[4:]) {
+		return 0, nil, ErrDamaged
+	}
+	return data[4], data[5:], nil
+}
+
+func (r *records) value(item *badger.Item, depth Depth) (Value, error) {
+	if depth == KeyOnly {
+		return Value{}, nil
+	}
+	place, data, err := stored(item)
+	if err != nil || place == inBadger {
+		return Value{data, len(data)}, err
+	}
+	return r.blobs.read(pointer(data), depth)
+}
+
+func (r *records) get(key string, depth Depth) (v Value, err error) {
+	defer damageOnPanic(&err)
+	txn := r.db.NewTransactionAt(math.MaxUint64, false)
+	defer txn.Discard()
+	item, err := txn.Get([]byte(key))
+	if errors.Is(err, badger.ErrKeyNotFound) {
+		return Value{}, nil
+	}
+	if err != nil {
+		return Value{}, err
+	}
+	return r.value(item, depth)
+}
+
+type view struct {
+	*records
+	at uint64
+}
+
+func (r *records) view() View {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.views[r.commit]++
+	return view{r, r.commit}
+}
+
+func (v view) Close() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.views[v.at]--; v.views[v.at] == 0 {
+		delete(v.views, v.at)
+	}
+}
+
+func (v view) Scan(from, to string, depth Depth, visit func(string, Value) bool) (err error) {
+	defer damageOnPanic(&err)
+	txn := v.db.NewTransactionAt(v.at, false)
+	defer txn.Discard()
+	// With all versions shown, the scan ends at its bound. Otherwise Badger would
+	// walk every deleted key beyond it in search of a live one.
+	it := txn.NewIterator(badger.IteratorOptions{AllVersions: true})
+	defer it.Close()
+	var key string
+	for it.Seek([]byte(from)); it.Valid() && string(it.Item().Key()) < to; it.Next() {
+		item := it.Item()
+		if string(item.Key()) == key {
+			continue
+		}
+		if key = string(item.Key()); item.IsDeletedOrExpired() {
+			continue
+		}
+		value, err := v.value(item, depth)
+		if err != nil || !visit(key, value) {
+			return err
+		}
+	}
+	return nil
+}
+
+// badgerLog passes on Badger's errors, and keeps its chatter out of the log.
+type badgerLog struct{ logger *slog.Logger }
+
+func (l badgerLog) Errorf(format string, args ...any) {
+	l.logger.Error("Badger failed", "error", strings.TrimSpace(fmt.Sprintf(format, args...)))
+}
+func (badgerLog) Warningf(string, ...any) {}
+func (badgerLog) Infof(string, ...any)    {}
+func (badgerLog) Debugf(string, ...any)   {}

@@ -1,0 +1,120 @@
+package store
+
+import "github.com/tidwall/btree"
+
+const (
+	// batchCost keeps a batch, and the log entry that fills it, within one
+	// Badger transaction.
+	batchCost = 1 << 20
+	// batchBytes bounds a batch of large values, which cost Badger little.
+	batchBytes = 4 << 20
+	keyCost    = 64
+	// maxSealed is how far the disk may fall behind before writers should wait.
+	maxSealed = 3
+)
+
+// State is a Disk's state as the event loop sees it: changes show at once, and
+// reach the disk in large atomic batches.
+type State struct {
+	disk        Disk
+	open        *Batch
+	cost, bytes int
+	sealed      []*Batch // on their way to the disk, oldest first
+}
+
+// NewState returns the state of disk.
+func NewState(disk Disk) *State { return &State{disk: disk, open: new(Batch)} }
+
+// Put sets a key. The value must not be empty, and must not change afterwards.
+func (s *State) Put(key string, value []byte) {
+	s.open.Set(key, value)
+	s.bytes += len(value)
+	if len(value) > inlineLimit {
+		s.Reserve(len(key) + 2*HeadSize)
+	} else {
+		s.Reserve(len(key) + len(value))
+	}
+}
+
+// Delete removes a key.
+func (s *State) Delete(key string) { s.Put(key, nil) }
+
+// Reserve counts a record of n bytes that will be put before the next Commit.
+func (s *State) Reserve(n int) { s.cost += keyCost + n }
+
+// Dirty reports whether there is anything to commit.
+func (s *State) Dirty() bool { return s.cost > 0 }
+
+// Ripe reports that the open batch should be committed before more is put.
+func (s *State) Ripe() bool { return s.cost >= batchCost || s.bytes >= batchBytes }
+
+// Behind reports that the disk is not keeping up.
+func (s *State) Behind() bool { return len(s.sealed) > maxSealed }
+
+// Commit sends all changes so far to the disk, and calls done once they are safe.
+func (s *State) Commit(done func()) {
+	batch := s.open
+	s.open, s.cost, s.bytes = new(Batch), 0, 0
+	s.sealed = append(s.sealed, batch)
+	s.disk.Commit(batch, func() {
+		s.sealed[0] = nil
+		s.sealed = s.sealed[1:]
+		done()
+	})
+}
+
+// Get reads a key.
+func (s *State) Get(key string, depth Depth) (Value, error) {
+	data, ok := s.open.Get(key)
+	for i := len(s.sealed) - 1; !ok && i >= 0; i-- {
+		data, ok = s.sealed[i].Get(key)
+	}
+	if ok {
+		return Value{data, len(data)}, nil
+	}
+	return s.disk.Get(key, depth)
+}
+
+// View holds the state as it is now.
+func (s *State) View() View {
+	view := s.disk.View()
+	for _, b := range s.sealed {
+		view = layer{b, view}
+	}
+	return layer{s.open.Copy(), view}
+}
+
+// layer is a batch on top of a view.
+type layer struct {
+	batch *btree.Map[string, []byte]
+	View
+}
+
+func (l layer) Scan(from, to string, depth Depth, visit func(string, Value) bool) error {
+	it := l.batch.Iter()
+	more, stopped := it.Seek(from), false
+	// next visits the batch's next change, unless it is a deletion.
+	next := func() {
+		if data := it.Value(); data != nil {
+			stopped = !visit(it.Key(), Value{data, len(data)})
+		}
+		more = it.Next()
+	}
+	err := l.View.Scan(from, to, depth, func(key string, v Value) bool {
+		for more && !stopped && it.Key() < key {
+			next()
+		}
+		switch {
+		case stopped:
+		case more && it.Key() == key:
+			next()
+		default:
+			stopped = !visit(key, v)
+		}
+		return !stopped
+	})
+	for err == nil && more && !stopped && it.Key() < to {
+		next()
+	}
+	return err
+}
