@@ -1,0 +1,99 @@
+package arc
+
+import (
+	"cmp"
+	"iter"
+	"log/slog"
+	"time"
+
+	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/internal/wire"
+)
+
+// Defaults of Config.
+const (
+	DefaultReplicas     = 3
+	DefaultReplaceAfter = 30 * time.Second
+	defaultScrubEvery   = 10 * time.Minute
+)
+
+// Config holds a Host's settings and hooks. The zero value works.
+type Config struct {
+	// Replicas is r, which all peers of a ring must agree on.
+	Replicas int
+	// ReplaceAfter is how long a peer may be down before its replicas move. Too
+	// short, and a reboot moves data; too long, and a second failure finds the
+	// first unrepaired.
+	ReplaceAfter time.Duration
+	// ScrubEvery is the time between two scrubs, of one arc each, by one peer.
+	ScrubEvery time.Duration
+	Limits     Limits
+	Logger     *slog.Logger
+
+	// OnEvent sees the life of this peer's arcs.
+	OnEvent func(Event)
+	// UploadEnded tells the leader that an upload's record has gone.
+	UploadEnded func(id string)
+	// Allow judges each operation that another peer asks for.
+	Allow func(from guid.ID, op *wire.Op) bool
+	// SetAside, which runs off the event loop, saves the users' records of a
+	// replica that a recovery has superseded.
+	SetAside func(name string, records iter.Seq2[wire.Item, error]) error
+}
+
+// Limits are sizes that the simulator shrinks, so that short runs reach them.
+type Limits struct {
+	// ArcBytes is the size above which an arc splits.
+	ArcBytes int64
+	// SegmentBytes is how far the shared log grows before it is trimmed.
+	SegmentBytes int
+	// TailBytes is the memory for applied entries that a follower may still
+	// want, and as much again for changes that a watcher may.
+	TailBytes int
+	// PageBytes is the size of a page of a snapshot or a scan.
+	PageBytes int
+	// Retries is how many writes an arc remembers. It is replicated state, so all
+	// peers must agree on it.
+	Retries int
+}
+
+func (l *Limits) fill() {
+	l.ArcBytes = cmp.Or(l.ArcBytes, 256<<20)
+	l.SegmentBytes = cmp.Or(l.SegmentBytes, 32<<20)
+	l.TailBytes = cmp.Or(l.TailBytes, 4<<20)
+	l.PageBytes = cmp.Or(l.PageBytes, 1<<20)
+	l.Retries = cmp.Or(l.Retries, 4096)
+}
+
+// Ring is what the store needs of the overlay. None of it bears on safety.
+type Ring interface {
+	Ready() bool
+	LeafSet() []guid.ID
+	Size() float64
+	RTT(peer guid.ID) time.Duration
+	Route(key guid.ID, m wire.Message)
+}
+
+// EventKind says what happened to an arc.
+type EventKind uint8
+
+// The kinds of Event.
+const (
+	// Moved says that the arc has other voters now.
+	Moved EventKind = iota
+	Split
+	// Elected says that this peer leads the arc now.
+	Elected
+	// Retired says that this peer's replica has lost its vote.
+	Retired
+)
+
+func (k EventKind) String() string { return [...]string{"moved", "split", "elected", "retired"}[k] }
+
+// Event is news of an arc that this peer holds.
+type Event struct {
+	Kind EventKind
+	Arc  wire.Arc
+	// Peers are the arc's voters.
+	Peers []guid.ID
+}

@@ -1,0 +1,234 @@
+package arc
+
+import (
+	"time"
+
+	"go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/kringle/kringle/internal/codec"
+	"github.com/kringle/kringle/internal/wire"
+)
+
+// stallAfter is how long a write may take before the peer falls silent, so that
+// others take over its arcs.
+const stallAfter = 3 * time.Second
+
+// logName tells one replica's records in the shared log from all others.
+type logName struct {
+	arc        wire.Arc
+	generation uint32
+	id         uint64
+}
+
+func (r *replica) logName() logName { return logName{r.arc(), r.desc.Generation, r.id} }
+
+// logRecord is one change to one replica's Raft log.
+type logRecord struct {
+	logName
+	term, vote, commit uint64
+	// base, if set, empties the log unless it has that entry.
+	base    *wire.Point
+	prev    uint64
+	entries []*pb.Entry
+}
+
+func (l *logRecord) Code(c *codec.Codec) {
+	l.arc.Code(c)
+	codec.Uint(c, &l.generation)
+	for _, n := range [...]*uint64{&l.id, &l.term, &l.vote, &l.commit, &l.prev} {
+		codec.Uint(c, n)
+	}
+	codec.Optional(c, &l.base)
+	wire.CodeEntries(c, l.prev, &l.entries)
+}
+
+// replayed is the logs that a run of records builds. It can only be read.
+type replayed map[logName]*raftLog
+
+func (logs replayed) Code(c *codec.Codec) {
+	for len(c.Buf) > 0 {
+		var rec logRecord
+		rec.Code(c)
+		l := logs[rec.logName]
+		if l == nil {
+			l = new(raftLog)
+			logs[rec.logName] = l
+		}
+		l.term, l.vote, l.commit = rec.term, rec.vote, rec.commit
+		if rec.base != nil {
+			l.rebase(*rec.base)
+		}
+		l.append(rec.prev, rec.entries)
+	}
+}
+
+func replay(payloads [][]byte) (replayed, error) {
+	logs := replayed{}
+	for _, p := range payloads {
+		if err := codec.Decode(p, logs); err != nil {
+			return nil, err
+		}
+	}
+	return logs, nil
+}
+
+// journal writes the Raft logs of all replicas to the one shared log, and holds
+// back what Raft may say only after a sync.
+type journal struct {
+	h       *Host
+	buf     codec.Codec
+	replies []replies
+	syncing []*logWrite // oldest first
+	// written counts the bytes since the last checkpoint began.
+	written, checkpointSize int
+	checkpointing           int // writes that a checkpoint still waits for
+	retained                int // bytes of entries in memory, in all logs
+}
+
+type replies struct {
+	r        *replica
+	node     *raft.RawNode
+	messages []*pb.Message
+}
+
+type logWrite struct {
+	began   time.Duration
+	synced  bool
+	replies []replies
+}
+
+// save takes over one of Raft's requests to write.
+func (j *journal) save(r *replica, m *pb.Message) {
+	l := &r.log
+	entries := m.GetEntries()
+	// A commit index alone is not worth a sync. It rides with the next record.
+	write := len(entries) > 0
+	if m.Term != nil {
+		write = write || m.GetTerm() != l.term || m.GetVote() != l.vote
+		l.term, l.vote, l.commit = m.GetTerm(), m.GetVote(), m.GetCommit()
+	}
+	if write {
+		rec := logRecord{logName: r.logName(), term: l.term, vote: l.vote, commit: l.commit, entries: entries}
+		if len(entries) > 0 {
+			rec.prev = entries[0].GetIndex() - 1
+		}
+		if !r.based {
+			rec.base, r.based = new(l.base), true
+		}
+		r.editLog(func() { l.append(rec.prev, entries) })
+		rec.Code(&j.buf)
+		r.unsynced = true
+	}
+	if !r.unsynced {
+		r.respond(m.GetResponses())
+	} else {
+		r.awaited++
+		j.replies = append(j.replies, replies{r, r.node, m.GetResponses()})
+	}
+}
+
+func (r *replica) editLog(edit func()) {
+	before := r.log.bytes
+	edit()
+	r.h.journal.retained += r.log.bytes - before
+}
+
+// flush hands the disk all that the replicas have saved, for one sync.
+func (j *journal) flush() {
+	j.write(nil)
+	if j.checkpointing == 0 && j.written > max(j.h.config.Limits.SegmentBytes, 4*j.checkpointSize) {
+		j.checkpoint()
+	}
+}
+
+func (j *journal) write(done func()) {
+	data := j.buf.Buf
+	if len(data) == 0 && len(j.replies) == 0 && done == nil {
+		return
+	}
+	w := &logWrite{began: j.h.env.Now(), synced: len(data) == 0, replies: j.replies}
+	j.syncing, j.replies = append(j.syncing, w), nil
+	if done == nil {
+		done = func() {}
+	}
+	if w.synced {
+		j.release()
+		done()
+		return
+	}
+	j.buf.Buf = make([]byte, 0, min(len(data)+len(data)/4, 32<<10))
+	j.written += len(data)
+	j.h.disk.Append(data, func() {
+		w.synced = true
+		j.release()
+		done()
+	})
+}
+
+// release lets Raft know of finished syncs. While Badger is behind it does not:
+// nothing more is acknowledged or applied, which slows the writers down.
+func (j *journal) release() {
+	for len(j.syncing) > 0 && j.syncing[0].synced && !j.h.state.Behind() {
+		w := j.syncing[0]
+		j.syncing[0] = nil
+		j.syncing = j.syncing[1:]
+		for _, rs := range w.replies {
+			r := rs.r
+			r.awaited--
+			if r.unsynced = r.awaited > 0; r.node == rs.node {
+				r.respond(rs.messages)
+			}
+		}
+	}
+}
+
+func (j *journal) stalled() bool {
+	return len(j.syncing) > 0 && j.h.env.Now()-j.syncing[0].began > stallAfter
+}
+
+// checkpoint starts a segment with each replica's term, vote and live entries,
+// so that an idle arc pins no old segment. Those go once this and the state
+// that it builds on are both synced.
+func (j *journal) checkpoint() {
+	h := j.h
+	j.write(nil)
+	h.disk.Rotate()
+	for _, r := range h.replicas {
+		l := &r.log
+		base := l.point(l.tail(max(l.base.Index, min(r.applied.Index, l.lastIndex())), h.tailBytes()/8))
+		rec := logRecord{r.logName(), l.term, l.vote, l.commit, &base, base.Index, l.after(base.Index)}
+		rec.Code(&j.buf)
+	}
+	j.checkpointing, j.checkpointSize, j.written = 2, len(j.buf.Buf), 0
+	synced := func() {
+		if j.checkpointing--; j.checkpointing == 0 {
+			h.disk.Trim()
+		}
+	}
+	j.write(synced)
+	h.commit(synced)
+}
+
+const (
+	// Above throttleBytes of retained entries, large writes wait for followers.
+	throttleBytes = 24 << 20
+	// Above retainBytes a follower that lags is left to catch up by a snapshot.
+	retainBytes = 48 << 20
+)
+
+func (h *Host) tailBytes() int { return h.config.Limits.TailBytes / max(16, len(h.replicas)) }
+
+// compactLog drops applied entries, but for a short tail and those that a live
+// follower still needs.
+func (r *replica) compactLog() {
+	tail := r.h.tailBytes()
+	if r.log.bytes <= 2*tail {
+		return
+	}
+	index := r.log.tail(r.applied.Index, tail)
+	if r.lead != nil && r.h.journal.retained < retainBytes {
+		index = min(index, r.neededAfter())
+	}
+	r.editLog(func() { r.log.compact(index) })
+}

@@ -1,0 +1,128 @@
+package simring
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/internal/arc"
+	"github.com/kringle/kringle/internal/wire"
+)
+
+func (r *Ring) members() []*Peer {
+	return slices.DeleteFunc(r.Up(), func(p *Peer) bool { return p.Guest })
+}
+
+// Settle waits for one ring, with every arc on its r right peers.
+func (r *Ring) Settle(limit time.Duration) error { return r.await(r.checkPlacement, limit) }
+
+// Converge is Settle, and also waits until the replicas of each arc have the same
+// records on disk, and nothing is left over.
+func (r *Ring) Converge(limit time.Duration) error {
+	return r.await(func() error {
+		if err := r.checkPlacement(); err != nil {
+			return err
+		}
+		return r.checkDisks()
+	}, limit)
+}
+
+func (r *Ring) await(check func() error, limit time.Duration) error {
+	for end, step := r.Now()+limit, 20*time.Millisecond; ; step = min(2*step, time.Second) {
+		err := check()
+		if err == nil {
+			return nil
+		}
+		if r.Now() >= end {
+			return fmt.Errorf("after %v: %w\n%s", limit, err, r)
+		}
+		r.Run(step)
+	}
+}
+
+func (r *Ring) checkPlacement() error {
+	peers := r.members()
+	var ids []guid.ID
+	holders := map[wire.Arc][]guid.ID{}
+	for _, p := range peers {
+		if !p.Core.Arcs.Settled() {
+			return fmt.Errorf("peer %s is not settled", p.ID.Short())
+		}
+		if got, want := len(p.Core.Overlay.LeafSet()), min(len(peers)-1, cmp.Or(r.Config.Overlay.LeafSet, 32)); got != want {
+			return fmt.Errorf("peer %s has %d peers in its leaf set, not %d", p.ID.Short(), got, want)
+		}
+		ids = append(ids, p.ID)
+		for _, c := range p.Core.Arcs.Copies() {
+			holders[c.Descriptor.Arc] = append(holders[c.Descriptor.Arc], p.ID)
+		}
+	}
+	var next uint64
+	for _, a := range slices.SortedFunc(maps.Keys(holders), wire.Arc.Compare) {
+		if a.First() != next {
+			return fmt.Errorf("the arcs have a gap or an overlap at %v", a)
+		}
+		next = a.Last() + 1
+		slices.SortFunc(ids, a.Midpoint().Nearer)
+		slices.SortFunc(holders[a], a.Midpoint().Nearer)
+		if want := ids[:min(len(ids), cmp.Or(r.Config.Arcs.Replicas, arc.DefaultReplicas))]; !slices.Equal(holders[a], want) {
+			return fmt.Errorf("arc %v is on %v, not on %v", a, holders[a], want)
+		}
+	}
+	if next != 0 || len(holders) == 0 {
+		return fmt.Errorf("no arc holds position %x", next)
+	}
+	return nil
+}
+
+func (r *Ring) checkDisks() error {
+	first := map[wire.Arc]string{}
+	for _, p := range r.members() {
+		copies := p.Core.Arcs.Copies()
+		held := make([]strings.Builder, len(copies))
+		leftover := p.Disk.views
+		p.Disk.records(func(key string, value []byte) {
+			pos := binary.BigEndian.Uint64([]byte(key[6:14]))
+			if i := slices.IndexFunc(copies, func(c wire.Copy) bool { return c.Descriptor.Arc.Contains(pos) }); i >= 0 {
+				held[i].WriteString(key[5:])
+				held[i].Write(value)
+			} else {
+				leftover++
+			}
+		})
+		if leftover > 0 {
+			return fmt.Errorf("peer %s has %d leftover records and views", p.ID.Short(), leftover)
+		}
+		for i, c := range copies {
+			if want, ok := first[c.Descriptor.Arc]; ok && want != held[i].String() {
+				return fmt.Errorf("the replicas of arc %v differ", c.Descriptor.Arc)
+			}
+			first[c.Descriptor.Arc] = held[i].String()
+		}
+	}
+	return nil
+}
+
+// String lists every replica, for the report of a failure.
+func (r *Ring) String() string {
+	var lines []string
+	for _, p := range r.Peers {
+		lines = append(lines, fmt.Sprintf(" peer %s up=%t ready=%t settled=%t leaves=%d", p.ID.Short(), p.Up(),
+			p.Core.Arcs.Ready(), p.Core.Arcs.Settled(), len(p.Core.Overlay.LeafSet())))
+		for _, c := range p.Core.Arcs.Copies() {
+			d := c.Descriptor
+			line := fmt.Sprintf("%v at %s #%d generation %d epoch %d last %v leader %s retired=%t blank=%t:",
+				d.Arc, p.ID.Short(), c.ID, d.Generation, d.Epoch.Index, c.Last, c.Leader.Short(), c.Retired, c.Blank)
+			for _, m := range d.Members {
+				line += fmt.Sprintf(" %d%c@%s", m.ID, "vlio"[m.Seat], m.Peer.Short())
+			}
+			lines = append(lines, line)
+		}
+	}
+	slices.Sort(lines)
+	return strings.Join(lines, "\n")
+}

@@ -1,0 +1,185 @@
+package simring
+
+import (
+	"slices"
+	"time"
+
+	"github.com/kringle/kringle/store"
+	"github.com/kringle/kringle/testnet/sim"
+)
+
+// platter is what a disk has synced, and so what outlives a crash.
+type platter struct {
+	life     uint64
+	segments [][][]byte
+	state    *store.Batch
+	// damaged keys fail their checksum until they are written again.
+	damaged map[string]bool
+}
+
+func newPlatter(life uint64) *platter {
+	return &platter{life: life | 1, segments: make([][][]byte, 1), state: new(store.Batch), damaged: map[string]bool{}}
+}
+
+func (p *platter) clone() *platter {
+	c := newPlatter(p.life)
+	c.state, c.segments = p.state.Copy(), nil
+	for _, s := range p.segments {
+		c.segments = append(c.segments, slices.Clone(s))
+	}
+	return c
+}
+
+// Disk is a store.Disk in memory. A write reaches the platter only some time
+// later, so a crash loses all that was not yet synced.
+type Disk struct {
+	// Sync is the longest that a write takes.
+	Sync time.Duration
+	// NoRoom makes the disk report that it is full.
+	NoRoom bool
+	// Lying makes the disk acknowledge appends before it syncs them.
+	Lying bool
+
+	*platter
+	node *sim.Node
+	// The log and the state each write one thing at a time, and are next free then.
+	logFree, stateFree time.Duration
+	views              int
+}
+
+func (d *Disk) delay() time.Duration { return 1 + time.Duration(d.node.Rand().Int64N(int64(d.Sync))) }
+
+// write lets effect happen after the earlier writes of its kind, and then done.
+// A crash can fall between the two.
+func (d *Disk) write(free *time.Duration, effect, done func()) {
+	now := d.node.Now()
+	// Writes that wait together share a sync.
+	*free = max(*free+1, now+d.delay())
+	d.node.After(*free-now, func() {
+		if effect(); done != nil {
+			d.node.After(50*time.Microsecond, done)
+		}
+	})
+}
+
+// Life implements store.Disk.
+func (d *Disk) Life() uint64 { return d.life }
+
+// Full implements store.Disk.
+func (d *Disk) Full() bool { return d.NoRoom }
+
+// Replay implements store.Disk.
+func (d *Disk) Replay() [][]byte { return slices.Concat(d.segments...) }
+
+// Append implements store.Disk.
+func (d *Disk) Append(data []byte, done func()) {
+	if d.Lying {
+		d.node.After(0, done)
+		done = nil
+	}
+	d.write(&d.logFree, func() {
+		newest := &d.segments[len(d.segments)-1]
+		*newest = append(*newest, data)
+	}, done)
+}
+
+// Rotate implements store.Disk.
+func (d *Disk) Rotate() { d.write(&d.logFree, func() { d.segments = append(d.segments, nil) }, nil) }
+
+// Trim implements store.Disk.
+func (d *Disk) Trim() {
+	d.write(&d.logFree, func() { d.segments = d.segments[len(d.segments)-1:] }, nil)
+}
+
+// Commit implements store.Disk.
+func (d *Disk) Commit(b *store.Batch, done func()) {
+	d.write(&d.stateFree, func() {
+		b.Scan(func(key string, value []byte) bool {
+			if delete(d.damaged, key); value == nil {
+				d.state.Delete(key)
+			} else {
+				d.state.Set(key, value)
+			}
+			return true
+		})
+	}, done)
+}
+
+func (d *Disk) value(key string, data []byte, depth store.Depth) (store.Value, error) {
+	switch {
+	case depth == store.KeyOnly:
+		return store.Value{}, nil
+	case d.damaged[key]:
+		return store.Value{}, store.ErrDamaged
+	case depth == store.Head && len(data) > 32<<10:
+		return store.Value{Data: data[:store.HeadSize], Size: len(data)}, nil
+	}
+	return store.Value{Data: data, Size: len(data)}, nil
+}
+
+// Get implements store.Disk.
+func (d *Disk) Get(key string, depth store.Depth) (store.Value, error) {
+	data, _ := d.state.Get(key)
+	return d.value(key, data, depth)
+}
+
+// View implements store.Disk.
+func (d *Disk) View() store.View {
+	d.views++
+	return view{d, d.state.Copy()}
+}
+
+// Background implements store.Disk.
+func (d *Disk) Background(work, done func()) {
+	d.node.After(d.delay(), func() {
+		work()
+		done()
+	})
+}
+
+type view struct {
+	disk  *Disk
+	state *store.Batch
+}
+
+func (v view) Close() { v.disk.views-- }
+
+func (v view) Scan(from, to string, depth store.Depth, visit func(string, store.Value) bool) (err error) {
+	v.state.Ascend(from, func(key string, data []byte) bool {
+		if key >= to {
+			return false
+		}
+		var value store.Value
+		value, err = v.disk.value(key, data, depth)
+		return err == nil && visit(key, value)
+	})
+	return err
+}
+
+// records visits the synced keys that hold a record of some arc. Their layout is
+// that of docs/architecture.md: 'd', a space, a table, a position, the key.
+func (d *Disk) records(visit func(key string, value []byte)) {
+	d.state.Ascend("d", func(key string, value []byte) bool {
+		if key[0] == 'd' {
+			visit(key, value)
+		}
+		return key[0] == 'd'
+	})
+}
+
+// Damage spoils one record, by chance. Unless silent, reading it fails; if silent,
+// it has a wrong value that passes its checksum. It reports whether there was one.
+func (d *Disk) Damage(silent bool) bool {
+	var keys []string
+	d.records(func(key string, _ []byte) { keys = append(keys, key) })
+	if len(keys) == 0 {
+		return false
+	}
+	key := keys[d.node.Rand().IntN(len(keys))]
+	if value, _ := d.state.Get(key); silent {
+		d.state.Set(key, append(slices.Clip(value), '!'))
+	} else {
+		d.damaged[key] = true
+	}
+	return true
+}
