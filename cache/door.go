@@ -10,12 +10,13 @@ import (
 	"net/netip"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/kringle/kringle/cache/internal/origin"
 	"github.com/kringle/kringle/cache/internal/rules"
 )
+
+const idleTimeout = 2 * time.Minute
 
 // door is what the proxy and a mirror have in common: a place where clients
 // come in.
@@ -32,22 +33,32 @@ func (c *Cache) newDoor(upstream string) door {
 	return door{c, []string{fmt.Sprintf("1.1 kringle-%s-%d", c.ring.ID().Short(), c.doors.Add(1))}, upstream}
 }
 
-// listen serves h on l until the cache is closed.
-func (c *Cache) listen(l net.Listener, h http.Handler) {
+// refusal is an error with the status that it is answered with.
+type refusal struct {
+	status int
+	reason string
+}
+
+func (r refusal) Error() string { return r.reason }
+
+// listen serves h on l until the cache is closed. read is how h reads a request.
+func (d *door) listen(l net.Listener, h http.Handler, read func(*http.Request) (*request, error)) {
 	server := &http.Server{
-		Handler: h, ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
-		ErrorLog: slog.NewLogLogger(c.log.Handler(), slog.LevelWarn),
+		Handler: h, ReadHeaderTimeout: 30 * time.Second, IdleTimeout: idleTimeout, MaxHeaderBytes: 64 << 10,
+		ErrorLog: slog.NewLogLogger(d.log.Handler(), slog.LevelWarn),
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.ctx.Err() != nil {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.ctx.Err() != nil {
 		l.Close()
 		return
 	}
-	c.servers = append(c.servers, server)
-	c.work.Go(func() {
-		if err := server.Serve(l); !errors.Is(err, http.ErrServerClosed) {
-			c.log.Error("the cache stopped serving", "address", l.Addr(), "error", err)
+	d.servers = append(d.servers, server)
+	lane := &express{Listener: l, door: d, read: read, rest: make(chan accepted)}
+	d.work.Go(lane.run)
+	d.work.Go(func() {
+		if err := server.Serve(lane); d.ctx.Err() == nil {
+			d.log.Error("the cache stopped serving", "address", l.Addr(), "error", err)
 		}
 	})
 }
@@ -55,35 +66,28 @@ func (c *Cache) listen(l net.Listener, h http.Handler) {
 // admit returns a client's clearance, or turns the client away. Only loopback
 // counts as this machine: a connection from one of our other addresses may be
 // our own proxy, at work for someone else.
-func (d *door) admit(w http.ResponseWriter, r *http.Request) (clearance origin.Scope, ok bool) {
+func (d *door) admit(r *http.Request) (clearance origin.Scope, err error) {
 	for hop := range rules.Members(r.Header["Via"]) {
 		if hop == d.via[0] {
-			d.refuse(w, http.StatusLoopDetected, "the request came back to this cache; point the mirror or proxy setting at the origin")
-			return 0, false
+			return 0, refusal{http.StatusLoopDetected, "the request came back to this cache; point the mirror or proxy setting at the origin"}
 		}
 	}
 	remote, _ := netip.ParseAddrPort(r.RemoteAddr)
 	switch client := remote.Addr().Unmap().WithZone(""); {
 	case client.IsLoopback():
-		return origin.Machine, true
-	case d.allow == nil && client.IsPrivate(), slices.ContainsFunc(d.allow, func(p netip.Prefix) bool { return p.Contains(client) }):
-		return origin.Site, true
+		return origin.Machine, nil
+	case len(d.allow) == 0 && client.IsPrivate(), slices.ContainsFunc(d.allow, func(p netip.Prefix) bool { return p.Contains(client) }):
+		return origin.Site, nil
 	default:
-		d.refuse(w, http.StatusForbidden, client.String()+" may not use this cache; add its range to --allow")
-		return 0, false
+		return 0, refusal{http.StatusForbidden, client.String() + " may not use this cache; add its range to --allow"}
 	}
-}
-
-func (d *door) refuse(w http.ResponseWriter, status int, reason string) {
-	d.counters.errors.Add(1)
-	w.Header()["Via"] = d.via
-	w.Header().Set("Cache-Control", "no-store")
-	http.Error(w, "kringle: "+strings.ToValidUTF8(reason, "?"), status)
 }
 
 func (d *door) fail(w http.ResponseWriter, err error) {
 	status := http.StatusBadGateway
-	switch {
+	switch refused, ok := errors.AsType[refusal](err); {
+	case ok:
+		status = refused.status
 	case errors.Is(err, origin.ErrOutOfScope):
 		status = http.StatusForbidden
 	case errors.Is(err, errBusy), errors.Is(err, errClosed), errors.Is(err, context.Canceled):
@@ -92,7 +96,10 @@ func (d *door) fail(w http.ResponseWriter, err error) {
 		status = http.StatusGatewayTimeout
 	}
 	d.log.Debug("a cache request failed", "error", err)
-	d.refuse(w, status, err.Error())
+	d.counters.errors.Add(1)
+	w.Header()["Via"] = d.via
+	w.Header().Set("Cache-Control", "no-store")
+	http.Error(w, "kringle: "+err.Error(), status)
 }
 
 // take makes the request of a client who came in here.

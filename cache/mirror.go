@@ -30,7 +30,9 @@ type mirror struct{ door }
 
 // Mirror returns a handler that stands for an upstream from ParseUpstream. From
 // now on this peer fetches from there for other peers, even if it is private.
-func (c *Cache) Mirror(upstream *url.URL) http.Handler {
+func (c *Cache) Mirror(upstream *url.URL) http.Handler { return c.newMirror(upstream) }
+
+func (c *Cache) newMirror(upstream *url.URL) *mirror {
 	c.origins.Lend(upstream)
 	return &mirror{c.newDoor(upstream.String())}
 }
@@ -41,22 +43,33 @@ func (c *Cache) ServeMirror(l net.Listener, upstream *url.URL) {
 	c.mu.Lock()
 	c.mirrors[port] = upstream.String()
 	c.mu.Unlock()
-	c.listen(l, c.Mirror(upstream))
+	m := c.newMirror(upstream)
+	m.listen(l, m, m.read)
 }
 
 func (m *mirror) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	clearance, ok := m.admit(w, r)
-	if !ok {
-		return
+	switch req, err := m.read(r); {
+	case err != nil:
+		m.fail(w, err)
+	case r.URL.Path == "/v2/":
+		m.greet(w, r, req)
+	case r.URL.Path == tokenPath:
+		m.grant(w, r, req)
+	default:
+		m.serve(w, r, req)
 	}
+}
+
+func (m *mirror) read(r *http.Request) (*request, error) {
+	clearance, err := m.admit(r)
 	path := r.URL.RequestURI()
 	switch {
+	case err != nil:
+		return nil, err
 	case r.Method == http.MethodConnect || r.URL.IsAbs():
-		m.refuse(w, http.StatusBadRequest, "this port is a mirror of "+m.upstream+", not a proxy: ask it for a path")
-		return
+		return nil, refusal{http.StatusBadRequest, "this port is a mirror of " + m.upstream + ", not a proxy: ask it for a path"}
 	case !strings.HasPrefix(path, "/") || origin.Climbs(r.URL):
-		m.refuse(w, http.StatusBadRequest, "the path leads out of "+m.upstream)
-		return
+		return nil, refusal{http.StatusBadRequest, "the path leads out of " + m.upstream}
 	}
 	header := r.Header
 	if header.Get("Authorization") == "Bearer "+anonymousToken {
@@ -67,15 +80,7 @@ func (m *mirror) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		header = maps.Clone(header)
 		header["Accept-Encoding"] = []string{"gzip"} // the one coding that we can rewrite
 	}
-	req := m.take(m.upstream+path, header, clearance)
-	switch r.URL.Path {
-	case "/v2/":
-		m.greet(w, r, req)
-	case tokenPath:
-		m.grant(w, r, req)
-	default:
-		m.serve(w, r, req)
-	}
+	return m.take(m.upstream+path, header, clearance), nil
 }
 
 // ownURL is the mirror's URL as this client knows it.

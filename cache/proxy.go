@@ -5,8 +5,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-
-	"github.com/kringle/kringle/cache/internal/origin"
 )
 
 const maxTunnels = 4096
@@ -17,26 +15,42 @@ type proxy struct{ door }
 func (c *Cache) Proxy() http.Handler { return &proxy{c.newDoor("")} }
 
 // ServeProxy serves a Proxy on l, in the background, until Close.
-func (c *Cache) ServeProxy(l net.Listener) { c.listen(l, c.Proxy()) }
+func (c *Cache) ServeProxy(l net.Listener) {
+	p := &proxy{c.newDoor("")}
+	p.listen(l, p, p.read)
+}
 
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	switch clearance, ok := p.admit(w, r); {
-	case !ok:
-	case r.Method == http.MethodConnect:
-		p.tunnel(w, r, clearance)
-	case r.URL.User != nil:
-		p.refuse(w, http.StatusBadRequest, "send a password in the Authorization header, not in the URL")
-	case !fetchable(r.URL):
-		p.refuse(w, http.StatusBadRequest, "this port is a proxy for http and https URLs: try curl --proxy http://"+r.Host+" URL")
-	default:
-		p.serve(w, r, p.take(canonical(r.URL), r.Header, clearance))
+	if r.Method == http.MethodConnect {
+		p.tunnel(w, r)
+	} else if req, err := p.read(r); err != nil {
+		p.fail(w, err)
+	} else {
+		p.serve(w, r, req)
 	}
 }
 
-func (p *proxy) tunnel(w http.ResponseWriter, r *http.Request, clearance origin.Scope) {
+func (p *proxy) read(r *http.Request) (*request, error) {
+	switch clearance, err := p.admit(r); {
+	case err != nil:
+		return nil, err
+	case r.URL.User != nil:
+		return nil, refusal{http.StatusBadRequest, "send a password in the Authorization header, not in the URL"}
+	case !fetchable(r.URL):
+		return nil, refusal{http.StatusBadRequest, "this port is a proxy for http and https URLs: try curl --proxy http://" + r.Host + " URL"}
+	default:
+		return p.take(canonical(r.URL), r.Header, clearance), nil
+	}
+}
+
+func (p *proxy) tunnel(w http.ResponseWriter, r *http.Request) {
+	clearance, err := p.admit(r)
 	defer p.tunnels.Add(-1)
 	if p.tunnels.Add(1) > maxTunnels {
-		p.refuse(w, http.StatusServiceUnavailable, "this peer has too many tunnels open; try again")
+		err = refusal{http.StatusServiceUnavailable, "this peer has too many tunnels open; try again"}
+	}
+	if err != nil {
+		p.fail(w, err)
 		return
 	}
 	server, err := p.origins.Connect(r.Context(), r.Host, clearance)

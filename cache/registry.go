@@ -64,7 +64,7 @@ func (m *mirror) grant(w http.ResponseWriter, r *http.Request, req *request) {
 	}
 	if r.Method != http.MethodGet {
 		// Clients fall back from OAuth's POST to GET on this status.
-		m.refuse(w, http.StatusNotFound, "ask for a token with GET")
+		m.fail(w, refusal{http.StatusNotFound, "ask for a token with GET"})
 		return
 	}
 	resp, challenge, err := m.challenge(req, http.Header{"Via": appended(req.header["Via"], m.via[0])})
@@ -75,7 +75,7 @@ func (m *mirror) grant(w http.ResponseWriter, r *http.Request, req *request) {
 	resp.Body.Close()
 	realm, err := url.Parse(challenge["realm"])
 	if err != nil || !fetchable(realm) || realm.Scheme != "https" && strings.HasPrefix(m.upstream, "https:") {
-		m.refuse(w, http.StatusBadGateway, m.upstream+" names no safe place to log in")
+		m.fail(w, refusal{http.StatusBadGateway, m.upstream + " names no safe place to log in"})
 		return
 	}
 	query := realm.Query()

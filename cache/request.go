@@ -58,8 +58,11 @@ func identify(address string, mirror bool) (guid.ID, origin.Image) {
 
 // canonical spells a URL so that equal ones get the same key.
 func canonical(u *url.URL) string {
-	host := strings.TrimSuffix(strings.ToLower(u.Host), map[string]string{"http": ":80", "https": ":443"}[u.Scheme])
-	return u.Scheme + "://" + host + u.RequestURI()
+	usualPort := ":80"
+	if u.Scheme == "https" {
+		usualPort = ":443"
+	}
+	return u.Scheme + "://" + strings.TrimSuffix(strings.ToLower(u.Host), usualPort) + u.RequestURI()
 }
 
 // fetchable reports whether u is an absolute web URL without a password.

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"net/http"
 	"strconv"
-	"time"
 
 	"github.com/kringle/kringle/cache/internal/objects"
 	"github.com/kringle/kringle/cache/internal/rules"
@@ -31,14 +30,12 @@ func (d *door) respond(w http.ResponseWriter, r *http.Request, req *request, a *
 		w.WriteHeader(status)
 	case a.whole():
 		w.WriteHeader(status)
-		sent, err = a.kept.Send(w)
+		sent, err = a.kept.Send(w, nil)
 	default:
 		w.WriteHeader(status)
 		sent, err = relay(&flusher{ResponseWriter: w}, a.body(r.Context()))
 	}
-	if d.counters.served.Add(sent); a.tier.isHit() {
-		d.counters.saved.Add(sent)
-	}
+	d.countBytes(a, sent)
 	if err != nil && !errors.Is(err, http.ErrBodyNotAllowed) {
 		d.log.Debug("a response broke off", "error", err)
 		panic(http.ErrAbortHandler) // or a chunked body would end as if it were whole
@@ -54,6 +51,12 @@ func (c *Cache) count(a *answer) {
 	}
 }
 
+func (c *Cache) countBytes(a *answer, sent int64) {
+	if c.counters.served.Add(sent); a.tier.isHit() {
+		c.counters.saved.Add(sent)
+	}
+}
+
 func (d *door) setHeaders(h http.Header, r *http.Request, a *answer) {
 	maps.Copy(h, a.head.Header)
 	maps.Copy(h, a.cookies)
@@ -66,8 +69,7 @@ func (d *door) setHeaders(h http.Header, r *http.Request, a *answer) {
 	add("Via", d.via)
 	add("Cache-Status", a.cacheStatus())
 	if a.forward == "" || a.stale || a.collapsed {
-		age := min(max(time.Since(a.head.Born), 0), rules.Forever)
-		h["Age"] = []string{strconv.FormatInt(int64(age/time.Second), 10)}
+		h["Age"] = []string{strconv.FormatInt(a.head.Age(), 10)}
 	}
 	if h["Content-Type"] == nil {
 		h["Content-Type"] = nil // or net/http would guess one

@@ -141,14 +141,13 @@ func TestEveryRequestEndsWhilePeersJoinAndLeave(t *testing.T) {
 
 func TestTheNextPeerStandsInForAFrozenHome(t *testing.T) {
 	w := newWorld(t, 0, serving("x", anHour))
-	w.config.Patience = time.Second
+	t.Parallel()
+	w.config.Patience = 6 * time.Second
 	w.grow(4)
 	w.makeHome(w.peers[3])
 	w.peers[3].node.Freeze()
 	inParallel(3, func(i int) { w.expect(w.get(w.peers[i].mirror+"/a"), 200, "x") })
-	if w.peers[3].Stats().ServedBytes != 0 || w.fetches.Load() > 4 {
-		t.Errorf("%d fetches", w.fetches.Load())
-	}
+	w.expectFetches(1)
 }
 
 func TestASlowOriginIsNotAFrozenHome(t *testing.T) {

@@ -273,11 +273,11 @@ func from(client string, h http.Handler, method, target string) result {
 func (w *world) tap() (carried func(text string) bool) {
 	var mu sync.Mutex
 	var traffic []byte
-	w.ring.Tap = func(_ *cachetest.Peer, data []byte) {
+	w.ring.Tap(func(data []byte) {
 		mu.Lock()
 		defer mu.Unlock()
 		traffic = append(traffic, data...)
-	}
+	})
 	return func(text string) bool {
 		mu.Lock()
 		defer mu.Unlock()

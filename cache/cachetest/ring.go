@@ -4,6 +4,7 @@ package cachetest
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
 	"slices"
 	"sync"
@@ -17,11 +18,16 @@ import (
 // Ring is a set of peers that all know each other. It never notices a fault by
 // itself. The zero value is empty.
 type Ring struct {
-	// Tap, if set, sees all that is written to streams.
-	Tap func(from *Peer, data []byte)
-
 	mu    sync.Mutex
 	peers []*Peer
+	tap   func(data []byte)
+}
+
+// Tap shows f all that is written to streams from now on, one write at a time.
+func (r *Ring) Tap(f func(data []byte)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.tap = f
 }
 
 // Peer is a cache.Ring.
@@ -131,6 +137,10 @@ func (p *Peer) OpenStream(_ context.Context, peer guid.ID, protocol string) (cac
 		go func() {
 			served := &stream{far, o}
 			defer served.Close()
+			if o.isFrozen() {
+				_, _ = io.Copy(io.Discard, far) // until the caller gives up
+				return
+			}
 			h(cache.Caller{ID: p.id, Role: p.role, Local: p.Machine == o.Machine}, served)
 		}()
 		return &stream{near, p}, nil
@@ -176,9 +186,11 @@ func (s *stream) Write(data []byte) (int, error) {
 	if s.owner.isFrozen() {
 		return len(data), nil
 	}
-	if tap := s.owner.ring.Tap; tap != nil {
-		tap(s.owner, data)
-	}
+	s.owner.locked(func() {
+		if tap := s.owner.ring.tap; tap != nil {
+			tap(data)
+		}
+	})
 	return s.Conn.Write(data)
 }
 

@@ -339,6 +339,48 @@ paths:
                   rounds: {type: integer}
                   leader: {$ref: "#/components/schemas/ID"}
         default: {$ref: "#/components/responses/Error"}
+  /v1/cache/stats:
+    get:
+      summary: The web cache's figures, summed over the ring and for each peer
+      responses:
+        "200":
+          description: The figures of the peers that answered.
+          content:
+            application/json:
+              schema:
+                allOf:
+                  - {$ref: "#/components/schemas/CacheStats"}
+                  - type: object
+                    required: [peers, unreached]
+                    properties:
+                      peers: {type: array, items: {$ref: "#/components/schemas/CacheStats"}}
+                      unreached: {type: array, items: {type: string}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/cache/purge:
+    post:
+      summary: Remove one URL, or everything, from every member's cache
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              description: Give one of the two.
+              properties:
+                url: {type: string}
+                all: {type: boolean}
+      responses:
+        "200":
+          description: The purge is complete if "unreached" is empty.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [copies, peers, unreached]
+                properties:
+                  copies: {type: integer}
+                  peers: {type: integer}
+                  unreached: {type: array, items: {type: string}}
+        default: {$ref: "#/components/responses/Error"}
   /healthz:
     get:
       summary: Succeeds while the process serves HTTP
@@ -417,6 +459,24 @@ components:
     IDs: {type: array, items: {$ref: "#/components/schemas/ID"}}
     Number: {type: string, pattern: "^[0-9]+$", description: "64 bits, as a string because many JSON readers round."}
     Role: {type: string, enum: [member, guest, read-only, cache-only], default: member}
+    CacheStats:
+      type: object
+      properties:
+        id: {$ref: "#/components/schemas/ID"}
+        memory_hits: {type: integer}
+        disk_hits: {type: integer}
+        peer_hits: {type: integer}
+        misses: {type: integer}
+        bypasses: {type: integer}
+        errors: {type: integer}
+        revalidated: {type: integer}
+        stale: {type: integer}
+        served_bytes: {type: integer}
+        saved_bytes: {type: integer}
+        origin_bytes: {type: integer}
+        objects: {type: integer}
+        stored_bytes: {type: integer}
+        capacity: {type: integer}
     Record:
       type: object
       description: Bytes that are not UTF-8 come in the base64 fields.

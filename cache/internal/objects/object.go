@@ -3,9 +3,11 @@
 package objects
 
 import (
+	"bytes"
 	"maps"
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
@@ -37,6 +39,24 @@ type Head struct {
 
 	// Policy follows from the rest. Judge sets it.
 	Policy rules.Policy
+
+	lines atomic.Pointer[[]byte]
+}
+
+// Age returns the value for an Age header.
+func (h *Head) Age() int64 {
+	return int64(min(max(time.Since(h.Born), 0), rules.Forever) / time.Second)
+}
+
+// Lines returns the header as HTTP/1.1 writes it, but for Age and Content-Length.
+func (h *Head) Lines() []byte {
+	if lines := h.lines.Load(); lines != nil {
+		return *lines
+	}
+	var b bytes.Buffer
+	_ = h.Header.WriteSubset(&b, map[string]bool{"Age": true, "Content-Length": true})
+	h.lines.Store(new(b.Bytes()))
+	return b.Bytes()
 }
 
 // Judge sets the policy.

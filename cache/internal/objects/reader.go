@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"os"
 )
 
@@ -166,12 +167,12 @@ func (r *Reader) Seek(offset int64, whence int) (int64, error) {
 	return offset, nil
 }
 
-// Send writes all of a whole body to w without copying it: in one write from
-// memory, or by sendfile if w leads to a socket.
-func (r *Reader) Send(w io.Writer) (int64, error) {
-	if r.data != nil {
-		n, err := w.Write(r.data)
-		return int64(n), err
+// Send writes preface and then a whole body to w, and counts the body's bytes.
+// If w leads to a socket nothing is copied: it is one writev, or a sendfile.
+func (r *Reader) Send(w io.Writer, preface []byte) (int64, error) {
+	n, err := (&net.Buffers{preface, r.data}).WriteTo(w)
+	if err != nil || r.data != nil {
+		return max(0, n-int64(len(preface))), err
 	}
 	if err := r.openFile(); err != nil {
 		return 0, err

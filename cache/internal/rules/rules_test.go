@@ -125,6 +125,9 @@ func TestFreshen(t *testing.T) {
 
 func FuzzPolicy(f *testing.F) {
 	f.Add(`max-age=5, a="b\"", s-maxage`, "max-age=1;a, private=?0", noon)
+	for _, targeted := range []string{`a=%"%c3"`, "a=%", "a=@", "a=@1", "a=(1 :YQ==:);b", "max-age=1.5, b=-"} {
+		f.Add("", targeted, "")
+	}
 	f.Fuzz(func(t *testing.T, control, targeted, date string) {
 		h := http.Header{"Cache-Control": {control}, "Cdn-Cache-Control": {targeted}, "Vary": {control}, "Expires": {date}, "Date": {noon}, "Age": {date}}
 		p := PolicyOf(200, h, Circumstances{Mirror: true})

@@ -1,0 +1,115 @@
+package caches
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	"github.com/kringle/kringle/cache"
+	"github.com/kringle/kringle/cache/cachetest"
+	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/ring"
+)
+
+// MaxObject is the size of the largest object that the origin serves.
+const MaxObject = 10 << 20
+
+// lab is a folder and an origin on loopback, with all that was started on them.
+type lab struct {
+	dir     string
+	origin  string
+	fetches atomic.Int64
+	undo    []func()
+}
+
+func inLab(experiment func(*lab) error) error {
+	dir, err := os.MkdirTemp("", "kringle-bench-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	l := &lab{dir: dir}
+	defer func() {
+		for _, undo := range slices.Backward(l.undo) {
+			undo()
+		}
+	}()
+	l.origin = l.serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		l.fetches.Add(1)
+		bare(w, r)
+	}))
+	return experiment(l)
+}
+
+// serve returns the URL of a new server.
+func (l *lab) serve(h http.Handler) string {
+	server := httptest.NewServer(h)
+	l.undo = append(l.undo, server.Close)
+	return server.URL
+}
+
+func objectPath(size int64, name int) string { return fmt.Sprintf("/%d/%d", name, size) }
+
+var (
+	content = sync.OnceValue(func() []byte { return slices.Repeat([]byte("kringle\n"), MaxObject/8) })
+
+	octets, aDay, tag = []string{"application/octet-stream"}, []string{"public, max-age=86400"}, []string{`"1"`}
+)
+
+// bare is the origin, and the least that net/http can do for the same response.
+func bare(w http.ResponseWriter, r *http.Request) {
+	length := path.Base(r.URL.Path)
+	size, err := strconv.Atoi(length)
+	if err != nil || size < 0 || size > MaxObject {
+		http.NotFound(w, r)
+		return
+	}
+	h := w.Header()
+	h["Content-Type"], h["Cache-Control"], h["Etag"], h["Content-Length"] = octets, aDay, tag, []string{length}
+	_, _ = w.Write(content()[:size])
+}
+
+// loners returns peers that are each a ring of their own.
+func loners(n int) (peers []cache.Ring) {
+	for range n {
+		peers = append(peers, new(cachetest.Ring).Join(guid.ID{Lo: 1}, ring.Member))
+	}
+	return peers
+}
+
+// ring starts real peers in this process.
+func (l *lab) ring(ctx context.Context, n, guests int) (peers []cache.Ring, err error) {
+	r := new(cachetest.Ring)
+	for i := range n {
+		peers = append(peers, r.Join(guid.ID{Hi: uint64(i)*(1<<64/8) + 1}, ring.Member))
+	}
+	for i := range guests {
+		peers = append(peers, r.Join(guid.ID{Lo: uint64(i) + 1}, ring.Guest))
+	}
+	return peers, nil
+}
+
+// mirror gives a peer a cache of that size, and returns its mirror of the origin.
+func (l *lab) mirror(peer cache.Ring, size int64) (http.Handler, error) {
+	upstream, err := cache.ParseUpstream(l.origin)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp(l.dir, "cache")
+	if err != nil {
+		return nil, err
+	}
+	c, err := cache.Open(peer, cache.Config{Dir: dir, Size: size})
+	if err != nil {
+		return nil, err
+	}
+	l.undo = append(l.undo, c.Close)
+	return c.Mirror(upstream), nil
+}
