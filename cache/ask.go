@@ -15,12 +15,8 @@ import (
 	"github.com/kringle/kringle/ring"
 )
 
-const (
-	// maxNeighbours is how many peers a home asks before the origin.
-	maxNeighbours = 3
-	// silence is for how many times its patience a peer passes over a silent one.
-	silence = 3
-)
+// maxNeighbours is how many peers a home asks before the origin.
+const maxNeighbours = 3
 
 // askHome gets an object through its home. If the home is silent, the next
 // nearest peer stands in, as it would once the ring has noticed. If that fails
@@ -80,18 +76,16 @@ func (c *Cache) nearest(key guid.ID) []guid.ID {
 
 // adopt takes an object from the peer that was its home before us, or gives nil.
 func (c *Cache) adopt(req *request) *answer {
-	deadline := time.Now().Add(c.patience / 2)
-	peers := slices.DeleteFunc(c.nearest(req.key), c.isSilent)
+	peers := slices.DeleteFunc(c.nearest(req.key), func(peer guid.ID) bool {
+		return c.isSilent(peer) || c.passesOver(silence{peer, verbPeek})
+	})
 	for _, peer := range peers[:min(len(peers), maxNeighbours)] {
-		a, err := c.request(peer, verbPeek, req, nil, deadline)
-		if err == nil {
-			return a
-		}
+		a, err := c.request(peer, verbPeek, req, nil, time.Now().Add(c.patience/2))
 		if errors.Is(err, errPeerLost) {
-			c.markSilent(peer)
+			c.passOver(silence{peer, verbPeek})
 		}
-		if time.Now().After(deadline) {
-			break
+		if !errors.Is(err, errUnshared) {
+			return a
 		}
 	}
 	return nil
@@ -160,20 +154,31 @@ func (c *Cache) call(peer guid.ID, q *question, deadline time.Time) (*reply, *fr
 	return &r, in, nil
 }
 
-func (c *Cache) isSilent(peer guid.ID) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return time.Now().Before(c.silent[peer])
+// silence is a peer's failure to answer. A neighbour gets less time than a home,
+// so its silence does not cost it its place as a home.
+type silence struct {
+	peer guid.ID
+	verb verb
 }
 
-func (c *Cache) markSilent(peer guid.ID) {
+func (c *Cache) isSilent(home guid.ID) bool { return c.passesOver(silence{home, verbGet}) }
+func (c *Cache) markSilent(home guid.ID)    { c.passOver(silence{home, verbGet}) }
+
+func (c *Cache) passesOver(s silence) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return time.Now().Before(c.silent[s])
+}
+
+// passOver spares the next requests the wait, while the overlay probes the peer.
+func (c *Cache) passOver(s silence) {
 	if c.ctx.Err() != nil {
 		return
 	}
-	c.ring.Suspect(peer)
+	c.ring.Suspect(s.peer)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := time.Now()
-	maps.DeleteFunc(c.silent, func(_ guid.ID, until time.Time) bool { return now.After(until) })
-	c.silent[peer] = now.Add(silence * c.patience)
+	maps.DeleteFunc(c.silent, func(_ silence, until time.Time) bool { return now.After(until) })
+	c.silent[s] = now.Add(3 * c.patience)
 }

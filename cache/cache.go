@@ -15,7 +15,6 @@ import (
 
 	"github.com/kringle/kringle/cache/internal/objects"
 	"github.com/kringle/kringle/cache/internal/origin"
-	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/ring"
 )
 
@@ -64,7 +63,7 @@ type Cache struct {
 	mu      sync.Mutex
 	flights map[flightKey]*flight
 	flying  int                   // counts the flights that nobody can join too
-	silent  map[guid.ID]time.Time // until when a peer is passed over
+	silent  map[silence]time.Time // until when a peer is passed over
 	servers []*http.Server
 	mirrors map[string]string // upstreams, by the port that serves them
 }
@@ -85,7 +84,7 @@ func Open(r Ring, cfg Config) (*Cache, error) {
 	c := &Cache{
 		ring: r, origins: origin.NewClient(cfg.Dial, cfg.TLS), allow: cfg.Allow,
 		patience: cmp.Or(cfg.Patience, time.Second), log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
-		flights: map[flightKey]*flight{}, silent: map[guid.ID]time.Time{}, mirrors: map[string]string{},
+		flights: map[flightKey]*flight{}, silent: map[silence]time.Time{}, mirrors: map[string]string{},
 	}
 	var err error
 	c.store, err = objects.Open(cfg.Dir, objects.Options{
