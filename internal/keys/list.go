@@ -1,0 +1,93 @@
+package keys
+
+import (
+	"iter"
+	"math"
+
+	"github.com/kringle/kringle/internal/wire"
+	"github.com/kringle/kringle/kv"
+)
+
+const (
+	defaultCount = 1000
+	// maxScanSteps bounds the work of one Scan for a rare prefix.
+	maxScanSteps = 64
+)
+
+var errBackwards = invalid("a replica answered for the wrong part of the ring; check that all peers run the same version")
+
+// pages yields what a scan finds up to position last, or a little beyond. The
+// next page is on its way while the caller works on one.
+func (t Task) pages(scan wire.Op, last uint64) iter.Seq2[[]wire.Item, error] {
+	return func(yield func([]wire.Item, error) bool) {
+		for c := t.start(scan); c != nil; {
+			r, err := t.insist(c)
+			if err == nil && r.Last < scan.From {
+				err = errBackwards
+			}
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			if c = nil; r.Last < last {
+				scan.From = r.Last + 1
+				c = t.start(scan)
+			}
+			if !yield(r.Items, nil) {
+				return
+			}
+		}
+	}
+}
+
+func entryOf(item *wire.Item) kv.Entry {
+	return kv.Entry{Key: item.Key, Version: item.Version, Size: sizeOf(item), TTL: item.TTL}
+}
+
+// List implements kv.Store's List.
+func (t Task) List(prefix string) iter.Seq2[kv.Entry, error] {
+	return func(yield func(kv.Entry, error) bool) {
+		if err := checkLength("prefix", prefix); err != nil {
+			yield(kv.Entry{}, err)
+			return
+		}
+		for page, err := range t.pages(wire.Op{Op: kv.Op{Kind: wire.Scan, Key: prefix}}, math.MaxUint64) {
+			if err != nil {
+				yield(kv.Entry{}, err)
+				return
+			}
+			for i := range page {
+				if !yield(entryOf(&page[i]), nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Scan implements kv.Store's Scan. A cursor is a position on the ring.
+func (t Task) Scan(prefix string, cursor uint64, count int) (page []kv.Entry, next uint64, err error) {
+	if err := checkLength("prefix", prefix); err != nil {
+		return nil, 0, err
+	}
+	if count <= 0 {
+		count = defaultCount
+	}
+	count = min(count, wire.MaxPage)
+	for range maxScanSteps {
+		r, err := t.repeat(wire.Op{Op: kv.Op{Kind: wire.Scan, Key: prefix}, From: cursor, Limit: uint32(count - len(page))})
+		if err != nil {
+			return nil, 0, err
+		}
+		if r.Last < cursor {
+			return nil, 0, errBackwards
+		}
+		for i := range r.Items {
+			page = append(page, entryOf(&r.Items[i]))
+		}
+		if cursor = r.Last + 1; cursor == 0 || len(page) >= count {
+			break
+		}
+	}
+	return page, cursor, nil
+}

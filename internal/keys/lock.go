@@ -1,0 +1,139 @@
+package keys
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/kringle/kringle/kv"
+)
+
+const (
+	// lockPause is the time between tries to take or renew a lease.
+	lockPause = 100 * time.Millisecond
+	// releaseWait bounds a release, since the lease runs out anyway.
+	releaseWait = 3 * time.Second
+)
+
+// LeaseFunc is kv.Store's Lease.
+type LeaseFunc func(context.Context, kv.LeaseOp) (kv.Version, error)
+
+// lock renews its lease in the holder's own process, so that it ends when the
+// holder does, whichever peer passes the requests on.
+type lock struct {
+	lease   LeaseFunc
+	op      kv.LeaseOp
+	token   kv.Version
+	ctx     context.Context
+	end     context.CancelCauseFunc
+	renewer sync.WaitGroup
+}
+
+// Lock takes a lock, waiting through other holders and outages while ctx lasts.
+// Once it has returned, ctx no longer matters.
+func Lock(ctx context.Context, lease LeaseFunc, name string, o kv.LockOptions) (kv.Lock, error) {
+	host, _ := os.Hostname() // Only people read it.
+	l := &lock{lease: lease, op: kv.LeaseOp{
+		Name:   name,
+		Holder: fmt.Sprintf("%s:%d:%s", host, os.Getpid(), rand.Text()),
+		TTL:    cmp.Or(o.Lease, kv.DefaultLease),
+	}}
+	for unsure := false; ; {
+		asked := time.Now()
+		token, err := l.step(ctx, kv.Take)
+		if err == nil && time.Since(asked) < l.op.TTL/2 {
+			l.token = token
+			l.ctx, l.end = context.WithCancelCause(context.WithoutCancel(ctx))
+			l.renewer.Go(func() { l.renew(asked) })
+			return l, nil
+		}
+		if err == nil {
+			err = fmt.Errorf("%w: the ring answers too slowly for a lease of %v", kv.ErrUnavailable, l.op.TTL)
+			unsure = true
+		}
+		unsure = unsure || errors.Is(err, kv.ErrUnknown)
+		waits := !o.NoWait && (errors.Is(err, kv.ErrCondition) || mayPass(err))
+		if waits && o.Waiting != nil {
+			o.Waiting(err)
+			o.Waiting = nil
+		}
+		if waits && !pause(ctx, lockPause) {
+			waits, err = false, fmt.Errorf("%w (stopped waiting: %w)", err, ctx.Err())
+		}
+		if !waits {
+			if unsure {
+				_ = l.release() // At worst, others wait for the lease to run out.
+			}
+			return nil, err
+		}
+	}
+}
+
+func mayPass(err error) bool {
+	return errors.Is(err, kv.ErrUnavailable) || errors.Is(err, kv.ErrUnknown)
+}
+
+// pause reports whether d passed before ctx ended.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (l *lock) step(ctx context.Context, step kv.LeaseStep) (kv.Version, error) {
+	op := l.op
+	op.Step = step
+	return l.lease(ctx, op)
+}
+
+// renew counts each lease from when it was asked for, which is no later than the
+// ring does, and keeps the last quarter for the holder to stop in.
+func (l *lock) renew(asked time.Time) {
+	trusted := l.op.TTL / 4 * 3
+	lapse := time.AfterFunc(trusted-time.Since(asked), func() {
+		l.end(fmt.Errorf("%w: it could not be renewed for %v", kv.ErrLeaseLost, trusted))
+	})
+	defer lapse.Stop()
+	for wait := l.op.TTL/5 - time.Since(asked); pause(l.ctx, wait); {
+		asked = time.Now()
+		_, err := l.step(l.ctx, kv.Renew)
+		switch {
+		case err == nil:
+			lapse.Reset(trusted - time.Since(asked))
+			wait = l.op.TTL/5 - time.Since(asked)
+		case errors.Is(err, kv.ErrCondition):
+			l.end(fmt.Errorf("%w: %w", kv.ErrLeaseLost, err))
+		default:
+			wait = lockPause
+		}
+	}
+}
+
+func (l *lock) release() error {
+	ctx, cancel := context.WithTimeout(context.Background(), releaseWait)
+	defer cancel()
+	_, err := l.step(ctx, kv.Release)
+	return err
+}
+
+func (l *lock) Token() kv.Version { return l.token }
+
+func (l *lock) Context() context.Context { return l.ctx }
+
+func (l *lock) Unlock() error {
+	l.end(nil)
+	l.renewer.Wait()
+	err := l.release()
+	if cause := context.Cause(l.ctx); errors.Is(cause, kv.ErrLeaseLost) {
+		return cause
+	}
+	return err
+}

@@ -1,0 +1,150 @@
+package keys
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"iter"
+	"log/slog"
+	"sync"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/kringle/kringle/internal/wire"
+	"github.com/kringle/kringle/kv"
+)
+
+// Config ties a Service to its peer.
+type Config struct {
+	// Do may be called from any goroutine, and must not block.
+	Do DoFunc
+	// Led returns the first and last position of each arc that the peer leads.
+	Led func(context.Context) [][2]uint64
+	// Dir is the peer's folder.
+	Dir    string
+	Logger *slog.Logger
+}
+
+// Service is the kv.Store of a running peer. It also collects ended uploads.
+type Service struct {
+	cfg Config
+	*shared
+	// buffered bounds the bytes of the big values that Submit is assembling.
+	buffered *semaphore.Weighted
+	ended    chan string
+
+	ctx     context.Context
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+}
+
+var _ kv.Store = (*Service)(nil)
+
+// NewService starts a Service. Close it.
+func NewService(cfg Config) *Service {
+	s := &Service{
+		cfg:      cfg,
+		shared:   newShared(kv.MaxInline),
+		buffered: semaphore.NewWeighted(kv.MaxBuffered),
+		ended:    make(chan string, collectQueue),
+	}
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	s.clearSpool()
+	for range collectors {
+		s.workers.Go(s.collect)
+	}
+	s.workers.Go(s.sweep)
+	return s
+}
+
+// Close fails all that is under way.
+func (s *Service) Close() {
+	s.stop()
+	s.workers.Wait()
+}
+
+// Submit implements kv.Store. Only a big value takes a goroutine.
+func (s *Service) Submit(op kv.Op, done func(kv.Result, error)) {
+	if err := Check(op); err != nil {
+		done(kv.Result{}, err)
+		return
+	}
+	if len(op.Value) > kv.MaxInline {
+		go s.doChunked(op, int64(len(op.Value)), done)
+		return
+	}
+	key, get, stale := op.Key, op.Kind == kv.Get, op.Stale
+	s.cfg.Do(wire.Op{Op: op}, func(r wire.Result) {
+		result, err := plainResult(&r, failureOf(key, &r))
+		switch {
+		case err != nil || !r.Manifest || !get:
+			done(result, err)
+		case result.Size > kv.MaxBuffered:
+			done(kv.Result{}, errOverBuffered)
+		default:
+			go s.doChunked(kv.Op{Kind: kv.Get, Key: key, Stale: stale}, result.Size, done)
+		}
+	})
+}
+
+func (s *Service) doChunked(op kv.Op, size int64, done func(kv.Result, error)) {
+	if s.buffered.Acquire(s.ctx, size) != nil {
+		done(kv.Result{}, interrupted(false, errStopped))
+		return
+	}
+	defer s.buffered.Release(size)
+	done(s.task(s.ctx).Do(op))
+}
+
+// Do implements kv.Store. It copies values, so that a caller who reuses a buffer
+// cannot change what a replica in this process holds.
+func (s *Service) Do(ctx context.Context, op kv.Op) (kv.Result, error) {
+	if len(op.Value) <= kv.MaxBuffered {
+		op.Value = bytes.Clone(op.Value)
+	}
+	r, err := Await(ctx, s.Submit, op)
+	if len(r.Value) <= kv.MaxInline {
+		r.Value = bytes.Clone(r.Value)
+	}
+	return r, err
+}
+
+// Write implements kv.Store.
+func (s *Service) Write(ctx context.Context, op kv.Op, r io.Reader, size int64) (kv.Result, error) {
+	return s.task(ctx).Write(op, r, size)
+}
+
+// Open implements kv.Store.
+func (s *Service) Open(ctx context.Context, op kv.Op) (*kv.Value, error) {
+	return s.task(ctx).Open(op)
+}
+
+// List implements kv.Store.
+func (s *Service) List(ctx context.Context, prefix string) iter.Seq2[kv.Entry, error] {
+	return func(yield func(kv.Entry, error) bool) { s.task(ctx).List(prefix)(yield) }
+}
+
+// Scan implements kv.Store.
+func (s *Service) Scan(ctx context.Context, prefix string, cursor uint64, count int) ([]kv.Entry, uint64, error) {
+	return s.task(ctx).Scan(prefix, cursor, count)
+}
+
+// Watch implements kv.Store.
+func (s *Service) Watch(ctx context.Context, key string, prefix bool) iter.Seq2[kv.Event, error] {
+	return func(yield func(kv.Event, error) bool) {
+		s.task(ctx).Watch(key, prefix)(func(e kv.Event, err error) bool {
+			e.Value = bytes.Clone(e.Value) // A local replica may share it.
+			return yield(e, err)
+		})
+	}
+}
+
+// Export implements kv.Store.
+func (s *Service) Export(ctx context.Context, w io.Writer) (kv.Totals, error) {
+	return s.task(ctx).Export(w)
+}
+
+// Lease implements kv.Store.
+func (s *Service) Lease(ctx context.Context, op kv.LeaseOp) (kv.Version, error) {
+	return s.task(ctx).Lease(op)
+}
