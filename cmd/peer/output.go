@@ -27,10 +27,13 @@ func report(c *cli.Context, v any, text func(w io.Writer)) error {
 	if c.Bool("json") {
 		return jsonLines(c.App.Writer).Encode(v)
 	}
-	w := tabwriter.NewWriter(c.App.Writer, 0, 0, 2, ' ', 0)
+	w := columns(c.App.Writer)
 	text(w)
 	return w.Flush()
 }
+
+// columns lines up the cells between tabs, once it is flushed.
+func columns(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }
 
 func jsonLines(w io.Writer) *json.Encoder {
 	e := json.NewEncoder(w)

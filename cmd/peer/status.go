@@ -135,10 +135,8 @@ func printOverview(w io.Writer, o ring.Overview) {
 	if len(o.Unavailable) == 0 {
 		return
 	}
-	fmt.Fprintln(w, "\nUNAVAILABLE ARC\tREPLICAS THAT ARE DOWN")
-	for _, outage := range o.Unavailable {
-		fmt.Fprintf(w, "%s\t%s\n", printable(outage.Arc), cmp.Or(shortIDs(outage.Missing), "unknown"))
-	}
+	fmt.Fprintln(w)
+	printOutages(w, o.Unavailable)
 	if len(o.Start) > 0 {
 		fmt.Fprintln(w, "\nStart these peers:")
 	}
@@ -146,6 +144,17 @@ func printOverview(w io.Writer, o ring.Overview) {
 		fmt.Fprintf(w, "  %s\t%s\n", absent.ID, printable(strings.Join(absent.Addresses, " ")))
 	}
 	fmt.Fprintln(w, `If they are gone for good, see "peer recover".`)
+}
+
+func printOutages(w io.Writer, outages []ring.Outage) {
+	fmt.Fprintln(w, "UNAVAILABLE ARC\tREPLICAS THAT ARE DOWN\tBEST COPY LEFT")
+	for _, o := range outages {
+		holder := "none"
+		if !o.Holder.IsZero() {
+			holder = o.Holder.Short()
+		}
+		fmt.Fprintf(w, "%s\t%s\t%s\n", printable(o.Arc), cmp.Or(shortIDs(o.Missing), "unknown"), holder)
+	}
 }
 
 func locate(c *cli.Context, cl *client.Client) error {

@@ -160,3 +160,8 @@ type Ticket struct {
 type Evict struct {
 	ID guid.ID `json:"id"`
 }
+
+// Recovery lists the arcs to revive, or those that were revived.
+type Recovery struct {
+	Arcs []ring.Outage `json:"arcs"`
+}

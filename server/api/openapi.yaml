@@ -202,7 +202,7 @@ paths:
                   coordinator: {$ref: "#/components/schemas/ID"}
                   peers: {type: array, items: {$ref: "#/components/schemas/Status"}}
                   unreached: {type: array, description: GUID prefixes that did not answer in time., items: {type: string}}
-                  unavailable: {type: array, description: Arcs with no live majority., items: {type: object}}
+                  unavailable: {type: array, description: Arcs with no live majority., items: {$ref: "#/components/schemas/Outage"}}
                   start: {type: array, description: The stopped peers that hold those arcs., items: {type: object}}
         default: {$ref: "#/components/responses/Error"}
   /v1/locate/{key}:
@@ -381,6 +381,20 @@ paths:
                   peers: {type: integer}
                   unreached: {type: array, items: {type: string}}
         default: {$ref: "#/components/responses/Error"}
+  /v1/recover:
+    get:
+      summary: Plan the recovery of the arcs that have no live majority
+      responses:
+        "200": {$ref: "#/components/responses/Recovery"}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      summary: Carry out a plan, which may lose acknowledged writes
+      requestBody:
+        content:
+          application/json: {schema: {$ref: "#/components/schemas/Recovery"}}
+      responses:
+        "200": {$ref: "#/components/responses/Recovery"}
+        default: {$ref: "#/components/responses/Error"}
   /healthz:
     get:
       summary: Succeeds while the process serves HTTP
@@ -427,6 +441,10 @@ components:
       description: Done.
       content:
         application/json: {schema: {type: object}}
+    Recovery:
+      description: The arcs to revive, or those that were revived.
+      content:
+        application/json: {schema: {$ref: "#/components/schemas/Recovery"}}
     Value:
       description: The stored bytes.
       headers:
@@ -477,6 +495,18 @@ components:
         objects: {type: integer}
         stored_bytes: {type: integer}
         capacity: {type: integer}
+    Outage:
+      type: object
+      required: [arc, missing]
+      properties:
+        arc: {type: string}
+        missing: {$ref: "#/components/schemas/IDs"}
+        holder: {type: string, description: The peer with the best copy. Without one the arc's keys are lost.}
+    Recovery:
+      type: object
+      required: [arcs]
+      properties:
+        arcs: {type: array, items: {$ref: "#/components/schemas/Outage"}}
     Record:
       type: object
       description: Bytes that are not UTF-8 come in the base64 fields.

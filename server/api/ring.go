@@ -28,6 +28,8 @@ type Ring interface {
 	EvictGuestsOf(ctx context.Context, ticket string) error
 	Evict(ctx context.Context, id guid.ID) error
 	Leave(ctx context.Context) error
+	PlanRecovery(ctx context.Context) ([]ring.Outage, error)
+	Recover(ctx context.Context, plan []ring.Outage) (revived []ring.Outage, err error)
 }
 
 // done is the answer to a request that has nothing more to say.
@@ -92,6 +94,14 @@ func (s *Server) ringRoutes() {
 	}))
 	s.Handle("POST /v1/leave", answer(func(r *http.Request, _ done) (done, error) {
 		return done{}, s.ring.Leave(r.Context())
+	}))
+	s.Handle("GET /v1/recover", answer(func(r *http.Request, _ done) (rpc.Recovery, error) {
+		plan, err := s.ring.PlanRecovery(r.Context())
+		return rpc.Recovery{Arcs: append([]ring.Outage{}, plan...)}, err
+	}))
+	s.Handle("POST /v1/recover", answer(func(r *http.Request, plan rpc.Recovery) (rpc.Recovery, error) {
+		revived, err := s.ring.Recover(r.Context(), plan.Arcs)
+		return rpc.Recovery{Arcs: append([]ring.Outage{}, revived...)}, err
 	}))
 }
 

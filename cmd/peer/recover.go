@@ -1,0 +1,92 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/kringle/kringle/client"
+	"github.com/kringle/kringle/internal/rpc"
+	"github.com/kringle/kringle/ring"
+)
+
+func init() {
+	register(func() *cli.Command {
+		return &cli.Command{
+			Name: "recover", Category: groupData, Action: connected(recoverArcs),
+			Usage:       "revive the arcs whose majority is gone for good; this may lose writes",
+			Description: "If the missing peers can be started, do that instead: it loses nothing.",
+			Flags:       clientFlags(boolFlag("yes", "skip the question")),
+		}
+	})
+}
+
+func recoverArcs(c *cli.Context, cl *client.Client) error {
+	plan, err := cl.PlanRecovery(c.Context)
+	if err != nil {
+		return err
+	}
+	if len(plan) == 0 {
+		return report(c, rpc.Recovery{Arcs: plan}, func(w io.Writer) {
+			fmt.Fprintln(w, "Nothing to recover: every arc has a live majority.")
+		})
+	}
+	if err := warnOfLoss(c, plan); err != nil {
+		return err
+	}
+	if !c.Bool("yes") {
+		if err := confirm(c, "Recover "+counted(len(plan), "arc")+"?"); err != nil {
+			return err
+		}
+	}
+	revived, err := cl.Recover(c.Context, plan)
+	if err != nil {
+		return fmt.Errorf("%w; some arcs may have been revived, and it is safe to run this again", err)
+	}
+	return report(c, rpc.Recovery{Arcs: revived}, func(w io.Writer) {
+		fmt.Fprintf(w, "Revived %s.\n", counted(len(revived), "arc"))
+		if left := len(plan) - len(revived); left > 0 {
+			fmt.Fprintf(w, "Left %s alone that changed meanwhile; see \"peer status --ring\".\n", counted(left, "arc"))
+		}
+	})
+}
+
+func warnOfLoss(c *cli.Context, plan []ring.Outage) error {
+	empty := 0
+	for _, o := range plan {
+		if o.Holder.IsZero() {
+			empty++
+		}
+	}
+	w := columns(c.App.ErrWriter)
+	printOutages(w, plan)
+	fmt.Fprint(w, `
+Each arc goes on from its best copy. Writes that only the missing replicas had
+will be lost, even acknowledged ones, and reads may go back to older values.
+If those peers can be started, or are only cut off from here, stop: that loses nothing.
+`)
+	if empty > 0 {
+		fmt.Fprintf(w, "No copy is left of %s: ALL keys there will be lost.\n", counted(empty, "arc"))
+	}
+	return w.Flush()
+}
+
+// confirm asks a question, and fails unless the answer is yes.
+func confirm(c *cli.Context, question string) error {
+	fmt.Fprintf(c.App.ErrWriter, "\n%s [y/N] ", question)
+	input := interruptible(c.Context, c.App.Reader)
+	defer input.Close()
+	answer, err := bufio.NewReader(io.LimitReader(input, 100)).ReadString('\n')
+	switch answer = strings.ToLower(strings.TrimSpace(answer)); {
+	case answer == "y" || answer == "yes":
+		return nil
+	case err != nil:
+		notef(c, "")
+		return errors.New("no answer came, so nothing was changed; --yes skips the question")
+	}
+	return errors.New("nothing was changed")
+}
