@@ -97,9 +97,10 @@ func Open(r Ring, cfg Config) (*Cache, error) {
 	c.work.Go(c.tidy)
 	if r.Role() == ring.Member {
 		r.HandleStream(protocol, ring.CacheOnly, c.serveStream)
-		r.HandleAsk(statsTopic, ring.CacheOnly, c.answerStats)
-		r.HandleAsk(purgeTopic, ring.Guest, c.answerPurge)
 	}
+	// Nobody asks a guest, but this tells its node which topics it may ask about.
+	r.HandleAsk(statsTopic, ring.CacheOnly, c.answerStats)
+	r.HandleAsk(purgeTopic, ring.Guest, c.answerPurge)
 	return c, nil
 }
 

@@ -57,7 +57,7 @@ func (d *door) listen(l net.Listener, h http.Handler, read func(*http.Request) (
 	lane := &express{Listener: l, door: d, read: read, rest: make(chan accepted)}
 	d.work.Go(lane.run)
 	d.work.Go(func() {
-		if err := server.Serve(lane); d.ctx.Err() == nil {
+		if err := server.Serve(lane); d.ctx.Err() == nil && !errors.Is(err, net.ErrClosed) {
 			d.log.Error("the cache stopped serving", "address", l.Addr(), "error", err)
 		}
 	})

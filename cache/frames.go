@@ -12,6 +12,7 @@ import (
 	"github.com/kringle/kringle/cache/internal/objects"
 	"github.com/kringle/kringle/cache/internal/origin"
 	"github.com/kringle/kringle/internal/codec"
+	"github.com/kringle/kringle/ring"
 )
 
 // A frame is a kind, a 32-bit length and that many bytes.
@@ -37,12 +38,12 @@ var (
 
 // frameWriter may be used by two goroutines: the body's and the beats'.
 type frameWriter struct {
-	stream Stream
+	stream ring.Stream
 	mu     sync.Mutex
 	out    *bufio.Writer
 }
 
-func newFrameWriter(s Stream) *frameWriter { return &frameWriter{stream: s, out: bufio.NewWriter(s)} }
+func newFrameWriter(s ring.Stream) *frameWriter { return &frameWriter{stream: s, out: bufio.NewWriter(s)} }
 
 func (w *frameWriter) write(kind byte, payload []byte, flush bool) error {
 	w.mu.Lock()
@@ -76,7 +77,7 @@ func (w *frameWriter) copy(body io.Reader, whole bool) (cut error) {
 
 // frameReader reads a message, and then is the body that follows it.
 type frameReader struct {
-	stream   Stream
+	stream   ring.Stream
 	in       *bufio.Reader
 	patience time.Duration
 	left     int64 // of the current frame
@@ -84,7 +85,7 @@ type frameReader struct {
 	release  func() bool
 }
 
-func newFrameReader(s Stream, patience time.Duration) *frameReader {
+func newFrameReader(s ring.Stream, patience time.Duration) *frameReader {
 	return &frameReader{stream: s, in: bufio.NewReader(s), patience: patience}
 }
 

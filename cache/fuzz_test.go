@@ -11,11 +11,12 @@ import (
 
 	"github.com/kringle/kringle/cache/internal/objects"
 	"github.com/kringle/kringle/internal/codec"
+	"github.com/kringle/kringle/ring"
 )
 
 // tape is a stream that plays back what was written to it.
 type tape struct {
-	Stream
+	ring.Stream
 	data bytes.Buffer
 }
 

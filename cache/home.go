@@ -11,7 +11,7 @@ import (
 )
 
 // serveStream answers another peer's question.
-func (c *Cache) serveStream(caller Caller, stream Stream) {
+func (c *Cache) serveStream(caller ring.Caller, stream ring.Stream) {
 	if !c.begin() {
 		return
 	}
@@ -66,7 +66,7 @@ func (c *Cache) beat(ctx context.Context, cancel func(), out *frameWriter) {
 
 // answerPeer returns nil to decline. It trusts nothing in the question: the key
 // follows from the URL, and the clearance from where the caller is.
-func (c *Cache) answerPeer(ctx context.Context, caller Caller, q *question) *answer {
+func (c *Cache) answerPeer(ctx context.Context, caller ring.Caller, q *question) *answer {
 	if q.verb == verbDrop {
 		c.dropAsHome(ctx, q.key, q.held)
 		return nil

@@ -54,10 +54,10 @@ func (c *Cache) RingStats(ctx context.Context) (RingStats, error) {
 func (c *Cache) answerStats(context.Context, []byte) []byte { return marshal(c.Stats()) }
 
 // askAll is Ask, with this peer's reply even if it is a guest.
-func (c *Cache) askAll(ctx context.Context, topic string, request []byte, self func(context.Context, []byte) []byte) ([]Reply, []string, error) {
+func (c *Cache) askAll(ctx context.Context, topic string, request []byte, self func(context.Context, []byte) []byte) ([]ring.Reply, []string, error) {
 	replies, unreached, err := c.ring.Ask(ctx, topic, request)
 	if c.ring.Role() != ring.Member {
-		replies = append(replies, Reply{Peer: c.ring.ID(), Data: self(ctx, request)})
+		replies = append(replies, ring.Reply{Peer: c.ring.ID(), Data: self(ctx, request)})
 	}
 	return replies, append([]string{}, unreached...), err
 }

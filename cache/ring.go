@@ -2,7 +2,6 @@ package cache
 
 import (
 	"context"
-	"net"
 
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/ring"
@@ -20,24 +19,9 @@ type Ring interface {
 	Suspect(peer guid.ID)
 
 	// OpenStream reaches another peer's HandleStream for the protocol.
-	OpenStream(ctx context.Context, peer guid.ID, protocol string) (Stream, error)
-	HandleStream(protocol string, least ring.Role, h func(Caller, Stream))
+	OpenStream(ctx context.Context, peer guid.ID, protocol string) (ring.Stream, error)
+	HandleStream(protocol string, least ring.Role, h func(ring.Caller, ring.Stream))
 	// Ask reaches every member's HandleAsk for the topic.
-	Ask(ctx context.Context, topic string, request []byte) (replies []Reply, unreached []string, err error)
+	Ask(ctx context.Context, topic string, request []byte) (replies []ring.Reply, unreached []string, err error)
 	HandleAsk(topic string, least ring.Role, h func(ctx context.Context, request []byte) []byte)
-}
-
-type Caller struct {
-	ID    guid.ID
-	Role  ring.Role
-	Local bool
-}
-type Stream interface {
-	net.Conn
-	CloseWrite() error
-	Reset() error
-}
-type Reply struct {
-	Peer guid.ID
-	Data []byte
 }

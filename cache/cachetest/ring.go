@@ -9,7 +9,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/kringle/kringle/cache"
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/kv"
 	"github.com/kringle/kringle/ring"
@@ -42,7 +41,7 @@ type Peer struct {
 	// The ring's lock guards the rest.
 	frozen  bool
 	root    guid.ID
-	streams map[string]func(cache.Caller, cache.Stream)
+	streams map[string]func(ring.Caller, ring.Stream)
 	asks    map[string]askHandler
 }
 
@@ -53,7 +52,7 @@ type askHandler struct {
 
 // Join adds a peer.
 func (r *Ring) Join(id guid.ID, role ring.Role) *Peer {
-	p := &Peer{ring: r, id: id, role: role, streams: map[string]func(cache.Caller, cache.Stream){}, asks: map[string]askHandler{}}
+	p := &Peer{ring: r, id: id, role: role, streams: map[string]func(ring.Caller, ring.Stream){}, asks: map[string]askHandler{}}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.peers = append(r.peers, p)
@@ -116,9 +115,9 @@ func (p *Peer) LeafSet(context.Context) (ids []guid.ID, err error) {
 }
 
 // HandleStream serves a protocol.
-func (p *Peer) HandleStream(protocol string, least ring.Role, h func(cache.Caller, cache.Stream)) {
+func (p *Peer) HandleStream(protocol string, least ring.Role, h func(ring.Caller, ring.Stream)) {
 	p.locked(func() {
-		p.streams[protocol] = func(caller cache.Caller, s cache.Stream) {
+		p.streams[protocol] = func(caller ring.Caller, s ring.Stream) {
 			if caller.Role.Includes(least) {
 				h(caller, s)
 			}
@@ -127,9 +126,9 @@ func (p *Peer) HandleStream(protocol string, least ring.Role, h func(cache.Calle
 }
 
 // OpenStream connects to a member.
-func (p *Peer) OpenStream(_ context.Context, peer guid.ID, protocol string) (cache.Stream, error) {
+func (p *Peer) OpenStream(_ context.Context, peer guid.ID, protocol string) (ring.Stream, error) {
 	for _, o := range p.members() {
-		var h func(cache.Caller, cache.Stream)
+		var h func(ring.Caller, ring.Stream)
 		if p.locked(func() { h = o.streams[protocol] }); o.id != peer || h == nil {
 			continue
 		}
@@ -141,7 +140,7 @@ func (p *Peer) OpenStream(_ context.Context, peer guid.ID, protocol string) (cac
 				_, _ = io.Copy(io.Discard, far) // until the caller gives up
 				return
 			}
-			h(cache.Caller{ID: p.id, Role: p.role, Local: p.Machine == o.Machine}, served)
+			h(ring.Caller{ID: p.id, Role: p.role, Local: p.Machine == o.Machine}, served)
 		}()
 		return &stream{near, p}, nil
 	}
@@ -154,7 +153,7 @@ func (p *Peer) HandleAsk(topic string, least ring.Role, h func(context.Context, 
 }
 
 // Ask asks every member.
-func (p *Peer) Ask(ctx context.Context, topic string, request []byte) (replies []cache.Reply, unreached []string, err error) {
+func (p *Peer) Ask(ctx context.Context, topic string, request []byte) (replies []ring.Reply, unreached []string, err error) {
 	for _, o := range p.members() {
 		var h askHandler
 		p.locked(func() { h = o.asks[topic] })
@@ -165,7 +164,7 @@ func (p *Peer) Ask(ctx context.Context, topic string, request []byte) (replies [
 		case !p.role.Includes(h.least):
 			return nil, nil, kv.ErrDenied
 		default:
-			replies = append(replies, cache.Reply{Peer: o.id, Data: h.answer(ctx, request)})
+			replies = append(replies, ring.Reply{Peer: o.id, Data: h.answer(ctx, request)})
 		}
 	}
 	return replies, unreached, nil
