@@ -12,13 +12,13 @@ const DefaultPort = 7420
 
 // Config says how to run a peer. Only Dir is needed. The folder remembers
 // Listen, Announce, ReplaceAfter, LeafSet and Guest, so that a zero value means
-// "as last time".
+// "as last time". An empty list that is not nil goes back to the default.
 type Config struct {
 	// Dir is the peer's folder. An empty one founds a ring, or joins one with Join.
 	Dir string
 	// Listen holds TCP multiaddrs, such as /ip4/0.0.0.0/tcp/7420, or HOST:PORT.
 	// Port 0 picks a free port and keeps it over restarts. A named port that is
-	// taken is an error. The default is all interfaces.
+	// taken is an error. The default is all interfaces. Guests do not listen.
 	Listen []string
 	// Announce replaces the addresses that other peers are told to dial, for a
 	// peer behind a port forward or in a container.

@@ -3,18 +3,15 @@
 package statefile
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io/fs"
 	"os"
-	"path/filepath"
-
-	"github.com/natefinch/atomic"
 
 	"github.com/kringle/kringle/internal/codec"
+	"github.com/kringle/kringle/store"
 )
 
 // ErrDamaged reports a file that does not hold what was written to it.
@@ -24,15 +21,7 @@ var ErrDamaged = errors.New("is damaged")
 func Write(path string, v codec.Coder) error {
 	data := codec.Append(nil, v)
 	data = binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data))
-	if err := atomic.WriteFile(path, bytes.NewReader(data)); err != nil {
-		return fmt.Errorf("writing %s: %w", path, err)
-	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	_ = dir.Sync() // Windows cannot sync a folder, and its rename needs none.
-	return dir.Close()
+	return store.WriteFile(path, data)
 }
 
 // Read fills v from the file, and reports whether there is one.

@@ -1,0 +1,46 @@
+package dht
+
+import (
+	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/internal/arc"
+	"github.com/kringle/kringle/internal/overlay"
+	"github.com/kringle/kringle/internal/wire"
+	"github.com/kringle/kringle/kv"
+)
+
+// A guest's limits are enforced here, by the member that its message reaches
+// first. Members trust each other, so later hops need not know who asked.
+
+// guestMay reports whether a message from a guest is handled at all.
+func (n *Node) guestMay(role Role, m wire.Message) bool {
+	if !overlay.GuestMay(m) {
+		return arc.GuestMay(m)
+	}
+	switch payload := overlay.Payload(m).(type) {
+	case nil:
+		return true
+	case *wire.Question:
+		t, known := n.topic(payload.Topic)
+		return known && role.Includes(t.least)
+	default:
+		return arc.GuestMay(payload)
+	}
+}
+
+// allow judges an operation that another peer asks for.
+func (n *Node) allow(from guid.ID, op *wire.Op) bool {
+	return from != n.sender.ID || permits(n.sender.Role, op)
+}
+
+func permits(role Role, op *wire.Op) bool {
+	switch {
+	case role == Member:
+		return true
+	case role == CacheOnly || op.Table == wire.System:
+		return false
+	case role == ReadOnly:
+		// A reader renews the upload whose chunks it is reading.
+		return !op.Writes() || op.Kind == kv.Touch && op.Table == wire.Uploads
+	}
+	return true
+}

@@ -1,0 +1,13 @@
+package dht
+
+import "github.com/kringle/kringle/internal/core"
+
+// services holds what runs on top of every peer.
+type services struct{}
+
+// startServices runs before the loop starts and before any peer is heard, so
+// n.core is still nil.
+func (n *Node) startServices(cfg *core.Config) {
+	n.startStatus()
+	n.startAdmin()
+}

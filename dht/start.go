@@ -1,0 +1,263 @@
+package dht
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/internal/arc"
+	"github.com/kringle/kringle/internal/core"
+	"github.com/kringle/kringle/internal/loop"
+	"github.com/kringle/kringle/internal/overlay"
+	"github.com/kringle/kringle/internal/p2p"
+	"github.com/kringle/kringle/internal/statefile"
+	"github.com/kringle/kringle/internal/trust"
+	"github.com/kringle/kringle/internal/wire"
+	"github.com/kringle/kringle/kv"
+	"github.com/kringle/kringle/store"
+)
+
+const defaultReplicas = 3
+
+// Start runs a peer until Close. It returns before the peer is ready, except
+// that a first join waits until a member admits it. ctx bounds only that wait.
+func Start(ctx context.Context, cfg Config) (*Node, error) {
+	ticket, err := cfg.check()
+	if err != nil {
+		return nil, err
+	}
+	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	s := &starter{cfg: cfg, ticket: ticket}
+	if s.folder, err = openFolder(cfg.Dir); err != nil {
+		return nil, err
+	}
+	var n *Node
+	if err = s.prepare(ctx); err == nil {
+		n, err = s.launch()
+	}
+	if err != nil {
+		s.listeners.Close()
+		return nil, errors.Join(err, s.folder.close())
+	}
+	return n, nil
+}
+
+// check refuses what it can before anything is written. It returns the ticket, if any.
+func (cfg *Config) check() (*trust.Ticket, error) {
+	switch {
+	case cfg.Dir == "":
+		return nil, fmt.Errorf("%w: a peer needs a folder: set Dir", kv.ErrInvalid)
+	case cfg.Replicas < 0 || cfg.Replicas > wire.MaxReplicas:
+		return nil, fmt.Errorf("%w: a ring keeps 1 to %d replicas, not %d", kv.ErrInvalid, wire.MaxReplicas, cfg.Replicas)
+	case cfg.LeafSet < 0 || cfg.LeafSet > wire.MaxPeerList/2 || cfg.LeafSet%2 == 1:
+		return nil, fmt.Errorf("%w: a leaf set has an even size from 2 to %d, not %d", kv.ErrInvalid, wire.MaxPeerList/2, cfg.LeafSet)
+	case cfg.ReplaceAfter < 0 || cfg.MaxLinks < 0:
+		return nil, fmt.Errorf("%w: the time to replace a peer and the limit of links cannot be negative", kv.ErrInvalid)
+	case cfg.Join == "":
+		return nil, nil
+	}
+	ticket, err := trust.ParseTicket(cfg.Join)
+	return &ticket, err
+}
+
+// starter is a peer on its way from a folder to a Node.
+type starter struct {
+	cfg       Config
+	ticket    *trust.Ticket
+	folder    *folder
+	settings  settings
+	identity  *trust.Identity
+	listeners *p2p.Listeners
+	origin    Origin
+}
+
+// prepare gives the peer its ports and its identity. Ports come first, so that
+// a taken one costs no admission.
+func (s *starter) prepare(ctx context.Context) (err error) {
+	if s.identity, err = s.folder.identity(); err != nil {
+		return err
+	}
+	if s.settings, err = s.folder.settings(s.cfg); err != nil {
+		return err
+	}
+	member, err := s.plan()
+	if err != nil {
+		return err
+	}
+	if s.origin == Resumed {
+		if err := p2p.CheckAlone(ctx, s.cfg.Dir, s.identity, s.cfg.Dial); err != nil {
+			return err
+		}
+	}
+	if member {
+		if s.listeners, err = s.settings.listen(); err != nil {
+			return err
+		}
+	}
+	if s.origin != Resumed {
+		if err := s.enrol(ctx); err != nil {
+			return err
+		}
+	}
+	if r := s.identity.Replicas; s.cfg.Replicas != 0 && s.cfg.Replicas != r {
+		return fmt.Errorf("%w: this ring keeps %d replicas, which its founder fixed; start again without --replicas", kv.ErrInvalid, r)
+	}
+	return s.folder.saveSettings(s.settings)
+}
+
+// plan decides between founding, joining and resuming.
+func (s *starter) plan() (member bool, err error) {
+	switch id := s.identity; {
+	case id == nil && s.ticket != nil:
+		s.origin = Joined
+		return !s.cfg.Guest && s.ticket.Grant.Role == Member, nil
+	case id == nil && s.cfg.Guest:
+		return false, fmt.Errorf("%w: a guest cannot found a ring; give it --join with a ticket from `peer invite`", kv.ErrInvalid)
+	case id == nil && s.cfg.Restored:
+		return false, fmt.Errorf("%w: %s holds no peer to restore; check --data, or drop --restored to found a new ring", kv.ErrInvalid, s.cfg.Dir)
+	case id == nil:
+		s.origin = Founded
+		return true, nil
+	case s.ticket != nil && s.ticket.Ring != id.Ring.ID():
+		return false, fmt.Errorf("%w: it is for another ring, %s, and the peer in %s belongs to ring %s; drop --join, or give --data an empty folder",
+			ErrTicket, s.ticket.Ring.Short(), s.cfg.Dir, id.Ring.ID().Short())
+	case s.cfg.Guest && id.Role() == Member:
+		return false, fmt.Errorf("%w: the peer in %s is a member; drop --guest, or run `peer leave` and join again from an empty folder", kv.ErrInvalid, s.cfg.Dir)
+	}
+	s.origin = Resumed
+	return s.identity.Role() == Member, nil
+}
+
+func (s *starter) enrol(ctx context.Context) (err error) {
+	if s.origin == Founded {
+		s.identity = trust.Found(cmp.Or(s.cfg.Replicas, defaultReplicas))
+	} else if s.identity, err = p2p.Join(ctx, p2p.JoinConfig{
+		Ticket: *s.ticket, Dir: s.cfg.Dir, Guest: s.cfg.Guest, MDNS: s.cfg.MDNS, Dial: s.cfg.Dial, Logger: s.cfg.Logger,
+	}); err != nil {
+		return err
+	}
+	return statefile.Write(s.folder.path(identityFile), s.identity)
+}
+
+// launch wires the state machines to the network, the disk and the clock.
+func (s *starter) launch() (_ *Node, err error) {
+	n := &Node{
+		folder: s.folder, identity: s.identity, id: s.identity.ID(), origin: s.origin,
+		started: time.Now(), log: s.cfg.Logger, loop: loop.New(),
+		firstReady: make(chan struct{}), viewChanged: make(chan struct{}, 1),
+		topics: map[string]topic{}, addresses: map[string]string{}, figures: map[string]func() float64{},
+		processes: map[string]*process{},
+	}
+	n.life.init()
+	n.calls.init(n)
+	n.env = newEnv(n)
+	if n.transport, err = p2p.New(p2p.Config{
+		Identity: s.identity, Dir: s.cfg.Dir, Listeners: s.listeners,
+		MaxLinks: s.cfg.MaxLinks, MDNS: s.cfg.MDNS, Dial: s.cfg.Dial, Logger: n.log,
+	}, linkEvents{n}); err != nil {
+		return nil, err
+	}
+	// This peer's own address must be on disk, or a copy could not find the original.
+	if err := n.transport.Save(); err != nil {
+		return nil, err
+	}
+	var disk store.Disk
+	if n.Role() == Member {
+		if n.disk, err = store.Open(s.cfg.Dir, store.Options{
+			Post: func(f func()) { n.post(f) }, Fail: n.halt, Logger: n.log, Restored: s.cfg.Restored,
+		}); err != nil {
+			return nil, err
+		}
+		disk = n.disk
+	}
+
+	cfg := core.Config{
+		Overlay: overlay.Config{LeafSet: s.settings.LeafSet, Guest: n.Role() != Member},
+		Arcs:    arc.Config{Replicas: s.identity.Replicas, ReplaceAfter: s.settings.ReplaceAfter, Logger: n.log, Allow: n.allow, OnEvent: n.onArc},
+		Message: n.onLetter, Gather: n.onQuestion, OnOverlay: n.onOverlay,
+	}
+	n.post(n.entrance())
+	n.transport.Handle(askProtocol, CacheOnly, n.serveQuestion)
+	n.startServices(&cfg)
+	if n.core, err = core.New(n.env, disk, cfg); err != nil {
+		n.halt(err)
+		n.loop.Stop()
+		close(n.loopEnded)
+		n.waitForWorkers()
+		return nil, errors.Join(err, n.closeDisk())
+	}
+	n.background(n.keepKnown)
+	n.transport.Start()
+	if s.origin == Resumed && s.ticket != nil {
+		n.transport.Meet(p2p.TicketAddresses(*s.ticket))
+	}
+	go n.runLoop()
+	go n.supervise()
+	return n, nil
+}
+
+// entrance returns the loop's first event, which takes the peer into its ring.
+func (n *Node) entrance() func() {
+	var peers known
+	established, err := statefile.Read(n.folder.path(knownFile), &peers)
+	if err != nil {
+		n.log.Warn("the list of known peers is lost, so this peer tries all whose addresses it has", "err", err)
+		established, peers = true, nil
+	}
+	// A crash may have come before the latest peers were saved.
+	acquaintances := n.transport.Acquaintances()
+	for _, peer := range acquaintances[:min(len(acquaintances), wire.MaxContacts)] {
+		if !slices.Contains(peers, peer) {
+			peers = append(peers, peer)
+		}
+	}
+	evicted := n.transport.Evictions()
+	peers = slices.DeleteFunc(peers, func(p guid.ID) bool { return slices.Contains(evicted, p) })
+
+	return func() {
+		for _, peer := range evicted {
+			n.core.Arcs.Evict(peer)
+		}
+		switch founder := n.identity.Credential.Ticket == 0; {
+		case established:
+			n.core.Overlay.Resume(peers)
+		case founder:
+			n.core.Overlay.Resume(peers)
+			n.core.Arcs.Found()
+		default:
+			n.core.Overlay.Join(peers)
+		}
+	}
+}
+
+// keepKnown saves the known peers when they change, at most once a second.
+func (n *Node) keepKnown(ctx context.Context) {
+	if n.WaitReady(ctx) != nil {
+		return
+	}
+	var saved known
+	for first := true; ; first = false {
+		peers, err := look(ctx, n, func() known { return n.core.Overlay.Known() })
+		if err == nil && (first || !slices.Equal(peers, saved)) {
+			saved = peers
+			if err := errors.Join(n.transport.Save(), statefile.Write(n.folder.path(knownFile), &peers)); err != nil {
+				n.log.Warn("cannot save the list of known peers", "err", err)
+			}
+		}
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+			return
+		}
+		select {
+		case <-n.viewChanged:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
