@@ -56,9 +56,11 @@ func (logs replayed) Code(c *codec.Codec) {
 			logs[rec.logName] = l
 		}
 		l.term, l.vote, l.commit = rec.term, rec.vote, rec.commit
-		if rec.base != nil {
+		// A checkpoint may have cut the log on disk shorter than the one in memory.
+		if rec.base != nil && rec.base.Index >= l.base.Index {
 			l.rebase(*rec.base)
 		}
+		l.gap = l.gap || len(rec.entries) > 0 && rec.prev > l.lastIndex()
 		l.append(rec.prev, rec.entries)
 	}
 }

@@ -142,8 +142,9 @@ func (l *leadership) lose(id uint64) {
 
 func (l *leadership) heardFrom(m wire.Member, reply *wire.Raft) {
 	if f := l.follower(m.ID); f != nil {
+		news := !f.answered || reply.Type == pb.MsgAppResp && len(l.proposed) == 0
+		l.review = l.review || news && (!l.settled || l.h.departure.begun())
 		f.heard, f.answered = l.h.steady, true
-		l.review = l.review || reply.Type == pb.MsgAppResp && (!l.settled || l.h.departure.begun()) && len(l.proposed) == 0
 	}
 }
 

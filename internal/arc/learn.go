@@ -80,7 +80,7 @@ func (r *replica) overtakenBy(d *wire.Descriptor) {
 }
 
 func (r *replica) membersOvertaken(d *wire.Descriptor) {
-	if _, ok := d.Members.Get(r.id); !ok {
+	if _, ok := d.Members.Get(r.id); !ok || r.h.ownID(d) > r.id {
 		r.drop(d, r.id+1)
 		return
 	}
@@ -92,14 +92,19 @@ func (r *replica) membersOvertaken(d *wire.Descriptor) {
 	}
 }
 
-// adopt makes a blank replica, if the descriptor names this peer.
-func (h *Host) adopt(d *wire.Descriptor) {
-	var id uint64
+// ownID returns the newest ID that a descriptor has for this peer's disk, or 0.
+func (h *Host) ownID(d *wire.Descriptor) (id uint64) {
 	for _, m := range d.Members {
 		if m.Peer == h.self && m.Life == h.life {
 			id = m.ID
 		}
 	}
+	return id
+}
+
+// adopt makes a blank replica, if the descriptor names this peer.
+func (h *Host) adopt(d *wire.Descriptor) {
+	id := h.ownID(d)
 	if id == 0 || h.spent(d.Arc, d.Generation, id) ||
 		slices.ContainsFunc(h.newestIn(d.Arc), func(other *wire.Descriptor) bool { return other.Newer(d) }) {
 		return

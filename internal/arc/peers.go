@@ -32,9 +32,22 @@ type peer struct {
 	vitalsAt time.Duration
 	// clock is its wall clock when this peer's monotonic one was 0, or 0 if unknown.
 	clock millis
+	// behindSince is when its readings fell behind that, or 0.
+	behindSince time.Duration
 }
 
-func (p *peer) setClock(wall int64, now time.Duration) { p.clock = millis(wall - now.Milliseconds()) }
+// setClock takes in a reading of the peer's clock. A late message makes a clock
+// look slow, so a step back is believed only once it has lasted.
+func (p *peer) setClock(wall int64, now time.Duration) {
+	const jitter, lasting = 20, 3 * time.Second
+	reading := millis(wall - now.Milliseconds())
+	switch {
+	case reading >= p.clock-jitter, p.behindSince != 0 && now-p.behindSince >= lasting:
+		p.clock, p.behindSince = reading, 0
+	case p.behindSince == 0:
+		p.behindSince = now
+	}
+}
 
 type peers struct {
 	h    *Host

@@ -162,10 +162,11 @@ func (h *Host) load() error {
 			h.journal.retained += r.log.bytes
 		}
 		v, err := h.state.Get(arcKey(retriesTag, r.arc()), store.Whole)
-		whole := err == nil && codec.Decode(v.Data, &r.retries) == nil && r.log.base.Index <= r.applied.Index
-		if !r.retired && (!whole || r.life != h.life) {
+		whole := err == nil && codec.Decode(v.Data, &r.retries) == nil && r.log.base.Index <= r.applied.Index && !r.log.gap
+		if r.life != h.life {
 			r.retired = true
-			r.changed()
+		} else if !whole {
+			r.retire(store.ErrDamaged)
 		}
 	}
 	h.each((*replica).start)

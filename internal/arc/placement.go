@@ -201,7 +201,11 @@ func (l *leadership) enterJoint(in, out uint64) bool {
 			members[i].Seat = wire.Outgoing
 		}
 	}
-	if members.Majority(l.live) {
+	// A joint configuration that cannot commit is stuck, so an old belief will not do.
+	if l.stir(); members.Majority(func(m wire.Member) bool {
+		f := l.follower(m.ID)
+		return f == nil || l.live(m) && f.answered && l.h.peers.heardWithin(m.Peer, heartbeat)
+	}) {
 		l.proposeMembers(members)
 	}
 	return l.changing

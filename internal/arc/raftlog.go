@@ -17,6 +17,8 @@ type raftLog struct {
 	base               wire.Point // the entry before the first
 	entries            []*pb.Entry
 	bytes              int
+	// gap says that a replay found entries missing.
+	gap bool
 }
 
 func entryBytes(entries ...*pb.Entry) (n int) {

@@ -23,13 +23,13 @@ func (r *Ring) Settle(limit time.Duration) error { return r.await(r.checkPlaceme
 
 // Converge is Settle, and also waits until the replicas of each arc have the same
 // records on disk, and nothing is left over.
-func (r *Ring) Converge(limit time.Duration) error {
-	return r.await(func() error {
-		if err := r.checkPlacement(); err != nil {
-			return err
-		}
-		return r.checkDisks()
-	}, limit)
+func (r *Ring) Converge(limit time.Duration) error { return r.await(r.checkConverged, limit) }
+
+func (r *Ring) checkConverged() error {
+	if err := r.checkPlacement(); err != nil {
+		return err
+	}
+	return r.checkDisks()
 }
 
 func (r *Ring) await(check func() error, limit time.Duration) error {
@@ -94,8 +94,8 @@ func (r *Ring) checkDisks() error {
 				leftover++
 			}
 		})
-		if leftover > 0 {
-			return fmt.Errorf("peer %s has %d leftover records and views", p.ID.Short(), leftover)
+		if leftover += len(p.Disk.damaged); leftover > 0 {
+			return fmt.Errorf("peer %s has %d leftover or damaged records, or open views", p.ID.Short(), leftover)
 		}
 		for i, c := range copies {
 			if want, ok := first[c.Descriptor.Arc]; ok && want != held[i].String() {

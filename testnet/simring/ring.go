@@ -1,5 +1,5 @@
 // Package simring runs whole peers, overlay and store, in the seeded simulator,
-// on disks that forget unsynced writes. Search tries them under mixes of faults.
+// on disks that forget unsynced writes. A Trial tries them under mixes of faults.
 package simring
 
 import (
@@ -49,6 +49,8 @@ type Peer struct {
 	ring   *Ring
 	joined bool
 	known  []guid.ID
+	// stopping is the node that was told to stop.
+	stopping *sim.Node
 }
 
 // New returns a ring with no peers yet.
@@ -204,6 +206,7 @@ func (p *Peer) Kill() {
 // Stop does what SIGTERM does. The peer is down within ten seconds.
 func (p *Peer) Stop() {
 	node := p.Node
+	p.stopping = node
 	exit := func() {
 		p.remember()
 		p.Core.Overlay.Leave()
