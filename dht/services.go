@@ -1,13 +1,19 @@
 package dht
 
-import "github.com/kringle/kringle/internal/core"
+import (
+	"github.com/kringle/kringle/coord/live"
+	"github.com/kringle/kringle/internal/core"
+)
 
 // services holds what runs on top of every peer.
-type services struct{}
+type services struct {
+	coord *live.Host
+}
 
 // startServices runs before the loop starts and before any peer is heard, so
 // n.core is still nil.
 func (n *Node) startServices(cfg *core.Config) {
 	n.startStatus()
 	n.startAdmin()
+	n.startCoord()
 }

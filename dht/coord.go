@@ -1,0 +1,78 @@
+package dht
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/kringle/kringle/coord/live"
+	"github.com/kringle/kringle/coord/trial"
+	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/kv"
+)
+
+const (
+	topicRollCall = "coord/roll-call"
+	topicCoord    = "coord"
+)
+
+// Coordinate runs a coordination algorithm across the ring, one process on each
+// member, and reports whether its properties held and what it cost. A peer that
+// dies meanwhile counts as a crashed process. Only a member may call it.
+func (n *Node) Coordinate(ctx context.Context, spec trial.Spec) (*trial.Report, error) {
+	if n.Role() != Member {
+		return nil, fmt.Errorf("%w: a guest cannot run algorithms on the ring; ask a member", kv.ErrDenied)
+	}
+	report, err := n.coord.Run(ctx, spec)
+	select {
+	case <-n.Done():
+		return nil, ErrClosed
+	default:
+		return report, err
+	}
+}
+
+// RegisterProgram lets Coordinate run a synchronous algorithm of the caller's own,
+// by its name. Every peer in the run must register it. Its methods run on the
+// peer's event loop, so they must not block.
+func (n *Node) RegisterProgram(p trial.Program) error { return n.coord.Register(p) }
+
+func (n *Node) startCoord() {
+	n.coord = live.NewHost(coordPeer{n})
+	n.HandleAsk(topicRollCall, Member, func(context.Context, []byte) []byte { return []byte{1} })
+	n.HandleAsk(topicCoord, Member, n.coord.Answer)
+}
+
+// coordPeer is the node as a live.Peer.
+type coordPeer struct{ *Node }
+
+func (p coordPeer) Members(ctx context.Context) ([]guid.ID, error) {
+	replies, _, err := p.Ask(ctx, topicRollCall, nil)
+	if err == nil && len(replies) == 0 {
+		err = fmt.Errorf("%w: no peer answered; wait until this one is ready", kv.ErrUnavailable)
+	}
+	var members []guid.ID
+	for _, r := range replies {
+		members = append(members, r.Peer)
+	}
+	return members, err
+}
+
+// Meet looks up each member whose address is unknown, which makes it get in touch.
+func (p coordPeer) Meet(ctx context.Context, members []guid.ID) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	var all sync.WaitGroup
+	for _, id := range members {
+		if id != p.id && len(p.transport.Addresses(id)) == 0 {
+			// One that cannot be found is dead, and the run will say so.
+			all.Go(func() { _, _ = p.Root(ctx, id) })
+		}
+	}
+	all.Wait()
+}
+
+func (p coordPeer) Call(ctx context.Context, member guid.ID, request []byte) ([]byte, error) {
+	return p.AskPeer(ctx, member, topicCoord, request)
+}
