@@ -3,10 +3,14 @@ package dht
 import (
 	"github.com/kringle/kringle/coord/live"
 	"github.com/kringle/kringle/internal/core"
+	"github.com/kringle/kringle/internal/tally"
+	"github.com/kringle/kringle/kv"
 )
 
 // services holds what runs on top of every peer.
 type services struct {
+	kv.Basics
+	keys  *tally.Store
 	coord *live.Host
 }
 
@@ -15,5 +19,6 @@ type services struct {
 func (n *Node) startServices(cfg *core.Config) {
 	n.startStatus()
 	n.startAdmin()
+	n.startKeys(cfg)
 	n.startCoord()
 }

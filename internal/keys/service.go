@@ -33,14 +33,13 @@ type Service struct {
 	buffered *semaphore.Weighted
 	ended    chan string
 
-	ctx     context.Context
-	stop    context.CancelFunc
-	workers sync.WaitGroup
+	ctx  context.Context
+	stop context.CancelFunc
 }
 
 var _ kv.Store = (*Service)(nil)
 
-// NewService starts a Service. Close it.
+// NewService returns a Service, which serves until its Run has ended.
 func NewService(cfg Config) *Service {
 	s := &Service{
 		cfg:      cfg,
@@ -50,17 +49,20 @@ func NewService(cfg Config) *Service {
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.clearSpool()
-	for range collectors {
-		s.workers.Go(s.collect)
-	}
-	s.workers.Go(s.sweep)
 	return s
 }
 
-// Close fails all that is under way.
-func (s *Service) Close() {
+// Run removes the chunks of ended uploads until ctx ends, and then fails all that
+// is under way.
+func (s *Service) Run(ctx context.Context) {
+	var workers sync.WaitGroup
+	for range collectors {
+		workers.Go(s.collect)
+	}
+	workers.Go(s.sweep)
+	<-ctx.Done()
 	s.stop()
-	s.workers.Wait()
+	workers.Wait()
 }
 
 // Submit implements kv.Store. Only a big value takes a goroutine.
