@@ -23,7 +23,7 @@ const maxNeighbours = 3
 // too, or the home declines, this peer fetches for itself.
 func (c *Cache) askHome(req *request, old *objects.Reader) (*answer, error) {
 	deadline := time.Now().Add(c.patience)
-	home, found := c.homeOf(req.key, deadline)
+	home, found := c.homeOf(req.key)
 	for tries := 0; found && home != c.ring.ID() && tries < 2; tries++ {
 		if !c.isSilent(home) {
 			a, err := c.request(home, verbGet, req, old, deadline)
@@ -43,10 +43,10 @@ func (c *Cache) askHome(req *request, old *objects.Reader) (*answer, error) {
 	return c.get(c.ctx, &here)
 }
 
-func (c *Cache) homeOf(key guid.ID, deadline time.Time) (guid.ID, bool) {
-	ctx, cancel := context.WithDeadline(c.ctx, deadline)
+func (c *Cache) homeOf(key guid.ID) (guid.ID, bool) {
+	ctx, cancel := context.WithTimeout(c.ctx, c.patience/4)
 	defer cancel()
-	home, err := c.ring.Root(ctx, key)
+	home, err := c.ring.Home(ctx, key)
 	return home, err == nil
 }
 

@@ -133,7 +133,7 @@ func (c *Cache) answerPurge(_ context.Context, request []byte) []byte {
 func (c *Cache) invalidate(key guid.ID) {
 	held := c.store.Purge(key) > 0
 	deadline := time.Now().Add(c.patience)
-	if home, found := c.homeOf(key, deadline); found && home != c.ring.ID() && !c.isSilent(home) {
+	if home, found := c.homeOf(key); found && home != c.ring.ID() && !c.isSilent(home) {
 		_, in, err := c.call(home, &question{verb: verbDrop, key: key, held: held}, deadline)
 		if err == nil {
 			in.Close()

@@ -11,8 +11,8 @@ import (
 type Ring interface {
 	ID() guid.ID
 	Role() ring.Role
-	// Root returns the home of a key. It is never a guest.
-	Root(ctx context.Context, key guid.ID) (guid.ID, error)
+	// Home returns the root of a key, or a guess if ctx ends. It is never a guest.
+	Home(ctx context.Context, key guid.ID) (guid.ID, error)
 	// LeafSet returns the members around this peer.
 	LeafSet(ctx context.Context) ([]guid.ID, error)
 	// Suspect reports a peer that did not answer.

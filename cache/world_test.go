@@ -75,10 +75,12 @@ func (w *world) add(role ring.Role, machine string) *peer {
 	return p
 }
 
-func (w *world) start(p *peer) {
+func (w *world) start(p *peer) { w.startOn(p, p.node) }
+
+func (w *world) startOn(p *peer, node cache.Ring) {
 	config := w.config
 	config.Dir = p.dir
-	p.Cache = must(cache.Open(p.node, config))
+	p.Cache = must(cache.Open(node, config))
 	w.Cleanup(p.Close)
 	mirror, proxy := listen(), listen()
 	p.ServeMirror(mirror, must(cache.ParseUpstream(w.upstream)))

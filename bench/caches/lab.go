@@ -11,11 +11,14 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/kringle/kringle/cache"
 	"github.com/kringle/kringle/cache/cachetest"
+	"github.com/kringle/kringle/dht"
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/ring"
+	"github.com/kringle/kringle/testnet"
 )
 
 // MaxObject is the size of the largest object that the origin serves.
@@ -84,16 +87,22 @@ func loners(n int) (peers []cache.Ring) {
 	return peers
 }
 
-// ring starts real peers in this process.
-func (l *lab) ring(ctx context.Context, n, guests int) (peers []cache.Ring, err error) {
-	r := new(cachetest.Ring)
-	for i := range n {
-		peers = append(peers, r.Join(guid.ID{Hi: uint64(i)*(1<<64/8) + 1}, ring.Member))
+// ring starts real peers in this process, and returns the members first.
+func (l *lab) ring(ctx context.Context, members, guests int) (peers []cache.Ring, err error) {
+	local, err := testnet.StartLocal(ctx, l.dir, members, dht.Config{})
+	if err != nil {
+		return nil, err
 	}
-	for i := range guests {
-		peers = append(peers, r.Join(guid.ID{Lo: uint64(i) + 1}, ring.Guest))
+	l.undo = append(l.undo, local.Close)
+	for range guests {
+		if _, err := local.Add(ctx, dht.Guest); err != nil {
+			return nil, err
+		}
 	}
-	return peers, nil
+	for _, node := range local.Nodes() {
+		peers = append(peers, node)
+	}
+	return peers, local.Settle(ctx)
 }
 
 // mirror gives a peer a cache of that size, and returns its mirror of the origin.
@@ -106,7 +115,8 @@ func (l *lab) mirror(peer cache.Ring, size int64) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := cache.Open(peer, cache.Config{Dir: dir, Size: size})
+	// No peer fails here, so a busy one must not be taken for frozen.
+	c, err := cache.Open(peer, cache.Config{Dir: dir, Size: size, Patience: time.Minute})
 	if err != nil {
 		return nil, err
 	}

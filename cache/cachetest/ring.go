@@ -92,8 +92,8 @@ func (p *Peer) Role() ring.Role { return p.role }
 // Suspect does nothing.
 func (p *Peer) Suspect(guid.ID) {}
 
-// Root returns the member nearest to key.
-func (p *Peer) Root(_ context.Context, key guid.ID) (root guid.ID, err error) {
+// Home returns the member nearest to key.
+func (p *Peer) Home(_ context.Context, key guid.ID) (root guid.ID, err error) {
 	if p.locked(func() { root = p.root }); !root.IsZero() {
 		return root, nil
 	}
