@@ -1,6 +1,8 @@
 package dht
 
 import (
+	"time"
+
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/arc"
 	"github.com/kringle/kringle/internal/overlay"
@@ -39,8 +41,8 @@ func permits(role Role, op *wire.Op) bool {
 	case role == CacheOnly || op.Table == wire.System:
 		return false
 	case role == ReadOnly:
-		// A reader renews the upload whose chunks it is reading.
-		return !op.Writes() || op.Kind == kv.Touch && op.Table == wire.Uploads
+		// A reader may renew the upload whose chunks it is reading, but not cut it short.
+		return !op.Writes() || op.Kind == kv.Touch && op.Table == wire.Uploads && op.TTL >= wire.ReaderGrace && op.TTL <= time.Hour
 	}
 	return true
 }

@@ -70,15 +70,35 @@ func (t *Transport) open(ctx context.Context, peer guid.ID, name string) (*yamux
 	if session.err != nil {
 		return nil, session.err
 	}
-	s, err := session.conn.streams.OpenStream(ctx)
-	if err != nil {
-		return nil, err
+	streams := session.conn.streams
+	if streams.NumStreams() >= maxStreams {
+		return nil, fmt.Errorf("%d streams to it are open already", maxStreams)
 	}
-	if err := WriteFrame(s, []byte(name)); err != nil {
-		_ = s.Reset()
-		return nil, err
+	type opening struct {
+		stream *yamux.Stream
+		err    error
 	}
-	return s, nil
+	opened := make(chan opening)
+	go func() {
+		// yamux never frees a stream whose opening is cancelled, so it does not get ctx.
+		s, err := streams.OpenStream(context.Background())
+		if err == nil {
+			err = WriteFrame(s, []byte(name))
+		}
+		select {
+		case opened <- opening{s, err}:
+		case <-ctx.Done():
+			if s != nil {
+				_ = s.Reset()
+			}
+		}
+	}()
+	select {
+	case o := <-opened:
+		return o.stream, o.err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }
 
 func (t *Transport) sessionTo(peer guid.ID) *session {
