@@ -94,6 +94,7 @@ func (r *replica) applyMembers(members wire.Members) {
 	}
 	if joint(old.Members) {
 		r.h.emit(Moved, r.desc)
+		r.h.env.After(0, func() { r.h.commit(nil) }) // or a crash would need the old majority again
 	}
 	if l := r.lead; l != nil {
 		l.syncFollowers()

@@ -198,11 +198,10 @@ func (cl *client) try(c *call, now time.Duration) {
 }
 
 func (cl *client) hopeless(c *call, d *wire.Descriptor) bool {
-	up := func(m wire.Member) bool { return !cl.h.peers.down(m.Peer) }
 	if c.op.Stale {
-		return !slices.ContainsFunc(d.Members, up)
+		return !slices.ContainsFunc(d.Members, cl.h.up)
 	}
-	return !d.Members.Majority(up)
+	return !d.Members.Majority(cl.h.up)
 }
 
 // aim picks the peer to ask: the supposed leader, or else each live voter in turn.

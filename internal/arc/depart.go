@@ -20,7 +20,8 @@ type departure struct {
 	stopped           []func()
 	left              func(error)
 	// hopeful is when leaving last looked possible.
-	hopeful time.Duration
+	hopeful   time.Duration
+	farewells []*farewell
 }
 
 func (d *departure) begun() bool { return d.stopping || d.leaving }
@@ -58,7 +59,14 @@ func (h *Host) depart() {
 
 func (h *Host) checkDeparture() {
 	d := &h.departure
-	if len(d.stopped) > 0 && !slices.ContainsFunc(h.replicas, (*replica).neededToStop) {
+	if len(d.stopped) == 0 && d.left == nil {
+		return
+	}
+	if h.steady%heartbeat == 0 {
+		h.sayFarewells()
+	}
+	if len(d.stopped) > 0 && !slices.ContainsFunc(h.replicas, (*replica).neededToStop) &&
+		!slices.ContainsFunc(d.farewells, func(f *farewell) bool { return f.proof.Members.Majority(h.up) }) {
 		for _, done := range d.stopped {
 			h.saveThen(done)
 		}
@@ -67,9 +75,7 @@ func (h *Host) checkDeparture() {
 	if d.left != nil {
 		h.checkLeave()
 	}
-	if len(d.stopped) > 0 || d.left != nil {
-		h.wake()
-	}
+	h.wake()
 }
 
 func (h *Host) saveThen(done func()) {
@@ -83,7 +89,7 @@ func (h *Host) saveThen(done func()) {
 func (h *Host) checkLeave() {
 	d := &h.departure
 	done := d.left
-	if !slices.ContainsFunc(h.replicas, func(r *replica) bool { return !r.retired }) {
+	if len(d.farewells) == 0 && !slices.ContainsFunc(h.replicas, func(r *replica) bool { return !r.retired }) {
 		d.left = nil
 		h.saveThen(func() { done(nil) })
 		return
@@ -106,12 +112,12 @@ func (h *Host) missing(d *wire.Descriptor) []guid.ID {
 	return slices.DeleteFunc(d.Peers(), func(id guid.ID) bool { return !h.peers.down(id) })
 }
 
-func (r *replica) up(m wire.Member) bool { return !r.h.peers.down(m.Peer) }
+func (h *Host) up(m wire.Member) bool { return !h.peers.down(m.Peer) }
 
 // remains reports that another member is up and means to stay so.
 func (r *replica) remains(m wire.Member) bool {
 	v := r.h.peers.vitalsOf(m.Peer)
-	return m.ID != r.id && r.up(m) && !v.Stopping && !v.Leaving
+	return m.ID != r.id && r.h.up(m) && !v.Stopping && !v.Leaving
 }
 
 func (r *replica) hasSpare() bool {
@@ -121,7 +127,7 @@ func (r *replica) hasSpare() bool {
 
 func (r *replica) canLeave() bool {
 	rest := slices.DeleteFunc(slices.Clone(r.desc.Members), func(m wire.Member) bool { return m.ID == r.id })
-	return r.desc.Members.Majority(r.up) && (r.hasSpare() || rest.Majority(r.up) && slices.ContainsFunc(rest, r.remains))
+	return r.desc.Members.Majority(r.h.up) && (r.hasSpare() || rest.Majority(r.h.up) && slices.ContainsFunc(rest, r.remains))
 }
 
 // neededToStop reports that the arc would do better if this peer waited.
@@ -130,7 +136,7 @@ func (r *replica) neededToStop() bool {
 	switch {
 	case r.pauses > 0:
 		return true
-	case r.node == nil || !members.Majority(r.up):
+	case r.node == nil || !members.Majority(r.h.up):
 		return false
 	case members.Majority(r.remains):
 		// Its leader must be another by now, and must have said so.

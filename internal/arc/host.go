@@ -98,6 +98,8 @@ func (h *Host) Receive(from guid.ID, message proc.Message) bool {
 		h.requested(from, m)
 	case *wire.Vitals:
 		h.peers.receive(from, m)
+	case *wire.Farewell:
+		h.receiveFarewell(from, m)
 	case *wire.Absent:
 		h.returned(from, m)
 	case *wire.Raft:

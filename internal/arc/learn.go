@@ -120,6 +120,9 @@ func (r *replica) drop(proof *wire.Descriptor, floor uint64) {
 		h.trash.add(&trash{arc: r.arc(), space: r.space, setAside: proof.Generation > r.desc.Generation})
 	}
 	h.mark(&marker{r.arc(), r.desc.Generation, floor, proof})
+	if proof.Arc == r.arc() && !r.retired {
+		h.departure.farewells = append(h.departure.farewells, &farewell{proof: proof})
+	}
 }
 
 func (h *Host) mark(m *marker) {

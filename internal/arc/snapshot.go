@@ -183,6 +183,9 @@ func (r *replica) receivePage(sender wire.Member, m *wire.SnapshotPage) {
 		return
 	}
 	switch {
+	case m.State != nil && state.applied.Index <= r.applied.Index:
+		r.abandonSnapshot() // the leader has only to hear that it is not needed
+		reply()
 	case m.State != nil:
 		r.install(&state)
 		r.startOnceSaved(reply)
@@ -207,13 +210,13 @@ func (r *replica) stage(pairs []wire.Pair) bool {
 }
 
 // accepts reports whether a snapshot is of this very arc, so that it overlaps no
-// other replica here, and is ahead of this one.
+// other replica here.
 func (r *replica) accepts(data []byte, s *snapshotState) bool {
 	if codec.Decode(data, s) != nil {
 		return false
 	}
 	_, member := s.desc.Members.Get(r.id)
-	return member && s.desc.Arc == r.arc() && s.desc.Generation == r.desc.Generation && s.applied.Index > r.applied.Index
+	return member && s.desc.Arc == r.arc() && s.desc.Generation == r.desc.Generation
 }
 
 // install switches to the new space. The caller's commit does so on disk, at once.

@@ -36,8 +36,18 @@ func (h *Host) Settled() bool {
 	return !slices.ContainsFunc(h.directory.list, func(route *route) bool {
 		a := route.desc.Arc
 		return len(h.overlapping(a)) == 0 && h.directory.lookup(a.First()) == route && h.directory.lookup(a.Last()) == route &&
-			slices.Contains(h.nearest(a, route.desc.Peers(), nil), h.self)
+			h.shouldHold(a)
 	})
+}
+
+// shouldHold reports that this peer is surely among the r nearest to an arc. It
+// cannot be sure if they reach to the edge of its leaf set.
+func (h *Host) shouldHold(a wire.Arc) bool {
+	near, nearest := h.ring.LeafSet(), h.nearest(a, nil, nil)
+	if n := len(near); n > 1 && h.ring.Size() != float64(n+1) && (slices.Contains(nearest, near[n/2-1]) || slices.Contains(nearest, near[n/2])) {
+		return false
+	}
+	return slices.Contains(nearest, h.self)
 }
 
 // placed reports that this peer knows of no better voters for an arc.

@@ -77,6 +77,7 @@ func (h *Host) round() {
 			h.replicas[h.rounds/auditRounds%n].audit()
 		}
 	}
+	h.sayFarewells()
 	h.scrubNext()
 	h.trash.clean()
 }

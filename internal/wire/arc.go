@@ -19,6 +19,7 @@ func init() {
 	register[FindArcs](72)
 	register[Request](73)
 	register[Answer](74)
+	register[Farewell](75)
 }
 
 // Envelope addresses a message from one replica of an arc to another.
@@ -206,6 +207,19 @@ type Publish struct{ Descriptors []Descriptor }
 
 // Code implements codec.Coder.
 func (m *Publish) Code(c *codec.Codec) { codec.List(c, &m.Descriptors, MaxPublished) }
+
+// Farewell asks a member to confirm that its disk has the descriptor which removed
+// the sender. Until a majority has, the arc may need the sender to prove it.
+type Farewell struct {
+	Descriptor Descriptor
+	Confirmed  bool
+}
+
+// Code implements codec.Coder.
+func (m *Farewell) Code(c *codec.Codec) {
+	m.Descriptor.Code(c)
+	c.Flags(&m.Confirmed)
+}
 
 // FindArcs asks for the descriptors of the positions clockwise from First to Last.
 type FindArcs struct{ First, Last uint64 }

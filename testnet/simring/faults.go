@@ -136,12 +136,5 @@ func (t *Trial) mayLose(p *Peer) bool {
 }
 
 func (t *Trial) mayLoseDisk(p *Peer) bool {
-	for _, other := range t.Peers {
-		for _, c := range other.Core.Arcs.Copies() {
-			if len(c.Descriptor.Peers()) < 3 {
-				return false
-			}
-		}
-	}
-	return t.mayLose(p)
+	return t.redundant && t.mayLose(p)
 }

@@ -113,9 +113,10 @@ func (w *registers) check() error {
 	for _, k := range w.all {
 		op := kv.Op{Kind: kv.Get, Key: k.name}
 		end := w.history.Begin(op, w.Now())
-		result := w.AnyUp().Do(wire.Op{Op: op})
+		p := w.AnyUp()
+		result := p.Do(wire.Op{Op: op})
 		if end(result, w.Now()); result.Status > wire.NotFound {
-			return fmt.Errorf("the last read of %q ended with status %d\n%v", k.name, result.Status, w.Ring)
+			return fmt.Errorf("the last read of %q, through %s, ended with status %d without %v\n%v", k.name, p.ID.Short(), result.Status, result.Missing, w.Ring)
 		}
 	}
 	return w.history.Check()

@@ -39,8 +39,10 @@ type Trial struct {
 	end time.Duration
 	// whole says that the ring has been settled since a peer was last lost.
 	whole, damaged bool
-	leaders        map[term]uint64
-	violation      error
+	// redundant says that every arc has had three voters throughout.
+	redundant bool
+	leaders   map[term]uint64
+	violation error
 }
 
 type term struct {
@@ -52,7 +54,7 @@ type term struct {
 // NewTrial lets the seed pick the ring's shape and the faults. The caller may
 // change the ring's settings before Run.
 func NewTrial(seed uint64) *Trial {
-	t := &Trial{Ring: New(seed, core.Config{}), TrueClocks: true, leaders: map[term]uint64{}}
+	t := &Trial{Ring: New(seed, core.Config{}), TrueClocks: true, redundant: true, leaders: map[term]uint64{}}
 	rand := t.Rand()
 	t.Config.Arcs = arc.Config{
 		Replicas:     pick(rand, 3, 3, 3, 3, 3, 3, 5, 2, 1),
@@ -110,6 +112,9 @@ func (t *Trial) inject(pace time.Duration) {
 		return
 	}
 	t.whole = t.whole || len(t.Up()) == len(t.Peers) && t.checkPlacement() == nil
+	for _, p := range t.Peers {
+		t.redundant = t.redundant && !slices.ContainsFunc(p.Core.Arcs.Copies(), func(c wire.Copy) bool { return len(c.Descriptor.Peers()) < 3 })
+	}
 	if p := t.AnyUp(); p != nil {
 		t.Injected++
 		pick(t.Rand(), t.mix...).inject(t, p)
