@@ -23,9 +23,13 @@ const (
 	side = 100 * time.Millisecond
 	// draws is how many key pairs a joiner tries in its second of drawing.
 	draws = 30_000
-	// growth is the share by which the ring grows in each step.
+	// growth is the share by which a ring grows in each step. A large one grows
+	// twice as fast, because simulating its heartbeats takes long.
 	growth = 0.01
+	large  = 20_000
 	step   = 100 * time.Millisecond
+	// bytesPerPeer is about what a peer takes of the heap, garbage included.
+	bytesPerPeer = 24 << 10
 	// patience is longer than the overlay tries to deliver a message.
 	patience = 30 * time.Second
 )
@@ -93,6 +97,9 @@ func grow(ctx context.Context, spec Ring) (*ring, error) {
 	}
 	r := &ring{World: sim.New(spec.Seed), Ring: spec, ctx: ctx}
 	r.Latency = distance
+	if spec.Nodes > large {
+		preferHugePages(spec.Nodes * bytesPerPeer)
+	}
 	if spec.Paper {
 		r.config, r.RandomGUIDs = overlay.Config{LeafSet: 16, PerSlot: 1, Remember: -1}, true
 	}
@@ -101,7 +108,10 @@ func grow(ctx context.Context, spec Ring) (*ring, error) {
 	r.start(guid.Random(r.Rand())).Found()
 	r.Run(0)
 	for started, due := 1, 1.0; started < r.Nodes && ctx.Err() == nil; r.pass(step) {
-		for due *= 1 + growth; started < min(int(due), r.Nodes); started++ {
+		if due *= 1 + growth; started > large {
+			due *= 1 + growth
+		}
+		for ; started < min(int(due), r.Nodes); started++ {
 			r.join(nil)
 		}
 		bar.Set(len(r.ready))

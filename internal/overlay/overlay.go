@@ -80,62 +80,65 @@ func (o *Overlay) Receive(from guid.ID, m proc.Message) { o.Handle(from, m) }
 
 // Handle is Receive, and reports whether the message was the overlay's.
 func (o *Overlay) Handle(from guid.ID, m proc.Message) bool {
-	handle, asks := o.handler(from, m)
-	if handle == nil {
+	switch m.(type) {
+	case *wire.Greet, *wire.Meet, *wire.Beat, *wire.Ping, *wire.RowAsk, *wire.ReachAsk, *wire.Reserve,
+		*wire.Route, *wire.Spread, *wire.SpreadPoll:
+		if o.outside() {
+			return true // To answer would be to act as a member.
+		}
+	case *wire.Greeting, *wire.Welcome, *wire.Gone, *wire.Pong, *wire.Row, *wire.Reach,
+		*wire.HopAck, *wire.Arrived, *wire.SpreadEcho:
+	default:
 		return false
 	}
-	// A guest has nothing to offer, and must not be taken for a member.
-	if o.phase == idle || o.shuns(from) || asks && o.outside() {
-		return true
+	if o.phase != idle && !o.shuns(from) {
+		o.Heard(from)
+		o.dispatch(from, m)
 	}
-	o.Heard(from)
-	handle()
 	return true
 }
 
-// handler finds the code for a message, and whether only a member may get it.
-func (o *Overlay) handler(from guid.ID, m proc.Message) (handle func(), asks bool) {
+func (o *Overlay) dispatch(from guid.ID, m proc.Message) {
 	switch m := m.(type) {
 	case *wire.Greet:
-		return func() { o.onGreet(from, m) }, true
+		o.onGreet(from, m)
 	case *wire.Greeting:
-		return func() { o.onGreeting(from, m) }, false
+		o.onGreeting(from, m)
 	case *wire.Welcome:
-		return func() { o.onWelcome(from, m) }, false
+		o.onWelcome(from, m)
 	case *wire.Meet:
-		return func() { o.onMeet(from, m) }, true
+		o.onMeet(from, m)
 	case *wire.Beat:
-		return func() { o.onBeat(from, m) }, true
+		o.onBeat(from, m)
 	case *wire.Gone:
-		return func() { o.onGone(from, m) }, false
+		o.onGone(from, m)
 	case *wire.Ping:
-		return func() { o.onPing(from, m) }, true
+		o.onPing(from, m)
 	case *wire.Pong:
-		return func() { o.onPong(from, m) }, false
+		o.onPong(from, m)
 	case *wire.RowAsk:
-		return func() { o.onRowAsk(from, m) }, true
+		o.onRowAsk(from, m)
 	case *wire.Row:
-		return func() { o.onRow(from, m) }, false
+		o.onRow(from, m)
 	case *wire.ReachAsk:
-		return func() { o.onReachAsk(from, m) }, true
+		o.onReachAsk(from, m)
 	case *wire.Reach:
-		return func() { o.onReach(from, m) }, false
+		o.onReach(from, m)
 	case *wire.Reserve:
-		return func() { o.reserve(m) }, true
+		o.reserve(m)
 	case *wire.Route:
-		return func() { o.onRoute(from, m) }, true
+		o.onRoute(from, m)
 	case *wire.HopAck:
-		return func() { o.onHopAck(from, m) }, false
+		o.onHopAck(from, m)
 	case *wire.Arrived:
-		return func() { o.onArrived(from, m) }, false
+		o.onArrived(from, m)
 	case *wire.Spread:
-		return func() { o.onSpread(from, m) }, true
+		o.onSpread(from, m)
 	case *wire.SpreadPoll:
-		return func() { o.onPoll(from, m) }, true
+		o.onPoll(from, m)
 	case *wire.SpreadEcho:
-		return func() { o.onEcho(from, m) }, false
+		o.onEcho(from, m)
 	}
-	return nil, false
 }
 
 // GuestMay reports whether m is an overlay message that a guest may send. None

@@ -54,10 +54,17 @@ func (o *Overlay) onReach(from guid.ID, m *wire.Reach) {
 // the key's root, else the quickest that has the root in its leaf set, else one
 // that is closer to the key. It returns zero if there is none.
 func (o *Overlay) recall(c choice) guid.ID {
+	if o.memory.Len() == 0 {
+		return guid.ID{}
+	}
 	var root, quickest *routing.Acquaintance
 	anyCloser := choice{o: o, key: c.key, except: c.except}
-	closest := c
+	// A detour by a distant peer would save a hop and still lose time.
+	closest, slow := c, o.typicalRTT()*55/100
 	for a := range o.memory.Around(c.key, o.cfg.LeafSet/2) {
+		if a.RTT > slow && !a.Own.Has(c.key) {
+			continue
+		}
 		closest.offer(a.Peer)
 		switch {
 		case !a.Span.Has(c.key) || !anyCloser.improves(a.Peer):

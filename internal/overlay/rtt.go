@@ -61,3 +61,14 @@ func (o *Overlay) timeout(peer guid.ID) time.Duration {
 	}
 	return min(2*rtt+slack, maxRTT)
 }
+
+// typicalRTT is the mean round trip to the leaf set, whose members may be anywhere.
+func (o *Overlay) typicalRTT() time.Duration {
+	var sum, n time.Duration
+	for _, m := range o.members {
+		if m.rtt != routing.Unmeasured {
+			sum, n = sum+m.rtt, n+1
+		}
+	}
+	return sum / max(n, 1)
+}

@@ -23,7 +23,7 @@ type Node struct {
 	backlog []*event
 	links   map[guid.ID]time.Duration // when each opens; nil while dials are free
 
-	crashed, refuses, frozen bool
+	crashed, refuses, frozen, replaced bool
 }
 
 var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -32,6 +32,9 @@ var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 // new TCP connection it gets nothing that was sent to the old one.
 func (w *World) Add(id guid.ID) *Node {
 	n := &Node{world: w, id: id}
+	if old := w.nodes[id]; old != nil {
+		old.replaced = true
+	}
 	w.nodes[id] = n
 	return n
 }
@@ -104,14 +107,17 @@ func (n *Node) Send(to guid.ID, m proc.Message) {
 		return
 	}
 	if to == n.id {
-		w.schedule(0, &event{node: n, from: n.id, message: m})
+		w.schedule(0, &event{node: n, from: n, message: m})
 		return
 	}
 	var fate Fate
 	if w.Fate != nil {
 		fate = w.Fate(n, to, m)
 	}
-	peer := w.nodes[to]
+	peer := w.sender
+	if peer == nil || peer.id != to || peer.replaced {
+		peer = w.nodes[to]
+	}
 	if peer == nil || fate.Lost {
 		return
 	}
@@ -121,7 +127,7 @@ func (n *Node) Send(to guid.ID, m proc.Message) {
 		return
 	}
 	delay += n.dial(peer)
-	e := w.schedule(delay, &event{node: peer, from: n.id, message: m})
+	e := w.schedule(delay, &event{node: peer, from: n, message: m})
 	if fate.Again > 0 {
 		w.schedule(delay+fate.Again, e)
 	}

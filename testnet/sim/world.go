@@ -30,6 +30,8 @@ type World struct {
 	now   time.Duration
 	queue queue
 	nodes map[guid.ID]*Node
+	// sender sent the latest message. An answer to it needs no search of nodes.
+	sender *Node
 }
 
 // New returns an empty world.
@@ -85,7 +87,7 @@ func (w *World) Idle() bool {
 type event struct {
 	node    *Node
 	call    func()
-	from    guid.ID
+	from    *Node
 	message proc.Message
 	stopped bool
 }
@@ -106,7 +108,8 @@ func (e *event) happen() {
 	case e.call != nil:
 		n.Do(e.call)
 	case n.process != nil:
-		n.process.Receive(e.from, e.message)
+		n.world.sender = e.from
+		n.process.Receive(e.from.id, e.message)
 		n.flush()
 	}
 }
