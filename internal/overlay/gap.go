@@ -8,7 +8,6 @@ import (
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/leafset"
-	"github.com/kringle/kringle/proc"
 )
 
 const (
@@ -26,32 +25,47 @@ type reservation struct {
 
 // Gap finds a wide gap for a joiner: the best in the leaf sets of a few random
 // peers. Joiners under way count as peers, so that they do not crowd into one.
+// It answers within four heartbeats.
 func (o *Overlay) Gap(done func(middle, width guid.ID)) {
-	take := func(_ guid.ID, m *wire.Arrived) {
-		if m == nil || m.Gap == nil {
-			m = &wire.Arrived{Gap: o.takeGap()}
+	finish := func(gap *wire.Gap) {
+		if gap == nil {
+			gap = o.takeGap()
 		}
-		done(m.Gap.Middle, m.Gap.Width)
+		done(gap.Middle, gap.Width)
 	}
 	if o.whole() || o.outside() {
-		o.later(func() { take(o.self, nil) })
+		o.later(func() { finish(nil) })
 		return
 	}
-	best, awaited := &wire.Gap{Middle: o.self}, gapSamples
-	var deadline proc.Timer
-	choose := func() {
-		awaited = -1
-		deadline.Stop()
-		o.request(wire.Route{Key: best.Middle, Purpose: wire.RouteTakeGap}, take)
+	keys := make([]guid.ID, gapSamples)
+	for i := range keys {
+		keys[i] = guid.Random(o.net.Rand())
 	}
-	deadline = o.net.After(2*o.cfg.Heartbeat, choose)
-	for range gapSamples {
-		o.request(wire.Route{Key: guid.Random(o.net.Rand()), Purpose: wire.RouteFindGap}, func(_ guid.ID, m *wire.Arrived) {
-			if m != nil && m.Gap != nil && m.Gap.Need > best.Need {
+	o.askGaps(wire.RouteFindGap, keys, func(best *wire.Gap) {
+		if best == nil {
+			finish(nil)
+		} else {
+			o.askGaps(wire.RouteTakeGap, []guid.ID{best.Middle}, finish)
+		}
+	})
+}
+
+// askGaps passes on the neediest gap that the keys' roots name in time, or nil.
+func (o *Overlay) askGaps(purpose wire.Purpose, keys []guid.ID, done func(*wire.Gap)) {
+	var best *wire.Gap
+	awaited := len(keys)
+	deadline := o.net.After(2*o.cfg.Heartbeat, func() {
+		awaited = -1
+		done(best)
+	})
+	for _, key := range keys {
+		o.request(wire.Route{Key: key, Purpose: purpose}, func(_ guid.ID, m *wire.Arrived) {
+			if m != nil && m.Gap != nil && (best == nil || m.Gap.Need > best.Need) {
 				best = m.Gap
 			}
 			if awaited--; awaited == 0 {
-				choose()
+				deadline.Stop()
+				done(best)
 			}
 		})
 	}

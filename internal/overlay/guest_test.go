@@ -55,6 +55,22 @@ func TestGuestsLeaveNoTrace(t *testing.T) {
 	})
 }
 
+func TestNewGuestIsSureOnlyOfTrueRoots(t *testing.T) {
+	sizes(t, 5, func(r *ring) {
+		g := r.addGuest()
+		for range 1000 {
+			key := guid.Random(r.Rand())
+			if root, sure := g.Root(key); sure && root != r.root(key) {
+				r.t.Fatalf("sure of %v for %v, want %v", root, key, r.root(key))
+			}
+			r.Run(200 * time.Microsecond)
+		}
+		if _, sure := g.Root(g.id); !sure {
+			r.t.Error("never sure")
+		}
+	})
+}
+
 func TestGuestWorksAtOnceAfterSleep(t *testing.T) {
 	seeds(t, 3, overlay.Config{}, func(r *ring) {
 		r.grow(4)

@@ -74,7 +74,7 @@ func (o *Overlay) Size() float64 {
 }
 
 // Root returns the known peer closest to key. It is sure if the leaf set covers
-// the key, and the peer is under no suspicion.
+// the key, and no answer is awaited from that peer or a closer one.
 func (o *Overlay) Root(key guid.ID) (root guid.ID, sure bool) {
 	if !o.outside() {
 		root = o.self
@@ -83,7 +83,11 @@ func (o *Overlay) Root(key guid.ID) (root guid.ID, sure bool) {
 		root = nearer(key, root, peer)
 	}
 	if o.covers(key) {
-		return root, o.phase == ready && !root.IsZero() && o.probes[root] == nil
+		sure = o.phase == ready && !root.IsZero()
+		for peer := range o.probes {
+			sure = sure && key.Nearer(root, peer) < 0
+		}
+		return root, sure
 	}
 	for e := range o.table.All() {
 		root = nearer(key, root, e.Peer)
