@@ -46,6 +46,8 @@ type HopsResult struct {
 	DetectAll   float64 `json:"detect_all_seconds"`
 	// Fullest is the greatest share of replicas on one peer, over the mean.
 	Fullest float64 `json:"fullest"`
+	// Real is for the caller to fill, from RealHops.
+	Real *RealResult `json:"real,omitempty"`
 }
 
 // Hops grows a ring and traces that many lookups of random keys, cold and warm.

@@ -27,6 +27,9 @@ func WriteHops(w io.Writer, results []HopsResult) {
 	row(w, results, "peers", func(r R) string { return text("%d", r.Nodes) })
 	row(w, results, "mean hops", func(r R) string { return text("%.2f", r.Mean) })
 	row(w, results, "  at a warm peer", func(r R) string { return text("%.2f", r.WarmMean) })
+	if results[0].Real != nil {
+		row(w, results, "  among real peers", func(r R) string { return text("%.2f, %d misrouted", r.Real.Mean, r.Real.Misrouted) })
+	}
 	row(w, results, "  in the Pastry paper", func(r R) string {
 		if paper := PaperHops(r.Nodes); paper > 0 {
 			return text("%.2f", paper)

@@ -13,13 +13,18 @@ import (
 	"github.com/kringle/kringle/bench/routes"
 )
 
-// maxSimulated keeps a slip of the finger from taking all memory.
-const maxSimulated = 500_000
+// These keep a slip of the finger from taking all memory.
+const (
+	maxSimulated = 500_000
+	maxReal      = 200
+)
 
 func init() {
 	registerBench(func() *cli.Command {
 		return &cli.Command{
-			Name: "hops", Usage: "count the hops of lookups in simulated rings", Flags: simulationFlags("1000", 10_000),
+			Name: "hops", Usage: "count the hops of lookups in simulated rings",
+			Flags: append(simulationFlags("1000", 10_000),
+				boolFlag("real", "also count them in a ring of real peers on loopback, of up to 200")),
 			Action: benchHops,
 		}
 	})
@@ -105,7 +110,13 @@ func simulate[R any](c *cli.Context, run func(routes.Ring) ([]R, error), write f
 
 func benchHops(c *cli.Context) error {
 	return simulate(c, func(ring routes.Ring) ([]routes.HopsResult, error) {
+		if c.Bool("real") && (ring.Nodes > maxReal || ring.Paper || ring.RandomGUIDs) {
+			return nil, usageErrorf("--real runs up to %d peers with their usual settings; try --nodes 64 --real", maxReal)
+		}
 		result, err := routes.Hops(c.Context, ring, c.Int("lookups"))
+		if err == nil && c.Bool("real") {
+			result.Real, err = routes.RealHops(c.Context, ring, c.Int("lookups"))
+		}
 		return []routes.HopsResult{result}, err
 	}, routes.WriteHops, routes.HopsChart)
 }

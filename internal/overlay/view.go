@@ -85,7 +85,8 @@ func (o *Overlay) Root(key guid.ID) (root guid.ID, sure bool) {
 	if o.covers(key) {
 		sure = o.phase == ready && !root.IsZero()
 		for peer := range o.probes {
-			sure = sure && key.Nearer(root, peer) < 0
+			// A guest is ready before it has found all of its leaf set.
+			sure = sure && key.Nearer(root, peer) < 0 && (!o.cfg.Guest || o.leafs.Has(peer))
 		}
 		return root, sure
 	}
