@@ -75,9 +75,12 @@ func (o *Overlay) recall(c choice) guid.ID {
 		}
 	}
 	peer := closest.best
-	if root != nil {
+	switch {
+	case root != nil:
 		peer = root.Peer
-	} else if quickest != nil {
+	case !c.best.IsZero() && c.best.Distance(c.key).Fraction() < o.leafs.Spacing():
+		peer = c.best // It may well be the root, and these others are known not to be.
+	case quickest != nil:
 		peer = quickest.Peer
 	}
 	if peer == c.best {
