@@ -1,0 +1,140 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/ring"
+	"github.com/kringle/kringle/testnet"
+)
+
+const tourKey, tourValue = "greeting", "hello, ring"
+
+// demo is a new testnet, as the services that show themselves on it see it.
+type demo struct {
+	Ctx  context.Context
+	Out  io.Writer
+	Ring *testnet.Processes
+	// URL is the API of peer 1.
+	URL, Token string
+
+	shown, tries banner
+}
+
+// Try suggests a command to the user.
+func (d *demo) Try(command, shows string) { d.tries.add(command, shows) }
+
+// Show adds a line to the end of the tour.
+func (d *demo) Show(label, text string) { d.shown.add(label, text) }
+
+// Peer returns the start of a command that talks to peer n.
+func (d *demo) Peer(n int) string { return program() + " --data " + shellWord(d.Ring.Dir(n)) }
+
+// testnetPeer is one of a testnet's peers in JSON.
+type testnetPeer struct {
+	ring.Status
+	Number int    `json:"number"`
+	Data   string `json:"data"`
+	Pid    int    `json:"pid"`
+}
+
+// tour shows the testnet at work, and what to try next.
+func tour(c *cli.Context, t *controller) error {
+	peers := make([]testnetPeer, t.ring.Len())
+	for i := range peers {
+		s, err := t.ring.Client(i + 1).Status(c.Context)
+		if err != nil {
+			return err
+		}
+		peers[i] = testnetPeer{s, i + 1, t.ring.Dir(i + 1), t.ring.Pid(i + 1)}
+	}
+	out := columns(c.App.Writer)
+	d := &demo{Ctx: c.Context, Out: out, Ring: t.ring, URL: "http://" + peers[0].API, Token: t.ring.Token}
+	if c.Bool("json") {
+		d.Out = io.Discard
+	}
+	where, err := d.storeAndFetch(peers)
+	if err != nil {
+		return err
+	}
+	d.suggest(c, t.dir, peers, where)
+	for _, s := range services {
+		if s.Demo != nil {
+			if err := s.Demo(d); err != nil {
+				return fmt.Errorf("showing the %s: %w", s.Name, err)
+			}
+		}
+	}
+	if err := out.Flush(); err != nil {
+		return err
+	}
+	links := map[string]string{}
+	for _, line := range d.shown {
+		links[line[0]] = line[1]
+	}
+	return report(c, map[string]any{"data": t.dir, "peers": peers, "key": tourKey, "location": where, "links": links}, func(w io.Writer) {
+		fmt.Fprintln(w, "\nTry next, in another terminal:")
+		for _, line := range d.tries {
+			if len(line[0]) > 60 {
+				fmt.Fprintf(w, "  # %s\n  %s\n", line[1], line[0])
+			} else {
+				fmt.Fprintf(w, "  %s\t# %s\n", line[0], line[1])
+			}
+		}
+		fmt.Fprintln(w)
+		for _, line := range d.shown {
+			fmt.Fprintf(w, "%s\t%s\n", line[0], line[1])
+		}
+		fmt.Fprintln(w, "The testnet is ready. Ctrl-C stops it; its keys are not kept.")
+	})
+}
+
+func (d *demo) storeAndFetch(peers []testnetPeer) (where ring.Location, err error) {
+	names := map[guid.ID]string{}
+	fmt.Fprintln(d.Out, "\nPEER\tGUID\tAPI")
+	for _, p := range peers {
+		names[p.ID] = fmt.Sprintf("%s (peer %d)", p.ID.Short(), p.Number)
+		fmt.Fprintf(d.Out, "%d\t%s\t%s\n", p.Number, p.ID, p.API)
+	}
+	if _, err := d.Ring.Client(1).Put(d.Ctx, tourKey, []byte(tourValue)); err != nil {
+		return where, err
+	}
+	reader := len(peers)
+	value, err := d.Ring.Client(reader).Get(d.Ctx, tourKey)
+	if err != nil {
+		return where, err
+	}
+	if !bytes.Equal(value, []byte(tourValue)) {
+		return where, fmt.Errorf("put %q, but got %q", tourValue, value)
+	}
+	if where, err = d.Ring.Client(reader).Locate(d.Ctx, tourKey); err != nil {
+		return where, err
+	}
+	fmt.Fprintf(d.Out, "\nStored the key %q through peer 1, and fetched %q through peer %d:\n", tourKey, value, reader)
+	printLocation(d.Out, where, func(id guid.ID) string { return names[id] })
+	return where, nil
+}
+
+func (d *demo) suggest(c *cli.Context, dir string, peers []testnetPeer, where ring.Location) {
+	peer := program()
+	if asked, _ := peerToAsk(c); asked != dir || c.String("data") != "" {
+		peer += " --data " + shellWord(dir)
+	}
+	d.Try(peer+" put colour blue", "store a key")
+	d.Try(peer+" status --ring", "see every peer")
+	d.Try(peer+" events", "follow the ring's life")
+	// Peer 1 serves the ring page, so another replica is the one to lose.
+	i := slices.IndexFunc(peers[1:], func(p testnetPeer) bool { return slices.Contains(where.Replicas, p.ID) })
+	if i >= 0 && len(where.Replicas) >= 3 {
+		d.Try(fmt.Sprintf("%s testnet kill %d", peer, i+2), "lose a replica of "+tourKey)
+		d.Try(peer+" get "+tourKey, "it is still there")
+		d.Try(peer+" locate "+tourKey, "see where it lives now")
+		d.Try(fmt.Sprintf("%s testnet start %d", peer, i+2), "bring the peer back")
+	}
+}
