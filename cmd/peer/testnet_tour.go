@@ -105,7 +105,11 @@ func (d *demo) storeAndFetch(peers []testnetPeer) (where ring.Location, err erro
 	if _, err := d.Ring.Client(1).Put(d.Ctx, tourKey, []byte(tourValue)); err != nil {
 		return where, err
 	}
-	reader := len(peers)
+	// The peer furthest from the key has the longest route to show.
+	reader, key := 1, guid.Of([]byte(tourKey))
+	if len(peers) > 1 {
+		reader = slices.MaxFunc(peers[1:], func(a, b testnetPeer) int { return key.Nearer(a.ID, b.ID) }).Number
+	}
 	value, err := d.Ring.Client(reader).Get(d.Ctx, tourKey)
 	if err != nil {
 		return where, err
