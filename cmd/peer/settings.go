@@ -63,7 +63,7 @@ func (s *settings) merge(c *cli.Context, flags []cli.Flag) error {
 	for _, f := range flags {
 		name := f.Names()[0]
 		if c.IsSet(name) {
-			s.Flags[name] = valuesOf(c, f)
+			s.Flags[name] = valuesOf(c, name)
 		}
 		values := s.Flags[name]
 		if len(values) == 0 {
@@ -90,22 +90,20 @@ func (s *settings) merge(c *cli.Context, flags []cli.Flag) error {
 	return nil
 }
 
-func valuesOf(c *cli.Context, f cli.Flag) []string {
-	name := f.Names()[0]
+// valuesOf returns nil for a flag that is not set, and an empty list for "off".
+func valuesOf(c *cli.Context, name string) []string {
+	if !c.IsSet(name) {
+		return nil
+	}
 	values := []string{strings.TrimSpace(c.String(name))}
-	if _, many := f.(*cli.StringSliceFlag); many {
-		values = listOf(c, name)
+	if _, many := c.Value(name).(cli.StringSlice); many {
+		values = c.StringSlice(name)
+		// A variable cannot be repeated, so there spaces or commas part the values.
+		if !typed(c, name) {
+			values = strings.FieldsFunc(strings.Join(values, " "), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+		}
 	}
-	return slices.DeleteFunc(values, func(v string) bool { return v == "" || v == "off" })
-}
-
-// listOf returns the values of a repeatable flag. Its variable cannot be
-// repeated, so there spaces or commas part them.
-func listOf(c *cli.Context, name string) []string {
-	if typed(c, name) {
-		return slices.Clone(c.StringSlice(name))
-	}
-	return strings.FieldsFunc(strings.Join(c.StringSlice(name), " "), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	return slices.DeleteFunc(append([]string{}, values...), func(v string) bool { return v == "" || v == "off" })
 }
 
 // withVariables lets PEER_REPLACE_AFTER stand for --replace-after, and so on.

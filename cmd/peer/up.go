@@ -104,7 +104,7 @@ func up(c *cli.Context, kept []cli.Flag) (err error) {
 		go func() { _, _ = io.Copy(io.Discard, c.App.Reader); cancel() }()
 	}
 	p.Node, err = dht.Start(ctx, dht.Config{
-		Dir: p.Dir, Listen: listOf(c, "listen"), Announce: listOf(c, "announce"), Join: c.String("join"),
+		Dir: p.Dir, Listen: valuesOf(c, "listen"), Announce: valuesOf(c, "announce"), Join: c.String("join"),
 		Replicas: c.Int("replicas"), ReplaceAfter: spanOf(c, "replace-after"), LeafSet: c.Int("leaf-set"),
 		Restored: c.Bool("restored"), Guest: c.Bool("guest"), MDNS: c.Bool("mdns"), Logger: p.Log,
 	})
