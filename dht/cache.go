@@ -1,28 +1,28 @@
 package dht
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/kringle/kringle/guid"
 )
 
 // Home is Root for the web cache, which would rather have a guess than no
-// answer: if ctx ends first, it returns the nearest member that this peer knows.
-// A guest always asks the ring, because it hears late of peers that join.
+// answer: if ctx ends during a lookup, it returns the nearest member that this
+// peer knows. A guest always looks up, because it hears late of peers that join.
 func (n *Node) Home(ctx context.Context, key guid.ID) (guid.ID, error) {
-	guess := make(chan guid.ID, 1)
-	home, _ := await(ctx, n, func(done func(guid.ID)) {
-		root, sure := n.core.Overlay.Root(key)
-		if guess <- root; sure && n.Role() == Member {
-			done(root)
-		} else {
-			n.core.Overlay.Lookup(key, func(root guid.ID, _ bool) { done(root) })
-		}
+	var sure bool
+	home, err := look(context.WithoutCancel(ctx), n, func() (root guid.ID) {
+		root, sure = n.core.Overlay.Root(key)
+		return root
 	})
-	if home.IsZero() && len(guess) > 0 {
-		home = <-guess
+	if err != nil || sure && n.Role() == Member {
+		return home, err
 	}
-	if home.IsZero() {
+	found, _ := await(ctx, n, func(done func(guid.ID)) {
+		n.core.Overlay.Lookup(key, func(root guid.ID, _ bool) { done(root) })
+	})
+	if home = cmp.Or(found, home); home.IsZero() {
 		return home, errNoRoute
 	}
 	return home, nil
@@ -30,5 +30,5 @@ func (n *Node) Home(ctx context.Context, key guid.ID) (guid.ID, error) {
 
 // LeafSet returns the members around this peer.
 func (n *Node) LeafSet(ctx context.Context) ([]guid.ID, error) {
-	return await(ctx, n, func(done func([]guid.ID)) { done(n.core.Overlay.LeafSet()) })
+	return look(ctx, n, func() []guid.ID { return n.core.Overlay.LeafSet() })
 }
