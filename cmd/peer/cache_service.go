@@ -1,0 +1,120 @@
+package main
+
+import (
+	"math"
+	"net/netip"
+	"net/url"
+	"path/filepath"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/urfave/cli/v2"
+
+	"github.com/kringle/kringle/cache"
+	"github.com/kringle/kringle/store"
+)
+
+// cacheLeavesFree is the part of the disk that the cache leaves to the store.
+const cacheLeavesFree = 4 * store.DefaultReserve
+
+func init() {
+	addService(service{
+		Name: "cache",
+		Flags: func() []cli.Flag {
+			return []cli.Flag{
+				&cli.StringFlag{Name: "proxy", Usage: "serve a caching HTTP proxy at `HOST:PORT`"},
+				&cli.StringSliceFlag{Name: "mirror", Usage: "serve a caching mirror of a URL, as `HOST:PORT=URL`"},
+				&cli.StringFlag{Name: "cache-size", Value: humanize.IBytes(cache.DefaultSize), Usage: "the web cache may take `SIZE` of the disk"},
+				&cli.StringSliceFlag{Name: "allow", Usage: "the proxy and mirrors serve loopback and `CIDR`", DefaultText: "the private ranges"},
+			}
+		},
+		Check: func(c *cli.Context) error {
+			_, _, err := cacheSettings(c)
+			return err
+		},
+		Start:        startCache,
+		TestnetFlags: func(int) []string { return []string{"--proxy", "127.0.0.1:0"} },
+		Demo:         demoCache,
+	})
+}
+
+type mirrorFlag struct {
+	address  string
+	upstream *url.URL
+}
+
+func cacheSettings(c *cli.Context) (cfg cache.Config, mirrors []mirrorFlag, err error) {
+	size, err := humanize.ParseBytes(c.String("cache-size"))
+	if err != nil || size > math.MaxInt64/4 {
+		return cfg, nil, usageErrorf("--cache-size: %q is not a size such as 500MB or 20GiB", c.String("cache-size"))
+	}
+	cfg.Size = max(1, int64(size)) // to cache.Config, zero is the default
+	for _, word := range strings.Fields(strings.ReplaceAll(strings.Join(c.StringSlice("allow"), " "), ",", " ")) {
+		prefix, err := netip.ParsePrefix(word)
+		if addr, notAddr := netip.ParseAddr(word); notAddr == nil {
+			prefix, err = addr.Prefix(addr.BitLen())
+		}
+		if err != nil {
+			return cfg, nil, usageErrorf("--allow: %q is not an address or a range such as 192.168.1.0/24", word)
+		}
+		cfg.Allow = append(cfg.Allow, prefix)
+	}
+	for _, value := range c.StringSlice("mirror") {
+		address, text, ok := strings.Cut(value, "=")
+		if !ok || strings.Contains(address, "/") {
+			return cfg, nil, usageErrorf("--mirror needs HOST:PORT=URL, such as 127.0.0.1:4873=https://registry.npmjs.org")
+		}
+		upstream, err := cache.ParseUpstream(text)
+		if err != nil {
+			return cfg, nil, usageErrorf("--mirror: %v", err)
+		}
+		mirrors = append(mirrors, mirrorFlag{address, upstream})
+	}
+	return cfg, mirrors, nil
+}
+
+func startCache(c *cli.Context, p *running) error {
+	cfg, mirrors, err := cacheSettings(c)
+	if err != nil {
+		return err
+	}
+	cfg.Dir, cfg.Logger = filepath.Join(p.Dir, "cache"), p.Log
+	cfg.Spare = func() int64 {
+		free, err := store.FreeBytes(p.Dir)
+		if err != nil {
+			return 0 // neither grow nor evict on a guess
+		}
+		return int64(min(free, math.MaxInt64/4)) - cacheLeavesFree
+	}
+	if cfg.Spare() < 0 && (len(mirrors) > 0 || c.String("proxy") != "") {
+		p.Log.Warn("the web cache stores nothing on this peer until its disk has more room", "needs_free", humanize.IBytes(cacheLeavesFree))
+	}
+	web, err := cache.Open(p.Node, cfg)
+	if err != nil {
+		return err
+	}
+	p.OnStop(web.Close)
+	p.Shared["cache"] = web
+	p.API.HandleCache(web)
+	p.Node.Report("cache_hits", func() float64 { return float64(web.Stats().Hits()) })
+	p.Node.Report("cache_misses", func() float64 { return float64(web.Stats().Misses) })
+	p.Node.Report("cache_bytes_saved", func() float64 { return float64(web.Stats().SavedBytes) })
+	p.Node.Report("cache_bytes", func() float64 { return float64(web.Stats().StoredBytes) })
+	if address := c.String("proxy"); address != "" {
+		l, err := p.Listen("proxy", address)
+		if err != nil {
+			return err
+		}
+		web.ServeProxy(l)
+		p.Show("Proxy", "http://"+l.Addr().String())
+	}
+	for _, m := range mirrors {
+		l, err := p.Listen("mirror "+m.upstream.String(), m.address)
+		if err != nil {
+			return err
+		}
+		web.ServeMirror(l, m.upstream)
+		p.Show("Mirror", "http://"+l.Addr().String()+" for "+m.upstream.String())
+	}
+	return nil
+}
