@@ -152,7 +152,8 @@ func checkArgs(c *cli.Context) error {
 	case n < len(names) && !strings.HasPrefix(names[n], "["):
 		return usageErrorf("%s is missing", strings.TrimSuffix(names[n], "..."))
 	case n > len(names) && !strings.Contains(c.Command.ArgsUsage, "..."):
-		return usageErrorf("one argument too many: %q", c.Args().Get(len(names)))
+		// It may be a part of a ticket, so only its start is shown.
+		return usageErrorf("one argument too many: %.16q; put quotes around text that has spaces or line breaks", c.Args().Get(len(names)))
 	}
 	return nil
 }
