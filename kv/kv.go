@@ -66,6 +66,9 @@ type Op struct {
 	KeepTTL bool
 	// Stale lets a Get or Stat read any one replica, which may be behind.
 	Stale bool
+	// Inline makes a Get of a value over MaxInline fail with ErrTooLarge, instead
+	// of gathering it in memory.
+	Inline bool
 	// Delta is the operand of Add.
 	Delta int64
 }

@@ -94,11 +94,16 @@ func (r *replica) applyMembers(members wire.Members) {
 	}
 	if joint(old.Members) {
 		r.h.emit(Moved, r.desc)
-		r.h.env.After(0, func() { r.h.commit(nil) }) // or a crash would need the old majority again
+		// Until this is saved, a crash would make the arc need its old majority again.
+		r.moving++
+		r.h.env.After(0, func() { r.h.commit(func() { r.moving-- }) })
 	}
 	if l := r.lead; l != nil {
 		l.syncFollowers()
 		l.recentre = true
+		if len(l.confirming) > 0 {
+			l.askRaft()
+		}
 		r.h.spread(r.desc, old.Members)
 	}
 	if _, ok := members.Get(r.id); !ok {

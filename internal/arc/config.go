@@ -70,6 +70,7 @@ type Ring interface {
 	Ready() bool
 	LeafSet() []guid.ID
 	Size() float64
+	Root(key guid.ID) (root guid.ID, sure bool)
 	RTT(peer guid.ID) time.Duration
 	Route(key guid.ID, m wire.Message)
 }

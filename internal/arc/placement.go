@@ -179,7 +179,7 @@ func (l *leadership) promote(lay *layout) {
 	var out uint64
 	if i := slices.IndexFunc(lay.voters, func(m wire.Member) bool { return m.Peer == learner.Peer }); i >= 0 {
 		out = lay.voters[i].ID
-	} else if len(lay.voters) >= l.h.config.Replicas {
+	} else if len(lay.voters) >= l.h.config.Replicas || len(lay.unfit) > 0 {
 		worst := lay.unfit
 		if len(worst) == 0 {
 			worst = lay.voters

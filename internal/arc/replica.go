@@ -31,7 +31,9 @@ type replica struct {
 	awake   bool
 
 	// pauses counts the commits that must be synced before it may run again.
-	pauses  int
+	pauses int
+	// moving counts the changes of voters that are applied but not yet saved.
+	moving  int
 	mailbox []mail
 
 	history  history

@@ -176,11 +176,16 @@ func (l *leadership) work() {
 	for len(l.writes) > 0 && !l.splitting && !l.handingOver && l.proposeWrites() {
 	}
 	if len(l.reads) > 0 {
-		l.readSeq++
+		l.askRaft()
 		l.confirming = append(l.confirming, readBatch{seq: l.readSeq, reads: l.reads})
 		l.reads = nil
-		l.node.ReadIndex(binary.BigEndian.AppendUint64(nil, l.readSeq))
 	}
+}
+
+// askRaft asks for a majority's word that this replica still leads.
+func (l *leadership) askRaft() {
+	l.readSeq++
+	l.node.ReadIndex(binary.BigEndian.AppendUint64(nil, l.readSeq))
 }
 
 func (l *leadership) proposeWrites() bool {
@@ -216,9 +221,11 @@ type readBatch struct {
 
 func (l *leadership) confirm(states []raft.ReadState) {
 	for _, s := range states {
+		// An answer holds for all earlier reads too. The library forgets those that
+		// were waiting when the arc shrank to one voter.
 		for i := range l.confirming {
-			if l.confirming[i].seq == binary.BigEndian.Uint64(s.RequestCtx) {
-				l.confirming[i].index = s.Index
+			if b := &l.confirming[i]; b.index == 0 && b.seq <= binary.BigEndian.Uint64(s.RequestCtx) {
+				b.index = s.Index
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package arc
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/kringle/kringle/guid"
@@ -18,34 +19,56 @@ func (h *Host) Ready() bool {
 
 // Settled reports that this peer holds the arcs that it should, each with all
 // its replicas up to date on the right live peers.
-func (h *Host) Settled() bool {
-	if !h.Ready() || h.disk == nil {
-		return h.Ready()
+func (h *Host) Settled() bool { return h.Unsettled() == "" }
+
+// Unsettled says why the peer is not Settled.
+func (h *Host) Unsettled() string {
+	switch {
+	case !h.Ready():
+		return "the peer is not ready"
+	case h.disk == nil:
+		return ""
+	case h.directory.lookup(h.self.Hi) == nil:
+		return "the peer has not heard of its arcs yet"
 	}
 	for _, r := range h.replicas {
-		voters := r.desc.Peers()
-		if r.node == nil || r.blank() || r.leader == 0 || !r.settled || len(voters) != len(r.desc.Members) ||
-			len(h.missing(r.desc)) > 0 || !h.placed(r.desc) {
-			return false
+		if why := r.unsettled(); why != "" {
+			return fmt.Sprintf("arc %v %s", r.arc(), why)
 		}
 	}
-	// An arc that should be here, and is not yet, counts too.
-	if h.directory.lookup(h.self.Hi) == nil {
-		return false
-	}
-	return !slices.ContainsFunc(h.directory.list, func(route *route) bool {
+	for _, route := range h.directory.list {
 		a := route.desc.Arc
-		return len(h.overlapping(a)) == 0 && h.directory.lookup(a.First()) == route && h.directory.lookup(a.Last()) == route &&
-			h.shouldHold(a)
-	})
+		if len(h.overlapping(a)) == 0 && h.directory.lookup(a.First()) == route && h.directory.lookup(a.Last()) == route && h.shouldHold(a) {
+			return fmt.Sprintf("arc %v has yet to move here", a)
+		}
+	}
+	return ""
+}
+
+func (r *replica) unsettled() string {
+	switch {
+	case r.node == nil || r.blank():
+		return "is waiting for a copy"
+	case len(r.h.missing(r.desc)) > 0:
+		return "has a replica on a peer that is down"
+	case r.leader == 0:
+		return "has no leader"
+	case r.moving > 0 || len(r.desc.Peers()) != len(r.desc.Members) || !r.h.placed(r.desc):
+		return "is moving"
+	case !r.settled:
+		return "has a replica that is catching up"
+	}
+	return ""
 }
 
 // shouldHold reports that this peer is surely among the r nearest to an arc. It
 // cannot be sure if they reach to the edge of its leaf set.
 func (h *Host) shouldHold(a wire.Arc) bool {
 	near, nearest := h.ring.LeafSet(), h.nearest(a, nil, nil)
-	if n := len(near); n > 1 && h.ring.Size() != float64(n+1) && (slices.Contains(nearest, near[n/2-1]) || slices.Contains(nearest, near[n/2])) {
-		return false
+	if n := len(near); n > 1 && (slices.Contains(nearest, near[n/2-1]) || slices.Contains(nearest, near[n/2])) {
+		if _, wholeRing := h.ring.Root(near[n/2-1].Add(guid.ID{Lo: 1})); !wholeRing {
+			return false
+		}
 	}
 	return slices.Contains(nearest, h.self)
 }

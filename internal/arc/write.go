@@ -93,6 +93,10 @@ func (r *replica) write(cmd *command, earlier, later millis) (result wire.Result
 		if !old.exists() {
 			return wire.Result{Status: wire.NotFound}, nil
 		}
+		if n.table == wire.Uploads && old.expires == 0 {
+			// A reader's renewal must not put an end to a value that is in use.
+			return wire.Result{Status: wire.ConditionFailed}, nil
+		}
 		// The manifest stays, so its upload is not superseded.
 		next.value, next.manifest, old.manifest = old.value, old.manifest, false
 	case kv.Remove:

@@ -50,8 +50,8 @@ func (r *Ring) checkPlacement() error {
 	var ids []guid.ID
 	holders := map[wire.Arc][]guid.ID{}
 	for _, p := range peers {
-		if !p.Core.Arcs.Settled() {
-			return fmt.Errorf("peer %s is not settled", p.ID.Short())
+		if why := p.Core.Arcs.Unsettled(); why != "" {
+			return fmt.Errorf("at peer %s, %s", p.ID.Short(), why)
 		}
 		if got, want := len(p.Core.Overlay.LeafSet()), min(len(peers)-1, cmp.Or(r.Config.Overlay.LeafSet, 32)); got != want {
 			return fmt.Errorf("peer %s has %d peers in its leaf set, not %d", p.ID.Short(), got, want)
@@ -111,8 +111,8 @@ func (r *Ring) checkDisks() error {
 func (r *Ring) String() string {
 	var lines []string
 	for _, p := range r.Peers {
-		lines = append(lines, fmt.Sprintf(" peer %s up=%t ready=%t settled=%t leaves=%d", p.ID.Short(), p.Up(),
-			p.Core.Arcs.Ready(), p.Core.Arcs.Settled(), len(p.Core.Overlay.LeafSet())))
+		lines = append(lines, fmt.Sprintf(" peer %s up=%t guest=%t leaves=%d: %s", p.ID.Short(), p.Up(),
+			p.Guest, len(p.Core.Overlay.LeafSet()), cmp.Or(p.Core.Arcs.Unsettled(), "settled")))
 		for _, c := range p.Core.Arcs.Copies() {
 			d := c.Descriptor
 			line := fmt.Sprintf("%v at %s #%d generation %d epoch %d last %v leader %s retired=%t blank=%t:",

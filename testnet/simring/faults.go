@@ -72,7 +72,8 @@ var faults = []fault{
 		}
 	}},
 	{name: "lose a peer", inject: func(t *Trial, p *Peer) {
-		if t.mayLoseDisk(p) {
+		// In a ring smaller than r, a lost voter has no successor to be swapped for.
+		if len(t.members()) >= t.Config.Arcs.Replicas && t.mayLoseDisk(p) {
 			p.Destroy()
 			t.Add()
 		}

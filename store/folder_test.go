@@ -1,0 +1,288 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+// bench is a folder with the test's goroutine as its event loop.
+type bench struct {
+	*Folder
+	t      *testing.T
+	events chan func()
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func open(t *testing.T, dir string, o Options) *bench {
+	t.Helper()
+	b := &bench{t: t, events: make(chan func(), 1024)}
+	o.Post = func(f func()) { b.events <- f }
+	var err error
+	b.Folder, err = Open(dir, o)
+	must(t, err)
+	return b
+}
+
+// await runs the loop until the operation that start begins is done.
+func (b *bench) await(start func(done func())) {
+	finished := false
+	for start(func() { finished = true }); !finished; {
+		(<-b.events)()
+	}
+}
+
+func (b *bench) append(data string) { b.await(func(done func()) { b.Append([]byte(data), done) }) }
+
+func (b *bench) set(key string, value []byte) {
+	var batch Batch
+	batch.Set(key, value)
+	b.await(func(done func()) { b.Commit(&batch, done) })
+}
+
+func (b *bench) reopen(o Options) *bench {
+	must(b.t, b.Close())
+	return open(b.t, b.dir, o)
+}
+
+func (b *bench) replayed() string { return string(bytes.Join(b.Replay(), nil)) }
+
+func only(t *testing.T, pattern string) string {
+	t.Helper()
+	files, _ := filepath.Glob(pattern)
+	if len(files) != 1 {
+		t.Fatalf("%s matches %v", pattern, files)
+	}
+	return files[0]
+}
+
+func edit(t *testing.T, path string, change func([]byte) []byte) {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	must(t, err)
+	must(t, os.WriteFile(path, change(data), 0o600))
+}
+
+func flip(marker string) func([]byte) []byte {
+	return func(data []byte) []byte {
+		data[bytes.Index(data, []byte(marker))] ^= 1
+		return data
+	}
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for end := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(end) {
+			t.Fatal("timed out waiting until " + what)
+		}
+	}
+}
+
+func TestLogKeepsItsNewestSegmentThroughATrim(t *testing.T) {
+	b := open(t, t.TempDir(), Options{})
+	life := b.Life()
+	b.append("one")
+	b.Rotate()
+	b.append("two")
+	if b = b.reopen(Options{}); b.replayed() != "onetwo" {
+		t.Fatal("the log lost a segment")
+	}
+	b.Trim()
+	b.append("three")
+	b = b.reopen(Options{})
+	defer b.Close()
+	if got := b.replayed(); got != "twothree" || b.Life() != life {
+		t.Fatalf("replayed %q in life %x, was %x", got, b.Life(), life)
+	}
+}
+
+func TestTornTailIsTrimmedAndOtherLossStartsANewLife(t *testing.T) {
+	cases := map[string]struct {
+		harm    func(t *testing.T, dir string)
+		replay  string
+		newLife bool
+	}{
+		"torn tail": {replay: "firstsecond", harm: func(t *testing.T, dir string) {
+			edit(t, only(t, dir+"/log/*"), func(data []byte) []byte { return data[:bytes.Index(data, []byte("third"))+2] })
+		}},
+		"mid-log damage": {replay: "first", newLife: true, harm: func(t *testing.T, dir string) {
+			edit(t, only(t, dir+"/log/*"), flip("second"))
+		}},
+		"damage before a clean stop": {replay: "firstsecond", newLife: true, harm: func(t *testing.T, dir string) {
+			edit(t, only(t, dir+"/log/*"), flip("third"))
+		}},
+		"log deleted": {newLife: true, harm: func(t *testing.T, dir string) { must(t, os.RemoveAll(dir+"/log")) }},
+		"table damaged": {replay: "firstsecondthird", newLife: true, harm: func(t *testing.T, dir string) {
+			edit(t, only(t, dir+"/state/*.sst"), flip("precious"))
+		}},
+		"empty files from a crash": {replay: "firstsecondthird", harm: func(t *testing.T, dir string) {
+			must(t, errors.Join(os.WriteFile(dir+"/state/00009.mem", nil, 0o600), os.WriteFile(dir+"/state/000009.vlog", nil, 0o600)))
+		}},
+	}
+	for name, c := range cases {
+		t.Run(name, func(t *testing.T) {
+			b := open(t, t.TempDir(), Options{})
+			life := b.Life()
+			b.set("key", []byte("precious"))
+			for _, s := range []string{"first", "second", "third"} {
+				b.append(s)
+			}
+			must(t, b.Close())
+			c.harm(t, b.dir)
+			b = open(t, b.dir, Options{})
+			if got := b.replayed(); got != c.replay || (b.Life() != life) != c.newLife {
+				t.Fatalf("replayed %q; new life: %t", got, b.Life() != life)
+			}
+			// The repair holds.
+			life = b.Life()
+			b.append("more")
+			b = b.reopen(Options{})
+			defer b.Close()
+			if got := b.replayed(); got != c.replay+"more" || b.Life() != life {
+				t.Fatalf("then replayed %q; new life: %t", got, b.Life() != life)
+			}
+		})
+	}
+}
+
+func TestStateBehindTheLogOrRestoredStartsANewLife(t *testing.T) {
+	b := open(t, t.TempDir(), Options{})
+	life, backup := b.Life(), filepath.Join(t.TempDir(), "state")
+	must(t, b.Close())
+	must(t, os.CopyFS(backup, os.DirFS(b.dir+"/state")))
+	b = open(t, b.dir, Options{})
+	b.set("key", []byte("value"))
+	must(t, errors.Join(b.Close(), os.RemoveAll(b.dir+"/state"), os.Rename(backup, b.dir+"/state")))
+	if b = open(t, b.dir, Options{}); b.Life() == life {
+		t.Fatal("a state that went back in time passed")
+	}
+	life = b.Life()
+	b = b.reopen(Options{Restored: true})
+	defer b.Close()
+	if b.Life() == life {
+		t.Fatal("a restored folder kept its life")
+	}
+}
+
+func TestLargeValuesAreCheckedAndFreed(t *testing.T) {
+	b := open(t, t.TempDir(), Options{})
+	defer b.Close()
+	large := func(s string) []byte { return append(make([]byte, inlineLimit), s...) }
+	files := func(n int) func() bool {
+		return func() bool { list, _ := os.ReadDir(b.dir + "/state/large"); return len(list) == n }
+	}
+	b.set("key", large("older"))
+	b.set("key", large("old"))
+	view := b.View()
+	b.set("key", large("new"))
+	eventually(t, "the value that no view sees is freed", files(2))
+	var seen []byte
+	must(t, view.Scan("key", "kez", Whole, func(_ string, v Value) bool { seen = v.Data; return true }))
+	if view.Close(); !bytes.Equal(seen, large("old")) {
+		t.Fatal("the view saw a later write")
+	}
+	eventually(t, "the view's value is freed", files(1))
+	edit(t, only(t, b.dir+"/state/large/*"), flip("new"))
+	if _, err := b.Get("key", Whole); !errors.Is(err, ErrDamaged) {
+		t.Fatalf("a damaged value read with error %v", err)
+	}
+	b.set("key", nil)
+	eventually(t, "the removed value is freed", files(0))
+}
+
+func TestStateAgreesWithAMap(t *testing.T) {
+	b := open(t, t.TempDir(), Options{})
+	defer b.Close()
+	r, state, want := rand.New(rand.NewPCG(1, 2)), NewState(b), map[string]string{}
+	type snapshot struct {
+		View
+		want map[string]string
+	}
+	var views []snapshot
+	for step := range 3000 {
+		key := fmt.Sprintf("k%02d", r.IntN(60))
+		switch n := r.IntN(100); {
+		case n < 50:
+			want[key] = fmt.Sprint(step, strings.Repeat("x", r.IntN(40)/39*inlineLimit))
+			state.Put(key, []byte(want[key]))
+		case n < 75:
+			delete(want, key)
+			state.Delete(key)
+		case n < 78:
+			state.Commit(func() {})
+		case n < 81 && len(state.sealed) > 0:
+			(<-b.events)()
+		case n < 84:
+			views = append(views, snapshot{state.View(), maps.Clone(want)})
+		}
+		if v, err := state.Get(key, Whole); err != nil || string(v.Data) != want[key] {
+			t.Fatalf("step %d: %s is %.20q, want %.20q: %v", step, key, v.Data, want[key], err)
+		}
+	}
+	for _, v := range views {
+		var got []string
+		limit := 1 + r.IntN(40)
+		must(t, v.Scan("k10", "k50", Whole, func(key string, value Value) bool {
+			got = append(got, key+string(value.Data))
+			return len(got) < limit
+		}))
+		v.Close()
+		var expected []string
+		for _, key := range slices.Sorted(maps.Keys(v.want)) {
+			if key >= "k10" && key < "k50" && len(expected) < limit {
+				expected = append(expected, key+v.want[key])
+			}
+		}
+		if !slices.Equal(got, expected) {
+			t.Fatalf("a view has %d keys, want %d", len(got), len(expected))
+		}
+	}
+}
+
+func TestDiskCountsAsFullBelowItsReserve(t *testing.T) {
+	b := open(t, t.TempDir(), Options{Reserve: 1 << 62})
+	if !b.Full() {
+		t.Fatal("not full")
+	}
+	b = b.reopen(Options{Reserve: 1})
+	defer b.Close()
+	if b.Full() {
+		t.Fatal("still full")
+	}
+}
+
+func TestNewerFormatIsRefusedUntouched(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.WriteFile(dir+"/format", []byte("2\r\n"), 0o600))
+	_, err := Open(dir, Options{})
+	if files, _ := os.ReadDir(dir); err == nil || !strings.Contains(err.Error(), "newer release") || len(files) != 1 {
+		t.Fatalf("error %v, files %v", err, files)
+	}
+}
+
+func FuzzSegment(f *testing.F) {
+	f.Add([]byte("first"), []byte("tail"))
+	f.Add([]byte{0}, appendFrame(nil, nil, 0, 1, 0))
+	f.Fuzz(func(t *testing.T, payload, tail []byte) {
+		frame := appendFrame(nil, [][]byte{payload}, 7, 1, 0)
+		c := parseSegment(append(frame, tail...), 1)
+		if c.end < len(frame) || len(payload) > 0 && !bytes.Equal(c.payloads[0], payload) {
+			t.Fatal("what follows a frame hid it")
+		}
+	})
+}
