@@ -18,7 +18,8 @@ import (
 const (
 	// broadcastBudget is how long the origin waits. Each level has a little less.
 	broadcastBudget = 8 * time.Second
-	maxBroadcasts   = 1024
+	// maxBroadcasts bounds those under way at a peer. It takes no part in more.
+	maxBroadcasts = 256
 	// maxEcho bounds the replies of one branch, so that its echo fits a frame.
 	// A prefix whose replies do not fit is reported as unreached.
 	maxEcho = wire.MaxFrame * 3 / 4
@@ -27,14 +28,12 @@ const (
 // Reply is one peer's answer to a broadcast.
 type Reply = wire.SpreadReply
 
-type broadcastID struct {
-	origin guid.ID
-	number uint64
-}
-
 // broadcast is a peer's share of one broadcast. After a fault it may be put in
 // charge of a second, wider branch, but it gathers only once.
 type broadcast struct {
+	origin   guid.ID
+	number   uint64
+	born     time.Duration
 	payload  wire.Message
 	reply    *Reply
 	branches []*branch
@@ -65,8 +64,36 @@ func (o *Overlay) Broadcast(m wire.Message, done func(replies []Reply, unreached
 	o.settle(b)
 }
 
+func (o *Overlay) findBroadcast(name wire.Branch) *broadcast {
+	for _, all := range slices.Backward(o.broadcasts) {
+		if all.number == name.Number && all.origin == name.Origin {
+			return all
+		}
+	}
+	return nil
+}
+
+// makeRoom drops the oldest broadcast that has ended, if there are too many.
+// Those are kept only to answer repeats.
+func (o *Overlay) makeRoom() bool {
+	if len(o.broadcasts) < maxBroadcasts {
+		return true
+	}
+	i := slices.IndexFunc(o.broadcasts, func(all *broadcast) bool {
+		return !slices.ContainsFunc(all.branches, func(b *branch) bool { return !b.echo.Done })
+	})
+	if i >= 0 {
+		o.broadcasts = slices.Delete(o.broadcasts, i, i+1)
+	}
+	return i >= 0
+}
+
+func (o *Overlay) expireBroadcasts() {
+	o.broadcasts = slices.DeleteFunc(o.broadcasts, func(all *broadcast) bool { return o.since(all.born) > 2*broadcastBudget })
+}
+
 func (o *Overlay) findBranch(name wire.Branch) *branch {
-	if all := o.broadcasts[broadcastID{name.Origin, name.Number}]; all != nil {
+	if all := o.findBroadcast(name); all != nil {
 		for _, b := range all.branches {
 			if b.echo.Branch == name {
 				return b
@@ -78,16 +105,14 @@ func (o *Overlay) findBranch(name wire.Branch) *branch {
 
 // openBranch returns nil if this peer cannot take the branch on.
 func (o *Overlay) openBranch(name wire.Branch, m wire.Message, budget time.Duration) *branch {
-	id := broadcastID{name.Origin, name.Number}
-	all := o.broadcasts[id]
-	if o.phase < greeting || all == nil && len(o.broadcasts) >= maxBroadcasts {
+	all := o.findBroadcast(name)
+	if o.phase < greeting || all == nil && !o.makeRoom() {
 		return nil
 	}
 	if all == nil {
-		all = &broadcast{payload: m}
-		o.broadcasts[id] = all
-		o.net.After(2*broadcastBudget, func() { delete(o.broadcasts, id) })
-		o.gather(name.Origin, all)
+		all = &broadcast{origin: name.Origin, number: name.Number, born: o.net.Now(), payload: m}
+		o.broadcasts = append(o.broadcasts, all)
+		o.gather(all)
 	}
 	b := &branch{broadcast: all, echo: wire.SpreadEcho{Branch: name}, deadline: o.net.Now() + budget}
 	b.timer = o.net.After(budget, func() { o.closeBranch(b) })
@@ -96,12 +121,12 @@ func (o *Overlay) openBranch(name wire.Branch, m wire.Message, budget time.Durat
 	return b
 }
 
-func (o *Overlay) gather(origin guid.ID, all *broadcast) {
+func (o *Overlay) gather(all *broadcast) {
 	if o.outside() {
 		return
 	}
 	o.later(func() {
-		o.app.Gather(origin, all.payload, func(data []byte) {
+		o.app.Gather(all.origin, all.payload, func(data []byte) {
 			all.reply = &Reply{Peer: o.self, Data: data}
 			for _, b := range all.branches {
 				o.settle(b)

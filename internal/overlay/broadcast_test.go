@@ -113,3 +113,13 @@ func TestBroadcastNamesWhatItMissed(t *testing.T) {
 func TestGuestBroadcasts(t *testing.T) {
 	sizes(t, 2, func(r *ring) { r.broadcastToAll(r.addGuest()) })
 }
+
+func TestBroadcastsInQuickSuccession(t *testing.T) {
+	seeds(t, 1, overlay.Config{}, func(r *ring) {
+		r.Latency = func(_, _ *sim.Node) time.Duration { return time.Microsecond }
+		r.grow(3)
+		for range 1000 {
+			r.broadcastToAll(r.peers[0])
+		}
+	})
+}

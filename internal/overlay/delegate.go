@@ -1,8 +1,6 @@
 package overlay
 
 import (
-	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -157,7 +155,7 @@ func (o *Overlay) watch(b *branch, c *child) {
 }
 
 func (o *Overlay) onEcho(from guid.ID, m *wire.SpreadEcho) {
-	all := o.broadcasts[broadcastID{m.Branch.Origin, m.Branch.Number}]
+	all := o.findBroadcast(m.Branch)
 	if all == nil {
 		return
 	}
@@ -180,14 +178,8 @@ func (o *Overlay) onEcho(from guid.ID, m *wire.SpreadEcho) {
 
 // abandon finds new delegates for all that a dead peer was in charge of.
 func (o *Overlay) abandon(dead guid.ID) {
-	if len(o.broadcasts) == 0 {
-		return
-	}
-	ids := slices.SortedFunc(maps.Keys(o.broadcasts), func(x, y broadcastID) int {
-		return cmp.Or(x.origin.Compare(y.origin), cmp.Compare(x.number, y.number))
-	})
-	for _, id := range ids {
-		for _, b := range o.broadcasts[id].branches {
+	for _, all := range o.broadcasts {
+		for _, b := range all.branches {
 			for _, c := range b.children {
 				if c.open() && c.delegate == dead {
 					o.delegate(b, c)

@@ -66,6 +66,7 @@ func (o *Overlay) tick() {
 		o.reopen()
 	}
 	o.expireReservations()
+	o.expireBroadcasts()
 	o.release()
 }
 

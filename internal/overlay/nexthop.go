@@ -43,7 +43,7 @@ func (o *Overlay) nextHop(key, except guid.ID) (guid.ID, Rule) {
 		}
 	}
 
-	if peer := o.recall(c); !peer.IsZero() {
+	if peer := o.recall(c); !peer.IsZero() && peer != c.best {
 		return peer, RuleRemembered
 	}
 	return c.best, rule

@@ -53,7 +53,7 @@ type Overlay struct {
 	flights    map[uint64]*flight
 	held       []*flight
 	requests   map[uint64]*request
-	broadcasts map[broadcastID]*broadcast
+	broadcasts []*broadcast // oldest first
 
 	calls       []func() // to the application, in order
 	leafsUntold bool
@@ -69,7 +69,6 @@ func New(net proc.Network, app App, cfg Config) *Overlay {
 		memory:  *routing.NewMemory(cfg.Remember),
 		members: make([]member, 0, cfg.LeafSet+1),
 		flights: map[uint64]*flight{}, requests: map[uint64]*request{},
-		broadcasts: map[broadcastID]*broadcast{},
 		// Answers meant for an earlier run of this peer must match nothing.
 		seq: uint64(net.Rand().Uint32()),
 	}

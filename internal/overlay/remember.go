@@ -53,43 +53,41 @@ func (o *Overlay) onReach(from guid.ID, m *wire.Reach) {
 // recall returns a remembered peer that is a better next hop than the table's:
 // the key's root, else the quickest that has the root in its leaf set, else one
 // that is closer to the key. It returns zero if there is none.
-func (o *Overlay) recall(c choice) guid.ID {
+func (o *Overlay) recall(table choice) guid.ID {
 	if o.memory.Len() == 0 {
 		return guid.ID{}
 	}
-	var root, quickest *routing.Acquaintance
-	anyCloser := choice{o: o, key: c.key, except: c.except}
+	key := table.key
+	var quickest *routing.Acquaintance
+	var unlinked guid.ID
+	closer, closest := choice{o: o, key: key, except: table.except}, table
 	// A detour by a distant peer would save a hop and still lose time.
-	closest, slow := c, o.typicalRTT()*55/100
-	for a := range o.memory.Around(c.key, o.cfg.LeafSet/2) {
-		if a.RTT > slow && !a.Own.Has(c.key) {
-			continue
-		}
-		closest.offer(a.Peer)
+	slow := o.typicalRTT() * 55 / 100
+	for a := range o.memory.Around(key, o.cfg.LeafSet/2) {
+		root := a.Own.Has(key)
 		switch {
-		case !a.Span.Has(c.key) || !anyCloser.improves(a.Peer):
-		case a.Own.Has(c.key):
-			root = a
+		case !root && a.RTT > slow || !closer.improves(a.Peer):
+		case !o.net.Connected(a.Peer):
+			if root || unlinked.IsZero() && a.Span.Has(key) {
+				unlinked = a.Peer
+			}
+		case root:
+			return a.Peer
+		case !a.Span.Has(key):
+			closest.offer(a.Peer)
 		case quickest == nil || a.RTT < quickest.RTT:
 			quickest = a
 		}
 	}
-	peer := closest.best
-	switch {
-	case root != nil:
-		peer = root.Peer
-	case !c.best.IsZero() && c.best.Distance(c.key).Fraction() < o.leafs.Spacing():
-		peer = c.best // It may well be the root, and these others are known not to be.
-	case quickest != nil:
-		peer = quickest.Peer
-	}
-	if peer == c.best {
-		return guid.ID{}
-	}
 	// A dial takes longer than the hops that it would save this time.
-	if !o.net.Connected(peer) {
-		o.net.Dial(peer)
-		return guid.ID{}
+	if !unlinked.IsZero() && quickest == nil {
+		o.net.Dial(unlinked)
 	}
-	return peer
+	switch {
+	case !table.best.IsZero() && table.best.Distance(key).Fraction() < o.leafs.Spacing():
+		return guid.ID{} // It may well be the root, and these others are known not to be.
+	case quickest != nil:
+		return quickest.Peer
+	}
+	return closest.best
 }
