@@ -25,7 +25,9 @@ func (r *ring) trace(from *peer, key guid.ID) (route []overlay.Hop) {
 func (r *ring) farKey(from *peer) guid.ID {
 	r.t.Helper()
 	for range 1000 {
-		if key := guid.Random(r.Rand()); len(r.trace(from, key)) > 2 {
+		key := guid.Random(r.Rand())
+		r.trace(from, key) // The first hop may name the root for an empty slot.
+		if len(r.trace(from, key)) > 2 {
 			return key
 		}
 	}
