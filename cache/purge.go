@@ -30,7 +30,7 @@ type RingStats struct {
 	// Stats is their sum.
 	Stats
 	Peers []PeerStats `json:"peers"`
-	// Unreached names the parts of the ring that did not answer.
+	// Unreached lists the GUID prefixes under which a peer did not answer.
 	Unreached []string `json:"unreached"`
 }
 
@@ -67,7 +67,7 @@ type Purged struct {
 	// Copies were removed from the Peers that answered.
 	Copies int `json:"copies"`
 	Peers  int `json:"peers"`
-	// Unreached names the parts of the ring that may still hold copies.
+	// Unreached lists the GUID prefixes under which a peer may still hold copies.
 	Unreached []string `json:"unreached"`
 }
 

@@ -41,7 +41,7 @@ func cacheStats(c *cli.Context) error {
 		return err
 	}
 	if len(s.Unreached) > 0 {
-		notef(c, "These figures leave out %s, which did not answer.", printable(strings.Join(s.Unreached, ", ")))
+		notef(c, "These figures are incomplete: no answer from %s.", unreachedPeers(s.Unreached))
 	}
 	size := func(n int64) string { return humanize.IBytes(uint64(n)) }
 	return report(c, s, func(w io.Writer) {
@@ -72,7 +72,12 @@ func cachePurge(c *cli.Context) error {
 		fmt.Fprintf(w, "Removed %s from %s.\n", counted(purged.Copies, "copy"), counted(purged.Peers, "peer"))
 	})
 	if len(purged.Unreached) > 0 {
-		return fmt.Errorf("%w: %s did not answer and may still hold copies; purge again later", kv.ErrUnavailable, strings.Join(purged.Unreached, ", "))
+		return fmt.Errorf("%w: no answer from %s, where copies may remain; purge again later", kv.ErrUnavailable, unreachedPeers(purged.Unreached))
 	}
 	return err
+}
+
+// unreachedPeers describes the GUID prefixes that a broadcast may have missed.
+func unreachedPeers(prefixes []string) string {
+	return "the peers whose GUIDs match " + printable(strings.Join(prefixes, "*, ")) + "*"
 }

@@ -106,7 +106,6 @@ func startCache(c *cli.Context, p *running) error {
 			return err
 		}
 		web.ServeProxy(l)
-		p.Show("Proxy", "http://"+l.Addr().String())
 	}
 	for _, m := range mirrors {
 		l, err := p.Listen("mirror "+m.upstream.String(), m.address)
@@ -114,7 +113,6 @@ func startCache(c *cli.Context, p *running) error {
 			return err
 		}
 		web.ServeMirror(l, m.upstream)
-		p.Show("Mirror", "http://"+l.Addr().String()+" for "+m.upstream.String())
 	}
 	return nil
 }

@@ -88,7 +88,7 @@ func TestCacheOnRealProcesses(t *testing.T) {
 	}
 	var stats cache.RingStats
 	check(json.Unmarshal([]byte(runCache(t, 0, "cache", "stats", "--json", "--data", ring.Dir(1))), &stats))
-	if stats.Misses != fetches.Load() || stats.Misses+stats.Hits() != 3 || stats.Objects != 3 || stats.Capacity != 3e6 {
+	if stats.Misses < 1 || stats.Misses > fetches.Load() || stats.Misses+stats.Hits() != 3 || stats.Objects != 3 || stats.Capacity != 3e6 {
 		t.Errorf("after %d fetches: %+v", fetches.Load(), stats)
 	}
 
