@@ -7,14 +7,12 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/arc"
 	"github.com/kringle/kringle/internal/codec"
-	"github.com/kringle/kringle/internal/overlay"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
 )
@@ -84,43 +82,4 @@ func (n *Node) copies(ctx context.Context) (map[guid.ID][]wire.Copy, error) {
 		}
 	}
 	return copies, err
-}
-
-// Locate traces the route to a key's root, and names the key's replicas.
-func (n *Node) Locate(ctx context.Context, key string) (Location, error) {
-	l := Location{GUID: guid.Of([]byte(key)), Replicas: []guid.ID{}}
-	if key == "" || len(key) > kv.MaxKey {
-		return l, fmt.Errorf("%w: a key has 1 to %d bytes, not %d", kv.ErrInvalid, kv.MaxKey, len(key))
-	}
-	hops, err := await(ctx, n, func(done func([]overlay.Hop)) {
-		n.core.Overlay.Trace(l.GUID, func(hops []overlay.Hop, _ bool) { done(hops) })
-	})
-	if err == nil && len(hops) == 0 {
-		err = errNoRoute
-	}
-	if err != nil {
-		return l, err
-	}
-	for _, hop := range hops {
-		l.Route, l.Hops = append(l.Route, hop.Peer), append(l.Hops, Hop{Peer: hop.Peer, Rule: hop.Rule.String()})
-	}
-	d, err := await(ctx, n, func(done func(wire.Descriptor)) {
-		n.core.Arcs.Locate(l.GUID.Hi, func(d wire.Descriptor, _ bool) { done(d) })
-	})
-	if peers := d.Peers(); len(peers) > 0 {
-		l.Arc, l.Replicas = d.Arc.String(), peers
-		l.Leader = n.leaderOf(ctx, l.Arc, slices.MinFunc(peers, l.Route[len(l.Route)-1].Nearer))
-	}
-	return l, err
-}
-
-// leaderOf asks a replica who leads its arc. It returns zero sooner than wait.
-func (n *Node) leaderOf(ctx context.Context, name string, replica guid.ID) (leader guid.ID) {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	s, _ := n.StatusOf(ctx, replica)
-	if i := slices.IndexFunc(s.Arcs, func(a ArcStatus) bool { return a.Arc == name }); i >= 0 {
-		leader = s.Arcs[i].Leader
-	}
-	return leader
 }

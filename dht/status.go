@@ -31,6 +31,7 @@ func (n *Node) startStatus() {
 			return data
 		})
 	}
+	n.HandleAsk(arcTopic, CacheOnly, n.describeArc)
 	n.HandleAsk(copiesTopic, CacheOnly, func(ctx context.Context, _ []byte) []byte {
 		copies, err := look(ctx, n, func() copyList { return n.core.Arcs.Copies() })
 		if err != nil {
