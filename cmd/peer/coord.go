@@ -32,6 +32,17 @@ func init() {
 			}},
 		}
 	})
+	addService(service{
+		Name: "coord",
+		Start: func(_ *cli.Context, p *running) error {
+			p.API.HandleCoord(p.Node.Coordinate)
+			return nil
+		},
+		Demo: func(d *demo) error {
+			d.Try(d.Peer(1)+" coord run bully --live", "an election across the ring")
+			return nil
+		},
+	})
 }
 
 func coordFlags() []cli.Flag {
