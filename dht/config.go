@@ -31,8 +31,12 @@ type Config struct {
 	// ReplaceAfter is how long a crashed peer keeps its replicas, 30 s by
 	// default. Too short, and each reboot moves data.
 	ReplaceAfter time.Duration
-	// LeafSet is the size of the leaf set, 32 by default.
+	// LeafSet is the size of the leaf set, 32 by default. Each half must hold
+	// the other replicas of an arc.
 	LeafSet int
+	// Remember bounds the roots kept from earlier lookups, 4,096 by default. A
+	// negative number keeps none, so that every lookup goes through the table.
+	Remember int
 	// Restored declares that Dir comes from a backup or a disk snapshot.
 	Restored bool
 	// Guest joins as a guest, whatever the ticket allows.

@@ -79,6 +79,7 @@ func TestThirtyPeersBehindOneAddressJoinAtOnce(t *testing.T) {
 }
 
 func TestMDNSFindsARingWhoseAddressesHaveChanged(t *testing.T) {
+	t.Parallel()
 	if !ownNetwork(t) {
 		return
 	}

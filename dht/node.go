@@ -66,10 +66,9 @@ type Node struct {
 	disk *store.Folder
 
 	life
-	calls         calls
-	events        events
-	reads, writes atomic.Uint64
-	ready         atomic.Bool
+	calls  calls
+	events events
+	ready  atomic.Bool
 	// firstReady is closed when ready first becomes true.
 	firstReady chan struct{}
 	// viewChanged asks for the known peers to be saved.

@@ -43,6 +43,7 @@ func TestFortyPeersRouteEveryKeyToItsRoot(t *testing.T) {
 }
 
 func TestRingStatusNamesThePeersToStart(t *testing.T) {
+	t.Parallel()
 	ctx := bounded(t)
 	r := testnet.ForTest(t, 3, dht.Config{})
 	a, b, c := r.Node(0), r.Node(1), r.Node(2)
@@ -81,6 +82,7 @@ func TestRingStatusNamesThePeersToStart(t *testing.T) {
 }
 
 func TestStoppingThreeOfFiveLeavesTwoServing(t *testing.T) {
+	t.Parallel()
 	ctx := bounded(t)
 	r := testnet.ForTest(t, 5, dht.Config{ReplaceAfter: time.Hour})
 	eachSeed(t, r.Node(0), kv.Put)
@@ -102,6 +104,7 @@ func TestStoppingThreeOfFiveLeavesTwoServing(t *testing.T) {
 }
 
 func TestLeaveIsForGood(t *testing.T) {
+	t.Parallel()
 	ctx := bounded(t)
 	r := testnet.ForTest(t, 3, dht.Config{})
 	eachSeed(t, r.Node(0), kv.Put)
@@ -121,6 +124,7 @@ func TestLeaveIsForGood(t *testing.T) {
 }
 
 func TestEvictionHoldsThroughRestartsAndMovesReplicas(t *testing.T) {
+	t.Parallel()
 	ctx := bounded(t)
 	r := testnet.ForTest(t, 4, dht.Config{ReplaceAfter: time.Hour})
 	eachSeed(t, r.Node(0), kv.Put)
@@ -153,6 +157,7 @@ func TestEvictionHoldsThroughRestartsAndMovesReplicas(t *testing.T) {
 }
 
 func TestRevokedTicketAdmitsNobodyAnywhere(t *testing.T) {
+	t.Parallel()
 	ctx := bounded(t)
 	r := testnet.ForTest(t, 2, dht.Config{})
 	ticket := sure(r.Node(0).Invite(ctx, dht.Invitation{Role: dht.Guest}))

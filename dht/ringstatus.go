@@ -49,7 +49,7 @@ func (n *Node) RingStatus(ctx context.Context) (RingStatus, error) {
 		}
 	}
 	for _, o := range outages {
-		r.Unavailable = append(r.Unavailable, Outage{Arc: o.Arc.String(), Missing: append([]guid.ID{}, o.Missing...), Holder: o.Holder})
+		r.Unavailable = append(r.Unavailable, outageOf(o))
 		for _, peer := range o.Missing {
 			if !slices.ContainsFunc(r.Start, func(a Absent) bool { return a.ID == peer }) {
 				r.Start = append(r.Start, Absent{ID: peer, Addresses: n.transport.Addresses(peer)})

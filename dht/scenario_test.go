@@ -39,7 +39,7 @@ func TestLinkLimitBelowTheTableMovesNothing(t *testing.T) {
 
 func TestCancellingClientsLeaveNothingBehind(t *testing.T) {
 	ctx := bounded(t)
-	r := testnet.ForTest(t, 3, dht.Config{})
+	r := testnet.ForTest(t, 3, dht.Config{ReplaceAfter: time.Hour})
 	n, ids := r.Node(0), idsOf(r.Nodes())
 	for _, peer := range r.Nodes() {
 		peer.HandleStream("sink", dht.Member, func(_ dht.Caller, s dht.Stream) { _, _ = io.Copy(io.Discard, s) })
@@ -82,6 +82,7 @@ func TestCancellingClientsLeaveNothingBehind(t *testing.T) {
 }
 
 func TestPeerLongDownIsTakenBackAtOnce(t *testing.T) {
+	t.Parallel()
 	ctx := bounded(t)
 	var dials atomic.Int32
 	a := startReady(t, dht.Config{Dir: t.TempDir(), Listen: loopback, Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
@@ -102,7 +103,7 @@ func TestPeerLongDownIsTakenBackAtOnce(t *testing.T) {
 
 func TestFortyGuestsKilledUnderLoadMoveNothing(t *testing.T) {
 	ctx := bounded(t)
-	r := testnet.ForTest(t, 3, dht.Config{})
+	r := testnet.ForTest(t, 3, dht.Config{ReplaceAfter: time.Hour})
 	members := r.Nodes()
 	since := time.Now()
 	var joins errgroup.Group

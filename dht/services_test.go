@@ -18,6 +18,7 @@ type receiverFunc func(guid.ID, proc.Message)
 func (f receiverFunc) Receive(from guid.ID, m proc.Message) { f(from, m) }
 
 func TestServicesReachPeersThatTheyHaveNeverMet(t *testing.T) {
+	t.Parallel()
 	ctx := bounded(t)
 	r := testnet.ForTest(t, 8, dht.Config{LeafSet: 6})
 	asker := r.Node(0)

@@ -22,8 +22,6 @@ import (
 	"github.com/kringle/kringle/store"
 )
 
-const defaultReplicas = 3
-
 // Start runs a peer until Close. It returns before the peer is ready, except
 // that a first join waits until a member admits it. ctx bounds only that wait.
 func Start(ctx context.Context, cfg Config) (*Node, error) {
@@ -63,6 +61,13 @@ func (cfg *Config) check() (*trust.Ticket, error) {
 	}
 	ticket, err := trust.ParseTicket(cfg.Join)
 	return &ticket, err
+}
+
+func checkLeafSet(size, replicas int) error {
+	if least := 2 * (replicas - 1); size != 0 && size < least {
+		return fmt.Errorf("%w: %d replicas need a leaf set of at least %d, not %d", kv.ErrInvalid, replicas, least, size)
+	}
+	return nil
 }
 
 // starter is a peer on its way from a folder to a Node.
@@ -107,6 +112,9 @@ func (s *starter) prepare(ctx context.Context) (err error) {
 	if r := s.identity.Replicas; s.cfg.Replicas != 0 && s.cfg.Replicas != r {
 		return fmt.Errorf("%w: this ring keeps %d replicas, which its founder fixed; start again without --replicas", kv.ErrInvalid, r)
 	}
+	if err := checkLeafSet(s.settings.LeafSet, s.identity.Replicas); err != nil {
+		return err
+	}
 	return s.folder.saveSettings(s.settings)
 }
 
@@ -135,7 +143,11 @@ func (s *starter) plan() (member bool, err error) {
 
 func (s *starter) enrol(ctx context.Context) (err error) {
 	if s.origin == Founded {
-		s.identity = trust.Found(cmp.Or(s.cfg.Replicas, defaultReplicas))
+		s.identity = trust.Found(cmp.Or(s.cfg.Replicas, arc.DefaultReplicas))
+		// A refused first start must not fix the number of replicas for good.
+		if err := checkLeafSet(s.settings.LeafSet, s.identity.Replicas); err != nil {
+			return err
+		}
 	} else if s.identity, err = p2p.Join(ctx, p2p.JoinConfig{
 		Ticket: *s.ticket, Dir: s.cfg.Dir, Guest: s.cfg.Guest, MDNS: s.cfg.MDNS, Dial: s.cfg.Dial, Logger: s.cfg.Logger,
 	}); err != nil {
@@ -177,7 +189,7 @@ func (s *starter) launch() (_ *Node, err error) {
 	}
 
 	cfg := core.Config{
-		Overlay: overlay.Config{LeafSet: s.settings.LeafSet, Guest: n.Role() != Member},
+		Overlay: overlay.Config{LeafSet: s.settings.LeafSet, Remember: s.cfg.Remember, Guest: n.Role() != Member},
 		Arcs:    arc.Config{Replicas: s.identity.Replicas, ReplaceAfter: s.settings.ReplaceAfter, Logger: n.log, Allow: n.allow, OnEvent: n.onArc},
 		Message: n.onLetter, Gather: n.onQuestion, OnOverlay: n.onOverlay,
 	}

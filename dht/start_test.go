@@ -62,6 +62,7 @@ func TestStartNamesWhatIsWrong(t *testing.T) {
 		{dht.Config{Dir: stopped.Dir(), Guest: true}, kv.ErrInvalid, "is a member"},
 		{dht.Config{Guest: true}, kv.ErrInvalid, "--join"},
 		{dht.Config{Restored: true}, kv.ErrInvalid, "no peer to restore"},
+		{dht.Config{Replicas: 5, LeafSet: 6}, kv.ErrInvalid, "at least 8"},
 		{dht.Config{Replicas: 100}, kv.ErrInvalid, "1 to 9"},
 	} {
 		if c.cfg.Dir == "" {
@@ -93,6 +94,7 @@ func TestNewerFolderIsRefusedUntouched(t *testing.T) {
 }
 
 func TestCopiedFolderIsRefusedUntilTheOriginalIsGone(t *testing.T) {
+	t.Parallel()
 	ctx := bounded(t)
 	r := testnet.ForTest(t, 3, dht.Config{})
 	eachSeed(t, r.Node(0), kv.Put)

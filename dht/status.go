@@ -76,7 +76,8 @@ func (n *Node) status(ctx context.Context, detailed bool) (Status, error) {
 	s.ID, s.Ring, s.Role, s.Replicas = n.id, n.Ring(), n.Role(), n.identity.Replicas
 	s.Addresses, s.Started = n.Addresses(), n.started
 	s.Host, _ = os.Hostname()
-	s.Load.Reads, s.Load.Writes = n.reads.Load(), n.writes.Load()
+	ops := n.Operations()
+	s.Load.Reads, s.Load.Writes = ops.Reads.Count(), ops.Writes.Count()
 	n.transport.Measure(&s.Counts, &s.Load)
 
 	n.mu.Lock()
