@@ -76,7 +76,7 @@ func TestGoRedisOverTLS(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	server := Serve(l, Config{Store: newStores(t, 1)[0], Token: token})
+	server := Serve(l, Config{Store: newRing(t, 1)[0], Token: token})
 	defer server.Shutdown(t.Context())
 
 	for _, protocol := range []int{2, 3} {

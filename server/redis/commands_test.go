@@ -153,7 +153,7 @@ func TestKeysAndValuesHaveLimits(t *testing.T) {
 func TestConcurrentUpdatesLoseNothing(t *testing.T) {
 	const each = 25
 	var clients []*probe
-	for _, store := range newStores(t, 3) {
+	for _, store := range newRing(t, 3) {
 		server := serve(t, Config{Store: store})
 		clients = append(clients, server.member(t), server.member(t))
 	}

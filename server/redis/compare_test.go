@@ -143,7 +143,7 @@ func agree(name, got, want string) bool {
 // The commands go in pipelines, so this also holds each key's order to Redis's.
 // REDIS_SEEDS asks for more sequences.
 func TestAgreesWithRedis(t *testing.T) {
-	theirAddress, server := realRedis(t), serve(t, Config{Store: newStores(t, 3)[0]})
+	theirAddress, server := realRedis(t), serve(t, Config{Store: newRing(t, 3)[0]})
 	seeds, err := strconv.ParseUint(cmp.Or(os.Getenv("REDIS_SEEDS"), "12"), 10, 64)
 	if err != nil {
 		t.Fatal(err)

@@ -10,6 +10,9 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/kringle/kringle/dht"
+	"github.com/kringle/kringle/testnet"
 )
 
 const (
@@ -18,11 +21,15 @@ const (
 	patience = time.Minute
 )
 
+func newRing(t testing.TB, peers int) []*dht.Node {
+	return testnet.ForTest(t, peers, dht.Config{}).Nodes()
+}
+
 // serve starts a server, on a ring of one peer unless cfg has a store.
 func serve(t testing.TB, cfg Config) *Server {
 	t.Helper()
 	if cfg.Store == nil {
-		cfg.Store = newStores(t, 1)[0]
+		cfg.Store = newRing(t, 1)[0]
 	}
 	cfg.Token = token
 	l, err := net.Listen("tcp", "127.0.0.1:0")
