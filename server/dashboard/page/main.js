@@ -15,7 +15,7 @@ const state = {
   events: [],
   peers: new Map(), // the view's peers by GUID, corrected by later events
   lost: "", // why the latest view failed
-  key: "",
+  key: byId("key").value,
   location: undefined, // where key lives, or {error}
   chosen: undefined,
   detail: undefined, // the chosen peer's status, or {error}
