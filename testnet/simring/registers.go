@@ -1,6 +1,7 @@
 package simring
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -116,7 +117,7 @@ func (w *registers) check() error {
 		p := w.AnyUp()
 		result := p.Do(wire.Op{Op: op})
 		if end(result, w.Now()); result.Status > wire.NotFound {
-			return fmt.Errorf("the last read of %q, through %s, ended with status %d without %v\n%v", k.name, p.ID.Short(), result.Status, result.Missing, w.Ring)
+			return errors.Join(w.history.Check(), fmt.Errorf("the last read of %q, through %s, ended with status %d without %v\n%v", k.name, p.ID.Short(), result.Status, result.Missing, w.Ring))
 		}
 	}
 	return w.history.Check()

@@ -139,9 +139,7 @@ func (t *Trial) Try(workloads ...Workload) (err error) {
 	}
 	t.inject(pick(t.Rand(), 200*time.Millisecond, 600*time.Millisecond, 2*time.Second))
 	t.Run(faultsLast)
-	if err := t.calm(); err != nil {
-		return errors.Join(t.violation, t.surprise(), err)
-	}
+	err = t.calm()
 	for _, check := range checks {
 		err = errors.Join(err, check())
 	}

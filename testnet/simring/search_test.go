@@ -12,13 +12,14 @@ import (
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed of the fault search")
 	seeds     = flag.Uint64("seeds", 40, "how many seeds the fault search tries")
+	until     = flag.String("until", "", "pass over other failures, and stop at the first whose report has this text")
 )
 
 func TestFaultSearch(t *testing.T) {
 	var acknowledged, injected, failed int
-	for seed := *firstSeed; seed < *firstSeed+*seeds && failed < 5; seed++ {
+	for seed := *firstSeed; seed < *firstSeed+*seeds && failed < 5 && (failed == 0 || *until == ""); seed++ {
 		trial := simring.NewTrial(seed)
-		if err := trial.Try(simring.Registers); err != nil {
+		if err := trial.Try(simring.Registers); err != nil && strings.Contains(err.Error(), *until) {
 			failed++
 			t.Errorf("seed %d (replay with -run FaultSearch -seed %d -seeds 1): %v", seed, seed, err)
 		}
