@@ -24,8 +24,9 @@ import (
 // Path is where Handler expects to be mounted.
 const Path = "/ring/"
 
-// timeout bounds each question to the ring.
-const timeout = 10 * time.Second
+// timeout bounds each question to the ring. It outlasts an operation on an arc that
+// has no majority, so that such a key is still located.
+const timeout = 15 * time.Second
 
 // policy lets the page load nothing from elsewhere, and no other site frame it.
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +

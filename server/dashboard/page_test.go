@@ -82,7 +82,10 @@ func TestPageInTrouble(t *testing.T) {
 		}
 	})
 	p.await(`text("#health") == "1 arc unavailable" && text("#alerts").includes(%q) && all("#ring .outage").length == 1`, second.Short())
-	p.await(`text("#events").includes("9 arcs moved") && all("#events li").length == 4`)
+	p.await(`text("#events").includes("9 arcs moved") && all('#events [data-kind="outage"]').length == 1`)
+	// A peer outside the leaf set vanishes with no event.
+	far := m.remove(7)
+	p.await(`text('#events [data-kind="silent"]').includes(%q)`, far.Short())
 	p.shoot("trouble")
 	p.do(chromedp.Click("#alerts .chip"))
 	p.await(`text("#peer").includes("does not answer")`)

@@ -1,7 +1,7 @@
 // The feed of events.
 
 import { byId, html, show } from "./dom.js";
-import { chip, dot, quiet, whole } from "./words.js";
+import { chip, dot, isCalm, isLive, quiet, whole } from "./words.js";
 
 // For each kind: its tone, and its words for one event and, of arcs, for many.
 const KINDS = {
@@ -18,10 +18,35 @@ const KINDS = {
   "arc elected": ["stopped", "elected a leader", "elected leaders"],
   "arc retired": ["stopped", "left this peer", "left this peer"],
   gap: ["suspected", "Some events were missed"],
+  silent: ["down", "stopped answering"],
+  heard: ["settled", "is up"],
+  outage: ["down", "Some arcs lost their majority"],
+  "outage over": ["settled", "Every arc has a majority again"],
+  calm: ["settled", "All replicas are in place again"],
 };
 
-// BURST is the longest pause, in milliseconds, within one run of arc events.
+// BURST is the longest pause, in milliseconds, between events that belong together.
 const BURST = 2000;
+const MAX_NOTICED = 200;
+let noticed = [];
+
+// compare adds to the feed what changed between two views. A peer's own events
+// reach only as far as its leaf set.
+export function compare(before, view, events) {
+  const wasLive = new Set(before.peers.filter(isLive).map((peer) => peer.id));
+  const recent = events.filter((event) => Date.parse(event.time) > Date.parse(before.time) - BURST);
+  const told = (peer, ...kinds) => recent.some((event) => event.peer === peer.id && kinds.includes(event.kind));
+  const changes = [
+    ...view.peers.filter((peer) => wasLive.has(peer.id) && !isLive(peer) && !told(peer, "suspected", "dead", "departed", "evicted"))
+      .map((peer) => ({ kind: "silent", peer: peer.id })),
+    ...view.peers.filter((peer) => !wasLive.has(peer.id) && isLive(peer) && !told(peer, "joined", "alive"))
+      .map((peer) => ({ kind: "heard", peer: peer.id })),
+    view.unavailable && !before.unavailable && { kind: "outage" },
+    before.unavailable && !view.unavailable && { kind: "outage over" },
+    isCalm(view.peers) && !view.unavailable && !isCalm(before.peers) && { kind: "calm" },
+  ];
+  noticed = [...noticed, ...changes.filter(Boolean).map((change) => ({ ...change, time: view.time }))].slice(-MAX_NOTICED);
+}
 
 // gather makes one line of each kind in a run of arc events. One death moves many
 // arcs, which would push the death itself out of sight.
@@ -39,7 +64,7 @@ function gather(events) {
     if (event.arc) run.set(event.kind, lines.at(-1));
     else run = new Map();
   }
-  return lines.sort((a, b) => Date.parse(a.time) - Date.parse(b.time));
+  return lines;
 }
 
 function sentence({ kind, peer, arc, arcs, replicas }) {
@@ -53,7 +78,8 @@ function sentence({ kind, peer, arc, arcs, replicas }) {
 }
 
 export function drawFeed({ events }) {
-  const lines = gather(events).toReversed().map((line) =>
+  const oldestFirst = [...gather(events), ...noticed].sort((a, b) => Date.parse(a.time) - Date.parse(b.time));
+  const lines = oldestFirst.reverse().map((line) =>
     html("li", { "data-kind": line.kind },
       html("time", { datetime: line.time }, new Date(line.time).toLocaleTimeString("en-GB")),
       dot(KINDS[line.kind]?.[0] ?? "stopped"), html("span", {}, sentence(line))));

@@ -1,14 +1,14 @@
 // The page's state, and the polling that keeps it current.
 
 import { byId } from "./dom.js";
-import { drawFeed } from "./feed.js";
+import { compare, drawFeed } from "./feed.js";
 import { drawPeer, drawPeers, drawRoute } from "./panels.js";
 import { drawRing, peerAt } from "./ring.js";
 import { drawSummary, record } from "./summary.js";
 
 const PAUSE = 1000;
 // TIMEOUT is longer than the peer's own, so it ends only a wait for a frozen peer.
-const TIMEOUT = 12000;
+const TIMEOUT = 17000;
 
 const state = {
   view: undefined, // the latest view of the ring
@@ -78,6 +78,7 @@ const polls = {
     state.lost = view.error ?? "";
     if (state.lost) return;
     if (view.time !== state.view?.time) record(view);
+    if (state.view) compare(state.view, view, state.events);
     state.view = view;
     if (!state.chosen) choose(view.self);
   }),

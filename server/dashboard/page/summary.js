@@ -1,7 +1,7 @@
 // The top of the page: health, alerts and the ring-wide figures.
 
 import { byId, html, show, svg } from "./dom.js";
-import { dot, duration, isLive, peerChip, plural, rate, short, size, whole } from "./words.js";
+import { dot, duration, isCalm, peerChip, plural, rate, short, size, whole } from "./words.js";
 
 const HISTORY = 60;
 const history = { reads: [], writes: [], stored: [], saved: [] };
@@ -49,8 +49,7 @@ function verdict({ view, peers, lost }) {
   if (view.unavailable) return ["down", `${plural(view.unavailable.length, "arc")} unavailable`];
   const count = (health) => [...peers.values()].filter((peer) => peer.health === health).length;
   const trouble = ["down", "suspected", "starting"].filter(count).map((health) => ` · ${whole(count(health))} ${health}`).join("");
-  const calm = [...peers.values()].filter(isLive).every((peer) => peer.health === "settled");
-  return calm ? ["settled", `All replicas in place${trouble}`] : ["repairing", `Repairing${trouble}`];
+  return isCalm([...peers.values()]) ? ["settled", `All replicas in place${trouble}`] : ["repairing", `Repairing${trouble}`];
 }
 
 const notice = (tone, title, ...words) => html("p", { class: `card ${tone}` }, html("strong", {}, title), " ", words);

@@ -41,3 +41,4 @@ export function peerChip(state, id, digits = 0) {
 }
 
 export const isLive = (peer) => peer.health !== "down" && peer.health !== "stopped";
+export const isCalm = (peers) => peers.filter(isLive).every((peer) => peer.health === "settled");
