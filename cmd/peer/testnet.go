@@ -30,7 +30,7 @@ func init() {
 			Name: "testnet", Category: groupRing, Action: runTestnet, Subcommands: controlCommands(),
 			Usage: "run a ring on this machine, to try things on",
 			Description: "Each peer is a process on loopback. A lost one is replaced after 3 s.\n" +
-				"A testnet is scratch: the next one in its folder starts empty.",
+				"A testnet is scratch: when it stops, only its logs stay.",
 			Flags: []cli.Flag{
 				&cli.IntFlag{Name: "peers", Aliases: []string{"n"}, Value: 5, Usage: "start `N` peers"},
 				&cli.IntFlag{Name: "replicas", Value: 3, Usage: "keep `N` copies of each key"},
@@ -119,25 +119,40 @@ func testnetFlags(n int) []string {
 	return flags
 }
 
-// testnetFile matches all that a testnet makes in its folder but controlDir.
-var testnetFile = regexp.MustCompile(`^(\d+(\.log)?|` + access.URLFile + `|` + access.TokenFile + `)$`)
+// All that a testnet makes in its folder, besides controlDir.
+var (
+	testnetData = regexp.MustCompile(`^(\d+|` + access.URLFile + `|` + access.TokenFile + `)$`)
+	testnetFile = regexp.MustCompile(testnetData.String() + `|^\d+\.log$`)
+)
+
+func matches(dir string, pattern *regexp.Regexp) (names []string, err error) {
+	entries, err := os.ReadDir(dir)
+	for _, e := range entries {
+		if pattern.MatchString(e.Name()) {
+			names = append(names, e.Name())
+		}
+	}
+	return names, err
+}
+
+func removeMatches(dir string, pattern *regexp.Regexp) error {
+	names, err := matches(dir, pattern)
+	for _, name := range names {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(dir, name)))
+	}
+	return err
+}
 
 // claimTestnet locks dir and clears it of an earlier testnet. It deletes nothing
 // in a folder that never was a testnet's.
 func claimTestnet(dir string) (release func(), err error) {
-	entries, err := os.ReadDir(dir)
+	old, err := matches(dir, testnetFile)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	var old []string
-	for _, e := range entries {
-		if testnetFile.MatchString(e.Name()) {
-			old = append(old, filepath.Join(dir, e.Name()))
-		}
-	}
 	control := filepath.Join(dir, controlDir)
 	if len(old) > 0 && !exists(control) {
-		return nil, fmt.Errorf("%s holds files that a testnet would replace, such as %s; name an empty folder with --data", dir, filepath.Base(old[0]))
+		return nil, fmt.Errorf("%s holds %q, which a testnet would replace; name an empty folder with --data", dir, old[0])
 	}
 	if err := os.MkdirAll(control, 0o700); err != nil {
 		return nil, err
@@ -148,13 +163,12 @@ func claimTestnet(dir string) (release func(), err error) {
 	} else if !ok {
 		return nil, fmt.Errorf("a testnet is running in %s; stop it, or name another folder with --data", dir)
 	}
-	for _, path := range old {
-		if err := os.RemoveAll(path); err != nil {
-			return nil, errors.Join(err, lock.Unlock())
-		}
+	if err := removeMatches(dir, testnetFile); err != nil {
+		return nil, errors.Join(err, lock.Unlock())
 	}
 	return func() {
-		_ = os.Remove(filepath.Join(dir, access.URLFile))
+		// The logs stay until the next testnet.
+		_ = removeMatches(dir, testnetData)
 		_ = os.Remove(filepath.Join(control, access.URLFile))
 		_ = lock.Unlock()
 	}, nil

@@ -24,6 +24,8 @@ type demo struct {
 	// URL is the API of peer 1.
 	URL, Token string
 
+	// anyPeer starts a command that talks to the first peer that runs.
+	anyPeer      string
 	shown, tries banner
 }
 
@@ -34,7 +36,12 @@ func (d *demo) Try(command, shows string) { d.tries.add(command, shows) }
 func (d *demo) Show(label, text string) { d.shown.add(label, text) }
 
 // Peer returns the start of a command that talks to peer n.
-func (d *demo) Peer(n int) string { return program() + " --data " + shellWord(d.Ring.Dir(n)) }
+func (d *demo) Peer(n int) string {
+	if n == 1 {
+		return d.anyPeer
+	}
+	return program() + " --data " + shellWord(d.Ring.Dir(n))
+}
 
 // testnetPeer is one of a testnet's peers in JSON.
 type testnetPeer struct {
@@ -81,7 +88,7 @@ func tour(c *cli.Context, t *controller) error {
 	return report(c, map[string]any{"data": t.dir, "peers": peers, "key": tourKey, "location": where, "links": links}, func(w io.Writer) {
 		fmt.Fprintln(w, "\nTry next, in another terminal:")
 		for _, line := range d.tries {
-			if len(line[0]) > 60 {
+			if len(d.anyPeer) > 40 || len(line[0]) > 64 {
 				fmt.Fprintf(w, "  # %s\n  %s\n", line[1], line[0])
 			} else {
 				fmt.Fprintf(w, "  %s\t# %s\n", line[0], line[1])
@@ -130,6 +137,7 @@ func (d *demo) suggest(c *cli.Context, dir string, peers []testnetPeer, where ri
 	if asked, _ := peerToAsk(c); asked != dir || c.String("data") != "" {
 		peer += " --data " + shellWord(dir)
 	}
+	d.anyPeer = peer
 	d.Try(peer+" put colour blue", "store a key")
 	d.Try(peer+" status --ring", "see every peer")
 	d.Try(peer+" events", "follow the ring's life")

@@ -120,6 +120,7 @@ func (p *pipe) start(id uint64, op kv.Op) {
 	p.mu.Unlock()
 
 	get := op.Kind == kv.Get
+	op.Inline = get
 	p.server.store.Submit(op, func(result kv.Result, err error) {
 		reply := rpc.Reply{ID: id, Result: result}
 		switch n := len(result.Value); {
