@@ -43,7 +43,9 @@ type frameWriter struct {
 	out    *bufio.Writer
 }
 
-func newFrameWriter(s ring.Stream) *frameWriter { return &frameWriter{stream: s, out: bufio.NewWriter(s)} }
+func newFrameWriter(s ring.Stream) *frameWriter {
+	return &frameWriter{stream: s, out: bufio.NewWriter(s)}
+}
 
 func (w *frameWriter) write(kind byte, payload []byte, flush bool) error {
 	w.mu.Lock()

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -197,7 +198,9 @@ func TestLatestIsNotPinnedToAnImmutableVersion(t *testing.T) {
 }
 
 func TestHTTPAndHTTPSOrigins(t *testing.T) {
-	secure := httptest.NewTLSServer(serving("secure", anHour))
+	secure := httptest.NewUnstartedServer(serving("secure", anHour))
+	secure.EnableHTTP2 = true
+	secure.StartTLS()
 	defer secure.Close()
 	w := newWorld(t, 0, serving("plain", anHour))
 	w.config.TLS, w.upstream = secure.Client().Transport.(*http.Transport).TLSClientConfig, secure.URL
@@ -205,7 +208,20 @@ func TestHTTPAndHTTPSOrigins(t *testing.T) {
 	w.expect(w.getVia(w.peers[0], w.origin.URL), 200, "plain")
 	w.expect(w.getVia(w.peers[0], secure.URL), 200, "secure")
 	w.expect(w.get(w.peers[0].mirror), 200, "secure")
+	w.expect(roundTrip(w.client, newRequest(http.MethodPost, w.peers[0].mirror+"/form")), 200, "secure")
 	w.expectHeader(w.get(w.peers[1].mirror), "Cache-Status", "hit")
+}
+
+func TestAWriteNeverMeetsAConnectionThatIsClosing(t *testing.T) {
+	var used sync.Map
+	w := newWorld(t, 1, func(_ http.ResponseWriter, r *http.Request) {
+		if _, reused := used.LoadOrStore(r.RemoteAddr, true); reused {
+			panic(http.ErrAbortHandler)
+		}
+	})
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodGet} {
+		w.expect(roundTrip(w.client, newRequest(method, w.peers[0].mirror+"/a")), 200, "")
+	}
 }
 
 func TestALoopIsDetectedButAChainWorks(t *testing.T) {

@@ -37,8 +37,11 @@ type Client struct {
 	// Each clearance has its own connections, so that none is reused for an
 	// asker who could not have opened it.
 	transports [Machine + 1]*http.Transport
-	tokens     tokens
-	received   atomic.Int64
+	// single reuses no connection. An origin may close an idle one just as a
+	// request is sent, and only a read can then be sent again.
+	single   [Machine + 1]*http.Transport
+	tokens   tokens
+	received atomic.Int64
 
 	mu       sync.RWMutex
 	mirrored []string
@@ -65,6 +68,8 @@ func NewClient(dial Dial, trust *tls.Config) *Client {
 			TLSHandshakeTimeout:    10 * time.Second,
 			MaxResponseHeaderBytes: MaxHeader,
 		}
+		c.single[clearance] = c.transports[clearance].Clone()
+		c.single[clearance].DisableKeepAlives = true
 	}
 	return c
 }
@@ -229,7 +234,11 @@ func (c *Client) send(ctx context.Context, r Request) (*Response, error) {
 	if source == r.Source {
 		maps.Copy(req.Header, r.Conditions)
 	}
-	resp, err := c.transports[r.Clearance].RoundTrip(req) //nolint:bodyclose // the caller closes it
+	transport := c.transports[r.Clearance]
+	if r.Body != nil || r.Method != http.MethodGet && r.Method != http.MethodHead {
+		transport = c.single[r.Clearance]
+	}
+	resp, err := transport.RoundTrip(req) //nolint:bodyclose // the caller closes it
 	if err != nil {
 		return nil, err
 	}
