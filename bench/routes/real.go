@@ -9,7 +9,6 @@ import (
 	"github.com/kringle/kringle/bench/progress"
 	"github.com/kringle/kringle/dht"
 	"github.com/kringle/kringle/guid"
-	"github.com/kringle/kringle/internal/overlay"
 	"github.com/kringle/kringle/testnet"
 )
 
@@ -17,8 +16,6 @@ import (
 type RealResult struct {
 	Mean      float64 `json:"mean"`
 	Misrouted int     `json:"misrouted"`
-	// Remembered counts the hops to a peer that the store's own lookups had taught.
-	Remembered int `json:"remembered_hops"`
 }
 
 // RealHops traces lookups in a ring of whole peers in this process, with libp2p
@@ -32,7 +29,8 @@ func RealHops(ctx context.Context, spec Ring, lookups int) (*RealResult, error) 
 	bar := progress.New(spec.Progress, "real peers", lookups)
 	defer bar.Done()
 	bar.Set(0)
-	local, err := testnet.StartLocal(ctx, dir, spec.Nodes, dht.Config{})
+	// The store's own lookups would otherwise warm the peers.
+	local, err := testnet.StartLocal(ctx, dir, spec.Nodes, dht.Config{Remember: -1})
 	if err != nil {
 		return nil, err
 	}
@@ -56,11 +54,6 @@ func RealHops(ctx context.Context, spec Ring, lookups int) (*RealResult, error) 
 		}
 		if hops += len(at.Route) - 1; at.Route[len(at.Route)-1] != slices.MinFunc(ids, at.GUID.Nearer) {
 			res.Misrouted++
-		}
-		for _, hop := range at.Hops {
-			if hop.Rule == overlay.RuleRemembered.String() {
-				res.Remembered++
-			}
 		}
 		bar.Set(i)
 	}
