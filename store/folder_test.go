@@ -205,6 +205,19 @@ func TestLargeValuesAreCheckedAndFreed(t *testing.T) {
 	eventually(t, "the removed value is freed", files(0))
 }
 
+func TestOversizedBatchIsStillOneCommit(t *testing.T) {
+	b := open(t, t.TempDir(), Options{})
+	defer b.Close()
+	var batch Batch
+	for i := range 128 {
+		batch.Set(fmt.Sprint(i), make([]byte, inlineLimit))
+	}
+	b.await(func(done func()) { b.Commit(&batch, done) })
+	if v, err := b.Get("99", Whole); err != nil || v.Size != inlineLimit {
+		t.Fatalf("size %d, error %v", v.Size, err)
+	}
+}
+
 func TestStateAgreesWithAMap(t *testing.T) {
 	b := open(t, t.TempDir(), Options{})
 	defer b.Close()

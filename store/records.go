@@ -22,6 +22,10 @@ const (
 	commitKey = "\x00commit"
 )
 
+// Past spillAfter bytes, a commit puts smaller values in files too, so that it
+// always fits one Badger transaction.
+const spillAfter = batchCost * 5 / 4
+
 // records is the state: small values in Badger, large ones in files beside it.
 // Each commit has a number, which is its Badger timestamp.
 type records struct {
@@ -152,14 +156,15 @@ func (r *records) write(b *Batch) error {
 	}
 	files := r.blobs.writer(commit)
 	err := set(commitKey, inBadger, binary.BigEndian.AppendUint64(nil, commit))
-	deleted := 0
+	deleted, size := 0, 0
 	b.Scan(func(key string, value []byte) bool {
 		place := byte(inBadger)
 		if value == nil {
 			deleted++
-		} else if len(value) > inlineLimit {
+		} else if len(value) > inlineLimit || size > spillAfter && len(value) > 4*HeadSize {
 			place, value = inFile, files.add(key, value)
 		}
+		size += len(key) + len(value)
 		err = errors.Join(err, set(key, place, value))
 		return err == nil
 	})

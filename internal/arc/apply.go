@@ -111,6 +111,7 @@ func (r *replica) applyEntry(at wire.Point, p *proposal) error {
 	if own && p.kind != scrubArc {
 		l.changing, l.splitting, l.review = false, false, true
 	}
+	r.h.commitIfRipe()
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/wire"
+	"github.com/kringle/kringle/kv"
 )
 
 const (
@@ -22,6 +23,7 @@ const (
 	maxSlots       = 512
 	maxActive      = 1 << 14
 	maxActiveBytes = 12 << 20
+	smallBytes     = 1 << 10 // such calls never wait for large ones
 	maxQueuedBytes = 64 << 20
 )
 
@@ -32,6 +34,7 @@ type call struct {
 	done  func(wire.Result)
 	began time.Duration
 	place int // in client.active, or -1
+	bytes int // of its value, or a guess at its answer's
 	stamp wire.Stamp
 
 	// attempt is the one that is awaited, or 0 between two.
@@ -60,9 +63,12 @@ type client struct {
 	queue                    []*call // waiting for a slot or for room
 	active                   []*call
 	queuedBytes, activeBytes int
-	byAttempt                map[uint64]*call
-	inbox                    []*wire.Answer // from this peer's own replicas
-	hurry                    bool           // some call is due before the next tick
+	// answerBytes is the usual size of a value that is read. Many large answers
+	// at once would overflow a link.
+	answerBytes int
+	byAttempt   map[uint64]*call
+	inbox       []*wire.Answer // from this peer's own replicas
+	hurry       bool           // some call is due before the next tick
 }
 
 func (cl *client) init(h *Host) {
@@ -105,7 +111,7 @@ func (cl *client) flush() {
 		switch status := check(&c.op); {
 		case status != wire.OK:
 			c.done(wire.Result{Status: status})
-		case (len(cl.queue) == 0 || !c.op.Writes()) && cl.admit(c):
+		case cl.admit(c): // only if it is of a kind that those in the queue do not wait for
 		case cl.queuedBytes > maxQueuedBytes:
 			c.done(wire.Result{Status: wire.Busy})
 		default:
@@ -118,7 +124,10 @@ func (cl *client) flush() {
 }
 
 func (cl *client) admit(c *call) bool {
-	if len(cl.active) >= maxActive || c.op.Writes() && (len(cl.freeSlots) == 0 || cl.activeBytes >= maxActiveBytes) {
+	if c.bytes = len(c.op.Value); c.op.Kind == kv.Get {
+		c.bytes = cl.answerBytes
+	}
+	if len(cl.active) >= maxActive || c.op.Writes() && len(cl.freeSlots) == 0 || c.bytes > smallBytes && cl.activeBytes >= maxActiveBytes {
 		return false
 	}
 	if c.stamp.Session = cl.session; c.op.Writes() {
@@ -126,7 +135,7 @@ func (cl *client) admit(c *call) bool {
 		c.stamp.Slot, cl.freeSlots = cl.freeSlots[n], cl.freeSlots[:n]
 	}
 	c.place, c.open = len(cl.active), c.openBuf[:0]
-	cl.active, cl.activeBytes = append(cl.active, c), cl.activeBytes+len(c.op.Value)
+	cl.active, cl.activeBytes = append(cl.active, c), cl.activeBytes+c.bytes
 	cl.try(c, cl.h.env.Now())
 	return true
 }
@@ -141,7 +150,10 @@ func (cl *client) finish(c *call, result wire.Result) {
 	n := len(cl.active) - 1
 	cl.active[c.place], cl.active[n].place = cl.active[n], c.place
 	cl.active[n], c.place = nil, -1
-	cl.active, cl.activeBytes = cl.active[:n], cl.activeBytes-len(c.op.Value)
+	cl.active, cl.activeBytes = cl.active[:n], cl.activeBytes-c.bytes
+	if c.op.Kind == kv.Get {
+		cl.answerBytes += (len(result.Value) - cl.answerBytes) / 4
+	}
 	c.done(result)
 }
 

@@ -17,6 +17,8 @@ import (
 const (
 	// maxEntryBytes bounds a log entry of more than one write.
 	maxEntryBytes = 256 << 10
+	// maxTouches bounds them in an entry, because each rewrites a whole value.
+	maxTouches = 16
 	// maxHeldBytes bounds the requests that a peer has taken on and not answered.
 	maxHeldBytes = 48 << 20
 	maxSessions  = 1 << 14
@@ -189,9 +191,11 @@ func (l *leadership) askRaft() {
 }
 
 func (l *leadership) proposeWrites() bool {
-	n, size := 0, 0
-	for ; n < len(l.writes) && (n == 0 || size+opBytes(&l.writes[n].Op) <= maxEntryBytes); n++ {
-		size += opBytes(&l.writes[n].Op)
+	n, size, touches := 0, 0, 0
+	for ; n < len(l.writes) && touches < maxTouches && (n == 0 || size+opBytes(&l.writes[n].Op) <= maxEntryBytes); n++ {
+		if size += opBytes(&l.writes[n].Op); l.writes[n].Op.Kind == kv.Touch {
+			touches++
+		}
 	}
 	if size > maxEntryBytes/2 && l.h.journal.retained > throttleBytes && l.h.steady-l.writes[0].arrived < throttleFor {
 		return false
