@@ -3,8 +3,6 @@ package dht
 import (
 	"context"
 	"fmt"
-	"sync"
-	"time"
 
 	"github.com/kringle/kringle/coord/live"
 	"github.com/kringle/kringle/coord/trial"
@@ -57,20 +55,6 @@ func (p coordPeer) Members(ctx context.Context) ([]guid.ID, error) {
 		members = append(members, r.Peer)
 	}
 	return members, err
-}
-
-// Meet looks up each member whose address is unknown, which makes it get in touch.
-func (p coordPeer) Meet(ctx context.Context, members []guid.ID) {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	var all sync.WaitGroup
-	for _, id := range members {
-		if id != p.id && len(p.transport.Addresses(id)) == 0 {
-			// One that cannot be found is dead, and the run will say so.
-			all.Go(func() { _, _ = p.Root(ctx, id) })
-		}
-	}
-	all.Wait()
 }
 
 func (p coordPeer) Call(ctx context.Context, member guid.ID, request []byte) ([]byte, error) {

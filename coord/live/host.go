@@ -26,8 +26,6 @@ type Peer interface {
 	ID() guid.ID
 	// Members lists the ring's live members.
 	Members(ctx context.Context) ([]guid.ID, error)
-	// Meet learns what it takes to reach the given members, or gives up quickly.
-	Meet(ctx context.Context, members []guid.ID)
 	// Call has the Host on a member, perhaps this one, Answer a request.
 	Call(ctx context.Context, member guid.ID, request []byte) ([]byte, error)
 	// Run runs a process on the event loop. It exchanges []byte with the processes
@@ -125,7 +123,7 @@ func (h *Host) Answer(ctx context.Context, data []byte) []byte {
 	switch {
 	case err != nil:
 	case req.Op == prepare:
-		reply, err = encode(answer{}), h.prepare(ctx, req)
+		reply, err = encode(answer{}), h.prepare(req)
 	case req.Op == poll:
 		reply, err = h.visit(ctx, req.Run, func(p *part) answer { return answer{Status: p.poll(req)} })
 	case req.Op == collect:
@@ -147,12 +145,11 @@ func encode[T request | answer](v T) []byte {
 	return data
 }
 
-func (h *Host) prepare(ctx context.Context, req request) error {
+func (h *Host) prepare(req request) error {
 	plan, err := h.plan(req.Spec, req.Peers)
 	if err != nil {
 		return err
 	}
-	h.peer.Meet(ctx, plan.Graph.Members)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	switch {
