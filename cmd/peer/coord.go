@@ -126,7 +126,7 @@ func coordRun(c *cli.Context) error {
 
 func simulateCoord(c *cli.Context, spec trial.Spec) (*trial.Report, error) {
 	r, err := simcoord.Run(c.Context, spec)
-	if err != nil && c.Context.Err() == nil {
+	if err != nil && c.Err() == nil {
 		return nil, usageError{err}
 	}
 	return r, err
