@@ -3,8 +3,10 @@ package caches
 import (
 	"context"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"path"
 	"slices"
@@ -27,7 +29,7 @@ const MaxObject = 10 << 20
 // lab is a folder and an origin on loopback, with all that was started on them.
 type lab struct {
 	dir     string
-	origin  string
+	origin  *url.URL
 	fetches atomic.Int64
 	undo    []func()
 }
@@ -44,10 +46,13 @@ func inLab(experiment func(*lab) error) error {
 			undo()
 		}
 	}()
-	l.origin = l.serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	l.origin, err = cache.ParseUpstream(l.serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		l.fetches.Add(1)
 		bare(w, r)
-	}))
+	})))
+	if err != nil {
+		return err
+	}
 	return experiment(l)
 }
 
@@ -105,21 +110,30 @@ func (l *lab) ring(ctx context.Context, members, guests int) (peers []cache.Ring
 	return peers, local.Settle(ctx)
 }
 
-// mirror gives a peer a cache of that size, and returns its mirror of the origin.
-func (l *lab) mirror(peer cache.Ring, size int64) (http.Handler, error) {
-	upstream, err := cache.ParseUpstream(l.origin)
-	if err != nil {
-		return nil, err
-	}
+// open gives a peer a cache of that size.
+func (l *lab) open(peer cache.Ring, size int64) (*cache.Cache, error) {
 	dir, err := os.MkdirTemp(l.dir, "cache")
 	if err != nil {
 		return nil, err
 	}
 	// No peer fails here, so a busy one must not be taken for frozen.
 	c, err := cache.Open(peer, cache.Config{Dir: dir, Size: size, Patience: time.Minute})
-	if err != nil {
-		return nil, err
+	if err == nil {
+		l.undo = append(l.undo, c.Close)
 	}
-	l.undo = append(l.undo, c.Close)
-	return c.Mirror(upstream), nil
+	return c, err
+}
+
+// mirror serves the origin from a peer's cache as "peer up" does, and returns the URL.
+func (l *lab) mirror(peer cache.Ring, size int64) (string, error) {
+	c, err := l.open(peer, size)
+	if err != nil {
+		return "", err
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	c.ServeMirror(listener, l.origin)
+	return "http://" + listener.Addr().String(), nil
 }

@@ -58,8 +58,7 @@ func (l *lab) start(ctx context.Context, r rival) (string, error) {
 	if err := os.Chmod(l.dir, 0o755); err != nil {
 		return "", err
 	}
-	origin, _ := url.Parse(l.origin)
-	line, err := r(l.dir, address, origin)
+	line, err := r(l.dir, address, l.origin)
 	if err != nil {
 		return "", err
 	}

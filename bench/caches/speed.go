@@ -60,11 +60,9 @@ func (r Race) run(ctx context.Context, l *lab, result *Speeds) error {
 	}
 	var mirrors [3]string
 	for i, size := range []int64{cache.DefaultSize, 1, cache.DefaultSize} {
-		mirror, err := l.mirror(peers[i], size)
-		if err != nil {
+		if mirrors[i], err = l.mirror(peers[i], size); err != nil {
 			return err
 		}
-		mirrors[i] = l.serve(mirror)
 	}
 	home, roomless, roomy := mirrors[0], mirrors[1], mirrors[2]
 	names, servers := []string{"bare net/http", "Kringle"}, []string{l.serve(http.HandlerFunc(bare)), home}

@@ -85,9 +85,11 @@ func Replay(ctx context.Context, w Workload) (HitRatios, error) {
 			}
 			mirrors := make([]http.Handler, len(peers))
 			for i, peer := range peers {
-				if mirrors[i], err = l.mirror(peer, max(1, room/int64(len(peers)))); err != nil {
+				c, err := l.open(peer, max(1, room/int64(len(peers))))
+				if err != nil {
 					return err
 				}
+				mirrors[i] = c.Mirror(l.origin)
 			}
 			*layout.ratio, err = l.replay(ctx, mirrors, visits, progress.New(w.Progress, layout.name, len(visits)))
 			return err
