@@ -60,7 +60,7 @@ func (c *Client) submit(ctx context.Context, op kv.Op, done func(kv.Result, erro
 	case len(op.Value) > kv.MaxBuffered:
 		err = errBuffered
 	case len(op.Value) > rpc.MaxFramed:
-		go c.putLarge(ctx, op, done)
+		c.apart(ctx, op, c.putLarge, done)
 	default:
 		err = c.send(op, call{ctx: ctx, key: op.Key, kind: op.Kind, stale: op.Stale, done: done})
 	}
@@ -74,8 +74,27 @@ var (
 	errBuffered = fmt.Errorf("%w: stream a value of over %d MiB with Write and Open", kv.ErrTooLarge, kv.MaxBuffered>>20)
 )
 
-func (c *Client) putLarge(ctx context.Context, op kv.Op, done func(kv.Result, error)) {
-	done(c.Write(ctx, op, bytes.NewReader(op.Value), int64(len(op.Value))))
+// maxLarge is how many calls with a large value have a connection at a time.
+const maxLarge = 16
+
+// apart runs a call whose value fits no frame, when its turn comes.
+func (c *Client) apart(ctx context.Context, op kv.Op, do func(context.Context, kv.Op) (kv.Result, error), done func(kv.Result, error)) {
+	if c.largeCalls.Add(1) > maxCalls {
+		c.largeCalls.Add(-1)
+		done(kv.Result{}, errOverload)
+		return
+	}
+	go func() {
+		c.largeTurn <- struct{}{}
+		result, err := do(ctx, op)
+		<-c.largeTurn
+		c.largeCalls.Add(-1)
+		done(result, err)
+	}()
+}
+
+func (c *Client) putLarge(ctx context.Context, op kv.Op) (kv.Result, error) {
+	return c.Write(ctx, op, bytes.NewReader(op.Value), int64(len(op.Value)))
 }
 
 func (c *Client) getLarge(ctx context.Context, op kv.Op) (kv.Result, error) {

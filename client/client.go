@@ -20,6 +20,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/kringle/kringle/internal/access"
@@ -50,6 +51,9 @@ type Client struct {
 	life context.Context
 	end  context.CancelCauseFunc
 
+	largeCalls atomic.Int64
+	largeTurn  chan struct{}
+
 	mu      sync.Mutex
 	session *session
 }
@@ -62,6 +66,8 @@ type target struct {
 	token string
 	// absent says where nobody answered, and what to do about it.
 	absent string
+	// inFolder tells that address and token are known to belong together.
+	inFolder bool
 }
 
 // Open returns a client of the peer whose folder is dir. It finds the peer
@@ -73,6 +79,7 @@ func Open(dir string) (*Client, error) {
 	}
 	return newClient(func() (t target, err error) {
 		t.absent = fmt.Sprintf(`in %s; start one with "peer up", or name its folder with --data`, dir)
+		t.inFolder = true
 		address, err := os.ReadFile(filepath.Join(dir, access.URLFile))
 		if err == nil {
 			t.token, err = access.ReadToken(dir)
@@ -83,7 +90,9 @@ func Open(dir string) (*Client, error) {
 		case errors.Is(err, fs.ErrPermission):
 			return t, fmt.Errorf("%w: %w; run as the peer's user", kv.ErrDenied, err)
 		case err == nil:
-			t.url, err = parseEndpoint(string(address))
+			// A crashed peer leaves its address behind, and any program may take the
+			// port. With TLS, even on loopback, that one never sees the token.
+			t.url, err = parseEndpoint(strings.TrimPrefix(string(address), "http://"))
 		}
 		return t, err
 	}), nil
@@ -100,7 +109,7 @@ func New(endpoint, token string) (*Client, error) {
 	if token, err = access.CleanToken(token); err != nil {
 		return nil, fmt.Errorf("%w: %w", kv.ErrInvalid, err)
 	}
-	t := target{u, token, fmt.Sprintf("at %s; check that it is up, and that its --api is that address", u.Host)}
+	t := target{url: u, token: token, absent: fmt.Sprintf("at %s; check that it is up, and that its --api is that address", u.Host)}
 	return newClient(func() (target, error) { return t, nil }), nil
 }
 
@@ -126,7 +135,7 @@ func (t target) noPeer() error {
 type targetKey struct{}
 
 func newClient(find func() (target, error)) *Client {
-	c := &Client{find: find, patience: defaultPatience}
+	c := &Client{find: find, patience: defaultPatience, largeTurn: make(chan struct{}, maxLarge)}
 	c.Basics = kv.NewBasics(c)
 	c.life, c.end = context.WithCancelCause(context.Background())
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
@@ -158,7 +167,12 @@ func (c *Client) dial(ctx context.Context, t target) (net.Conn, error) {
 		}
 	}
 	conn.Close()
-	if errors.As(err, new(*tls.CertificateVerificationError)) {
+	switch stranger := errors.As(err, new(*tls.CertificateVerificationError)); {
+	case ctx.Err() != nil:
+		return nil, fmt.Errorf("%w: the peer at %s does not answer, and may be frozen: %w", kv.ErrUnavailable, t.url.Host, err)
+	case t.inFolder:
+		return nil, fmt.Errorf("%w (what answers at %s does not know the folder's token)", t.noPeer(), t.url.Host)
+	case stranger:
 		return nil, fmt.Errorf(`%w: the server at %s does not know this token; each peer has its own, in the file "token" in its folder`,
 			kv.ErrDenied, t.url.Host)
 	}

@@ -8,6 +8,8 @@ import (
 	"io"
 	"iter"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -226,7 +228,7 @@ func TestASilentPeerEndsEveryCall(t *testing.T) {
 func TestCancellingAWrite(t *testing.T) {
 	s := newStage(t)
 	s.hang.Store(true)
-	for _, size := range []int{1, 1 << 20} {
+	for _, size := range []int{1, 2 << 20} {
 		ctx, cancel := context.WithCancel(t.Context())
 		go func() { <-s.calls; cancel() }()
 		_, err := s.client.Put(ctx, "k", make([]byte, size))
@@ -321,4 +323,18 @@ func TestEndpoints(t *testing.T) {
 			t.Errorf("%q: %v", endpoint, err)
 		}
 	}
+}
+
+func TestAStrangerOnACrashedPeersPortNeverSeesTheToken(t *testing.T) {
+	s := newStage(t)
+	s.crash()
+	stranger := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		t.Errorf("the stranger got %q", r.Header.Get("Authorization"))
+	}))
+	defer stranger.Close()
+	s.must(access.WriteFile(filepath.Join(s.dir, access.URLFile), []byte(stranger.URL)))
+	s.client.patience = time.Second
+	_, err := s.client.Status(t.Context())
+	wantNotDone(t, "a request", err)
+	wantNotDone(t, "a call", <-s.submit(kv.Put))
 }

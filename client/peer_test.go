@@ -84,7 +84,7 @@ func TestAnyBytesAreAKeyOnBothPaths(t *testing.T) {
 
 func TestSizesAndConditionsAroundEachLimit(t *testing.T) {
 	c, prefix := open(t)
-	for _, size := range []int{0, rpc.MaxFramed, rpc.MaxFramed + 1, kv.MaxInline + 1} {
+	for _, size := range []int{0, rpc.MaxFramed, rpc.MaxFramed + 1} {
 		op := kv.Op{Kind: kv.Put, Key: fmt.Sprint(prefix, size), Value: make([]byte, size), If: kv.IfPresent, TTL: time.Hour}
 		must(rand.NewChaCha8([32]byte{1}).Read(op.Value))
 		if r, err := c.Do(t.Context(), op); !errors.Is(err, kv.ErrCondition) || r.Version != 0 {

@@ -136,10 +136,10 @@ func (in *input) Read(p []byte) (int, error) {
 	n, err := in.r.Read(p)
 	in.timer.Reset(in.patience)
 	switch in.left -= int64(n); {
-	case in.left == 0 || in.left < 0 && err == io.EOF:
+	case in.left == 0 || in.left < 0 && atEnd(err):
 		in.whole.Store(true)
 		return n, io.EOF
-	case err == io.EOF:
+	case atEnd(err):
 		err = fmt.Errorf("%w: the input ended %d bytes short of its size", kv.ErrInvalid, in.left)
 	}
 	if err != nil {
@@ -147,6 +147,9 @@ func (in *input) Read(p []byte) (int, error) {
 	}
 	return n, err
 }
+
+// atEnd takes no wrapped io.EOF for an end: that is a source that broke off.
+func atEnd(err error) bool { return err == io.EOF } //nolint:errorlint // See above.
 
 // output is a response's body.
 type output struct {
@@ -158,7 +161,7 @@ func (out *output) Read(p []byte) (int, error) {
 	out.timer.Reset(out.patience)
 	n, err := out.body.Read(p)
 	out.timer.Stop()
-	if err != nil && err != io.EOF {
+	if err != nil && !atEnd(err) {
 		err = out.failed(fmt.Errorf("the peer's answer broke off: %w", err))
 	}
 	return n, err

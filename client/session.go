@@ -175,8 +175,7 @@ func (c *Client) receive(s *session, frames *bufio.Reader) error {
 		case reply.Failure.Code == "":
 			answered.done(reply.Result, nil)
 		case reply.Failure.Code == rpc.Streamed:
-			ctx, op, done := answered.ctx, kv.Op{Key: answered.key, Stale: answered.stale}, answered.done
-			go func() { done(c.getLarge(ctx, op)) }()
+			c.apart(answered.ctx, kv.Op{Key: answered.key, Stale: answered.stale}, c.getLarge, answered.done)
 		default:
 			answered.done(reply.Result, new(reply.Failure))
 		}

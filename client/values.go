@@ -69,7 +69,7 @@ func (c *Client) Open(ctx context.Context, op kv.Op) (*kv.Value, error) {
 	if op.Stale {
 		path += "?stale=true"
 	}
-	response, err := c.do(ctx, request{method: http.MethodGet, path: path}) //nolint:bodyclose // The Value closes it.
+	response, err := c.do(ctx, request{method: http.MethodGet, path: path})
 	if err != nil {
 		return nil, err
 	}

@@ -81,7 +81,7 @@ func watch(c *cli.Context, cl *client.Client) error {
 
 // unlessInterrupted is for commands whose usual end is Ctrl-C.
 func unlessInterrupted(c *cli.Context, err error) error {
-	if c.Context.Err() != nil {
+	if c.Err() != nil {
 		return nil
 	}
 	return err

@@ -115,7 +115,9 @@ func printStatus(w io.Writer, s ring.Status) {
 }
 
 func printAddresses(w io.Writer, s ring.Status) {
-	fmt.Fprintf(w, "addresses\t%s\n", printable(strings.Join(s.Addresses, " ")))
+	if len(s.Addresses) > 0 {
+		fmt.Fprintf(w, "addresses\t%s\n", printable(strings.Join(s.Addresses, " ")))
+	}
 	for _, name := range slices.Sorted(maps.Keys(s.Services)) {
 		kind, upstream, _ := strings.Cut(name, " ")
 		fmt.Fprintf(w, "%s\t%s\n", printable(kind), printable(strings.TrimSpace(s.Services[name]+" "+upstream)))

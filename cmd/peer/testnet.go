@@ -93,10 +93,10 @@ func runTestnet(c *cli.Context) error {
 	}
 	for {
 		select {
-		case <-c.Context.Done():
+		case <-c.Done():
 			return nil
 		case e := <-exits:
-			if c.Context.Err() == nil {
+			if c.Err() == nil {
 				notef(c, "%s", harmless(errors.Join(fmt.Errorf("peer %d has ended", e.peer), e.err, control.point()).Error()))
 			}
 		}
@@ -173,4 +173,3 @@ func claimTestnet(dir string) (release func(), err error) {
 		_ = lock.Unlock()
 	}, nil
 }
-

@@ -252,7 +252,7 @@ func (p *running) greet(c *cli.Context) error {
 
 func (p *running) stop(c *cli.Context) error {
 	defer time.AfterFunc(stopTime, p.Node.Abort).Stop()
-	if c.Context.Err() != nil && isTerminal(c.App.ErrWriter) {
+	if c.Err() != nil && isTerminal(c.App.ErrWriter) {
 		notef(c, "Handing over; Ctrl-C again stops at once.")
 	}
 	for _, stop := range slices.Backward(p.stops) {

@@ -19,9 +19,9 @@ const (
 )
 
 const (
-	// MaxFramed is the size of the largest value in a frame. A larger one would
-	// hold up the calls behind it, so it gets a request of its own.
-	MaxFramed = 256 << 10
+	// MaxFramed is the size of the largest value in a frame. A larger one is
+	// streamed by a request of its own.
+	MaxFramed = kv.MaxInline
 	maxFrame  = MaxFramed + kv.MaxKey + 128
 	// Goodbye is the ID of a last Reply, which says that no call that is still
 	// unanswered was started, or will be.

@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -77,7 +78,7 @@ func (u *upload) Read(p []byte) (n int, err error) {
 	// Past the body's end, a deadline would cancel the request.
 	if u.err == nil {
 		_ = u.control.SetReadDeadline(time.Now().Add(u.stall))
-		if n, u.err = u.body.Read(p); u.err != nil && u.err != io.EOF {
+		if n, u.err = u.body.Read(p); u.err != nil && !errors.Is(u.err, io.EOF) {
 			u.err = fmt.Errorf("%w: the request's body broke off: %w", kv.ErrUnavailable, u.err)
 		}
 	}
