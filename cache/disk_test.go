@@ -118,10 +118,10 @@ func TestObjectsLargerThanTheCachePassThrough(t *testing.T) {
 		g := make(gate)
 		w := newWorld(t, 0, func(rw http.ResponseWriter, r *http.Request) {
 			setHeaders(rw, headers...)
-			io.WriteString(rw, body[:1000])
+			_, _ = io.WriteString(rw, body[:1000])
 			rw.(http.Flusher).Flush()
 			g.wait(r)
-			io.WriteString(rw, body[1000:])
+			_, _ = io.WriteString(rw, body[1000:])
 		})
 		w.config.Size = 1 << 20
 		w.grow(2)
@@ -147,7 +147,7 @@ func TestAnEndlessBodyEndsWithItsLastReader(t *testing.T) {
 	w := newWorld(t, 2, func(rw http.ResponseWriter, r *http.Request) {
 		defer ended.Store(true)
 		for i := 0; i < 10_000_000 && r.Context().Err() == nil; i++ {
-			io.WriteString(rw, "tick\n")
+			_, _ = io.WriteString(rw, "tick\n")
 			rw.(http.Flusher).Flush()
 		}
 	})
@@ -167,7 +167,7 @@ func TestALargeObjectStreamsInBoundedMemory(t *testing.T) {
 	w := newWorld(t, 2, func(rw http.ResponseWriter, _ *http.Request) {
 		setHeaders(rw, anHour, fmt.Sprint("Content-Length: ", size))
 		for range size >> 20 {
-			rw.Write(chunk)
+			_, _ = rw.Write(chunk)
 		}
 	})
 	w.makeHome(w.peers[1])

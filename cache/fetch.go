@@ -110,7 +110,7 @@ func describe(req *request, resp *origin.Response, asked time.Time, withCookie b
 			Mirror: req.mirror, Package: packageFile.MatchString(req.url), Limit: resp.Limit,
 			Personal: withCookie,
 		},
-		Born: now.Add(-rules.InitialAge(resp.Header, asked, now)), Checked: asked,
+		Born: now.Add(-rules.InitialAge(resp.Header, asked, now)).Round(0), Checked: asked,
 	}
 	if req.image.Digest != "" {
 		// One repository's 404 says nothing about another's copy of the digest.

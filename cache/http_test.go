@@ -158,7 +158,7 @@ func TestARangeFarAheadOfTheDownloadDoesNotWaitForIt(t *testing.T) {
 		}
 		setHeaders(rw, "Content-Range: bytes 99999997-99999999/100000000")
 		rw.WriteHeader(http.StatusPartialContent)
-		io.WriteString(rw, "end")
+		_, _ = io.WriteString(rw, "end")
 	})
 	w.expect(w.get(w.peers[0].mirror+"/a", "Range: bytes=-3"), 206, "end")
 }

@@ -247,7 +247,7 @@ func TestCredentialsDoNotFollowARedirectToAnotherHost(t *testing.T) {
 			http.Redirect(rw, r, "http://cdn.test/", http.StatusFound)
 			return
 		}
-		io.WriteString(rw, r.Header.Get("Authorization")+r.Header.Get("Cookie")+r.Header.Get("X-Api-Key"))
+		_, _ = io.WriteString(rw, r.Header.Get("Authorization")+r.Header.Get("Cookie")+r.Header.Get("X-Api-Key"))
 	})
 	w.pretend(map[string]string{"public.test": "203.0.113.7", "cdn.test": "203.0.113.8"})
 	w.upstream = "http://public.test"

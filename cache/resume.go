@@ -83,7 +83,7 @@ func (r *resumable) Read(p []byte) (int, error) {
 	if err != nil {
 		return n, err
 	}
-	r.ReadCloser.Close()
+	r.Close()
 	r.ReadCloser = rest
 	return n, nil
 }

@@ -215,10 +215,10 @@ func TestACutOffDownloadIsNeverWhole(t *testing.T) {
 		w := newWorld(t, 2, func(rw http.ResponseWriter, r *http.Request) {
 			setHeaders(rw, headers...)
 			if mended.Load() {
-				io.WriteString(rw, body)
+				_, _ = io.WriteString(rw, body)
 				return
 			}
-			io.WriteString(rw, body[:20_000])
+			_, _ = io.WriteString(rw, body[:20_000])
 			rw.(http.Flusher).Flush()
 			panic(http.ErrAbortHandler)
 		})

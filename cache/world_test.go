@@ -231,10 +231,10 @@ func (g gate) wait(r *http.Request) {
 func halting(body string, g gate, headers ...string) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		setHeaders(w, headers...)
-		io.WriteString(w, body[:len(body)/2])
+		_, _ = io.WriteString(w, body[:len(body)/2])
 		w.(http.Flusher).Flush()
 		g.wait(r)
-		io.WriteString(w, body[len(body)/2:])
+		_, _ = io.WriteString(w, body[len(body)/2:])
 	}
 }
 

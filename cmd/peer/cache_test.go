@@ -61,7 +61,7 @@ func TestCacheOnRealProcesses(t *testing.T) {
 	origin := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		fetches.Add(1)
 		w.Header().Set("Cache-Control", "max-age=3600")
-		io.WriteString(w, r.URL.Path)
+		_, _ = io.WriteString(w, r.URL.Path)
 	}))
 	defer origin.Close()
 	binary, err := testnet.Build(t.TempDir())

@@ -96,6 +96,9 @@ func load(path string) (*entry, error) {
 	if err := codec.Decode(data[4:], &r); err != nil {
 		return nil, err
 	}
+	if r.head.Checked.After(time.Now()) {
+		return nil, errors.New("the clock was set back, so the object's age is unknown")
+	}
 	e := &entry{path: path, head: r.head, own: r.own, whole: true, charge: footprint(r.size)}
 	e.progress.state = state{size: r.size, sum: r.sum, done: true}
 	return e, nil

@@ -34,7 +34,8 @@ type Head struct {
 	Scope  origin.Scope
 	Source guid.ID
 	rules.Circumstances
-	// Born is when its age was zero. Checked is when the origin was last asked.
+	// Born is when its age was zero, by the wall clock: the monotonic one stops
+	// while a laptop sleeps. Checked is when the origin was last asked.
 	Born, Checked time.Time
 
 	// Policy follows from the rest. Judge sets it.
@@ -86,7 +87,7 @@ func (h *Head) CodeSince(c *codec.Codec, epoch time.Time) {
 	codec.Int(c, &checked)
 	c.Require(h.Status >= http.StatusOK && h.Status <= 999 && h.Length >= -1 && h.Scope <= origin.Machine)
 	if c.Reading() {
-		h.Born, h.Checked = epoch.Add(born), epoch.Add(checked)
+		h.Born, h.Checked = epoch.Add(born).Round(0), epoch.Add(checked)
 		h.Judge()
 	}
 }

@@ -238,7 +238,7 @@ func (c *Client) send(ctx context.Context, r Request) (*Response, error) {
 	if r.Body != nil || r.Method != http.MethodGet && r.Method != http.MethodHead {
 		transport = c.single[r.Clearance]
 	}
-	resp, err := transport.RoundTrip(req) //nolint:bodyclose // the caller closes it
+	resp, err := transport.RoundTrip(req)
 	if err != nil {
 		return nil, err
 	}
