@@ -59,20 +59,20 @@ func (w *frameWriter) write(kind byte, payload []byte, flush bool) error {
 }
 
 // copy sends a body and its end. Unless it is whole, each part leaves at once.
-func (w *frameWriter) copy(body io.Reader, whole bool) (cut error) {
+func (w *frameWriter) copy(body io.Reader, whole bool) (sent int64, cut error) {
 	chunk := objects.Chunks.Get().(*[objects.ChunkSize]byte)
 	defer objects.Chunks.Put(chunk)
 	for {
 		n, err := body.Read(chunk[:])
 		if n > 0 && w.write(frameData, chunk[:n], !whole) != nil {
-			return nil
+			return sent, nil
 		}
-		if errors.Is(err, io.EOF) {
+		if sent += int64(n); errors.Is(err, io.EOF) {
 			_ = w.write(frameEnd, nil, true)
-			return nil
+			return sent, nil
 		}
 		if err != nil {
-			return err
+			return sent, err
 		}
 	}
 }

@@ -31,7 +31,7 @@ func recordedReply(body string) []byte {
 	head := &objects.Head{Status: 200, Length: -1, Header: http.Header{"Vary": {"Accept"}, "Cache-Control": {"max-age=5"}}}
 	_ = out.write(frameBeat, nil, false)
 	_ = out.write(frameMessage, codec.Append(nil, &reply{verdict: withBody, head: head}), false)
-	_ = out.copy(iotest.HalfReader(strings.NewReader(body)), true)
+	_, _ = out.copy(iotest.HalfReader(strings.NewReader(body)), true)
 	return t.data.Bytes()
 }
 

@@ -38,12 +38,24 @@ func (c *Cache) serveStream(caller ring.Caller, stream ring.Stream) {
 	if a.head.Download == q.have {
 		r.verdict = sameBody
 	}
+	// Guests come and go, so the ring's figures count their requests here.
+	counted := caller.Role != ring.Member
+	if a.tier.isHit() {
+		a.tier = fromPeer
+	}
+	if counted {
+		c.count(a)
+	}
 	whole := a.whole()
 	if out.write(frameMessage, codec.Append(nil, &r), !whole || r.verdict == sameBody) != nil || r.verdict == sameBody {
 		return
 	}
+	sent, cut := out.copy(a.body(ctx), whole)
+	if counted {
+		c.countBytes(a, sent)
+	}
 	// A home that is stopping just falls silent, and the asker resumes elsewhere.
-	if cut := out.copy(a.body(ctx), whole); cut != nil && ctx.Err() == nil {
+	if cut != nil && ctx.Err() == nil {
 		_ = out.write(frameCut, nil, true)
 	}
 }

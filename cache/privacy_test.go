@@ -282,3 +282,16 @@ func TestAGuestUsesTheCacheButPutsNothingOfItsOwnInIt(t *testing.T) {
 	w.expectHeader(w.get(w.peers[1].mirror+"/cold"), "Cache-Status", "hit")
 	w.expectFetches(2)
 }
+
+func TestHomesCountWhatGuestsSave(t *testing.T) {
+	w := newWorld(t, 1, serving("hello", anHour))
+	for range 3 {
+		w.get(w.add(ring.Guest, "").mirror + "/a")
+	}
+	for _, p := range w.peers {
+		eventually(t, "each request is counted once", func() bool {
+			all := must(p.RingStats(t.Context()))
+			return all.Misses == 1 && all.PeerHits == 2 && all.SavedBytes == 10
+		})
+	}
+}

@@ -27,7 +27,7 @@ type PeerStats struct {
 
 // RingStats is the figures of all members, and of the guest that asked.
 type RingStats struct {
-	// Stats is their sum.
+	// Stats is the sum over the members, who count what they served to guests.
 	Stats
 	Peers []PeerStats `json:"peers"`
 	// Unreached lists the GUID prefixes under which a peer did not answer.
@@ -44,7 +44,9 @@ func (c *Cache) RingStats(ctx context.Context) (RingStats, error) {
 			all.Unreached = append(all.Unreached, r.Peer.String())
 			continue
 		}
-		all.Add(peer.Stats)
+		if r.Peer != c.ring.ID() || c.ring.Role() == ring.Member {
+			all.Add(peer.Stats)
+		}
 		all.Peers = append(all.Peers, peer)
 	}
 	slices.SortFunc(all.Peers, func(a, b PeerStats) int { return a.ID.Compare(b.ID) })

@@ -3,7 +3,8 @@ package cache
 import "sync/atomic"
 
 // Stats is what one peer's cache has done since it started, and what it holds.
-// Every request of a client counts in exactly one of the first six figures.
+// Every request of a client counts in exactly one of the first six figures. To
+// a home, guests are clients too.
 type Stats struct {
 	// MemoryHits, DiskHits and PeerHits cost the origin no download.
 	MemoryHits int64 `json:"memory_hits"`

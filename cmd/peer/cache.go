@@ -55,7 +55,7 @@ func cacheStats(c *cli.Context) error {
 		for _, peer := range s.Peers {
 			row(peer.ID.Short(), peer.Stats)
 		}
-		row("all", s.Stats)
+		row("members", s.Stats)
 	})
 }
 
