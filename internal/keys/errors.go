@@ -140,5 +140,6 @@ func tooLarge(limit uint64, advice string) error {
 
 var (
 	errOverMax      = tooLarge(kv.MaxValue, "store it in parts")
+	errOverInline   = tooLarge(kv.MaxInline, "stream it with Open")
 	errOverBuffered = tooLarge(kv.MaxBuffered, "stream it, with Write and Open in Go, or over HTTP")
 )

@@ -75,12 +75,14 @@ func (s *Service) Submit(op kv.Op, done func(kv.Result, error)) {
 		go s.doChunked(op, int64(len(op.Value)), done)
 		return
 	}
-	key, get, stale := op.Key, op.Kind == kv.Get, op.Stale
+	key, get, stale, inline := op.Key, op.Kind == kv.Get, op.Stale, op.Inline
 	s.cfg.Do(wire.Op{Op: op}, func(r wire.Result) {
 		result, err := plainResult(&r, failureOf(key, &r))
 		switch {
 		case err != nil || !r.Manifest || !get:
 			done(result, err)
+		case inline:
+			done(kv.Result{}, errOverInline)
 		case result.Size > kv.MaxBuffered:
 			done(kv.Result{}, errOverBuffered)
 		default:
