@@ -191,7 +191,7 @@ func (cl *client) try(c *call, now time.Duration) {
 	}
 	c.attempt, c.sent, c.due = cl.counter, now, now+patience/2
 	c.open, cl.byAttempt[c.attempt] = append(c.open, c.attempt), c
-	m := wire.Request{Stamp: c.stamp, Attempt: c.attempt, Doubt: !c.silent.IsZero(), Op: c.op}
+	m := wire.Request{Stamp: c.stamp, Attempt: c.attempt, Epoch: route.desc.Epoch.Index, Doubt: !c.silent.IsZero(), Op: c.op}
 	if c.target == h.self {
 		// One allocation holds the request and its message.
 		both := &struct {
@@ -257,10 +257,11 @@ func (cl *client) answered(a *wire.Answer) {
 	delete(cl.byAttempt, a.Attempt)
 	c.open = slices.DeleteFunc(c.open, func(attempt uint64) bool { return attempt == a.Attempt })
 	awaited := a.Attempt == c.attempt
-	if a.Verdict == wire.Decided || a.Verdict == wire.TooOld {
-		if route := h.directory.routes[a.Arc]; route == nil {
-			h.find(c.pos, false)
-		} else if route.index = max(route.index, a.Index); awaited && !c.op.Stale {
+	if a.Descriptor != nil {
+		h.learn(a.Descriptor)
+	}
+	if route := h.directory.routes[a.Arc]; route != nil && (a.Verdict == wire.Decided || a.Verdict == wire.TooOld) {
+		if route.index = max(route.index, a.Index); awaited && !c.op.Stale {
 			route.leader = c.target
 		}
 	}
@@ -277,9 +278,6 @@ func (cl *client) answered(a *wire.Answer) {
 		awaited = true
 	case a.Verdict == wire.Unclear:
 		c.unclear = true
-	}
-	if a.Descriptor != nil {
-		h.learn(a.Descriptor)
 	}
 	if !awaited {
 		return

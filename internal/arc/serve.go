@@ -111,9 +111,12 @@ func (h *Host) answer(q *request, a *wire.Answer) {
 	a.Session, a.Attempt = q.Session, q.Attempt
 	if q.from == h.self {
 		h.client.inbox = append(h.client.inbox, a)
-	} else {
-		h.env.Send(q.from, a)
+		return
 	}
+	if r := h.holder(q.pos); r != nil && r.lead != nil && r.desc.Epoch.Index != q.Epoch {
+		a.Descriptor = r.desc
+	}
+	h.env.Send(q.from, a)
 }
 
 func (h *Host) decline(q *request, status wire.Status) {

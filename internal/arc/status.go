@@ -53,7 +53,7 @@ func (r *replica) unsettled() string {
 		return "has a replica on a peer that is down"
 	case r.leader == 0:
 		return "has no leader"
-	case r.moving > 0 || len(r.desc.Peers()) != len(r.desc.Members) || !r.h.placed(r.desc):
+	case r.moving > 0 || r.inMotion():
 		return "is moving"
 	case !r.settled:
 		return "has a replica that is catching up"
@@ -73,10 +73,12 @@ func (h *Host) shouldHold(a wire.Arc) bool {
 	return slices.Contains(nearest, h.self)
 }
 
-// placed reports that this peer knows of no better voters for an arc.
-func (h *Host) placed(d *wire.Descriptor) bool {
-	voters := d.Peers()
-	return !slices.ContainsFunc(h.nearest(d.Arc, d.Peers(), nil), func(id guid.ID) bool { return !slices.Contains(voters, id) })
+// inMotion reports that the arc is changing its voters, or that this peer knows of
+// better ones.
+func (r *replica) inMotion() bool {
+	voters := r.desc.Peers()
+	return len(voters) != len(r.desc.Members) || joint(r.desc.Members) ||
+		slices.ContainsFunc(r.h.nearest(r.arc(), r.desc.Peers(), nil), func(id guid.ID) bool { return !slices.Contains(voters, id) })
 }
 
 // Copies reports on the replicas here.

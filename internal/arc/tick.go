@@ -69,6 +69,8 @@ func (h *Host) round() {
 		if r.lead != nil {
 			r.lead.reconsider()
 			r.lead.sweepExpired()
+		} else if r.inMotion() {
+			r.want() // it may have missed the end of the move, and its own removal
 		}
 	})
 	if n := len(h.replicas); n > 0 {

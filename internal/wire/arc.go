@@ -254,6 +254,8 @@ type Request struct {
 	Stamp
 	// Attempt grows with every request of the session.
 	Attempt uint64
+	// Epoch is that of the asker's descriptor. The answer brings a newer one.
+	Epoch uint64
 	// Doubt says that the supposed leader did not answer an earlier try.
 	Doubt bool
 	Op    Op
@@ -263,6 +265,7 @@ type Request struct {
 func (m *Request) Code(c *codec.Codec) {
 	m.Stamp.Code(c)
 	codec.Uint(c, &m.Attempt)
+	codec.Uint(c, &m.Epoch)
 	c.Flags(&m.Doubt)
 	m.Op.Code(c)
 }
@@ -292,7 +295,7 @@ type Answer struct {
 	// Arc is the one that answered, and Index its applied index.
 	Arc   Arc
 	Index uint64
-	// Leader and Descriptor are the hints of Elsewhere and Unclear.
+	// Leader is a hint of Elsewhere and Unclear.
 	Leader     guid.ID
 	Descriptor *Descriptor
 }
@@ -308,6 +311,6 @@ func (m *Answer) Code(c *codec.Codec) {
 		m.Result.Code(c)
 	} else {
 		c.Peer(&m.Leader)
-		codec.Optional(c, &m.Descriptor)
 	}
+	codec.Optional(c, &m.Descriptor)
 }

@@ -3,6 +3,7 @@ package simring
 import (
 	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -60,6 +61,9 @@ func (r *Ring) checkPlacement() error {
 		for _, c := range p.Core.Arcs.Copies() {
 			holders[c.Descriptor.Arc] = append(holders[c.Descriptor.Arc], p.ID)
 		}
+	}
+	if slices.ContainsFunc(r.Up(), func(p *Peer) bool { return p.Guest && len(p.Core.Overlay.LeafSet()) == 0 }) {
+		return errors.New("a guest has not found the ring")
 	}
 	var next uint64
 	for _, a := range slices.SortedFunc(maps.Keys(holders), wire.Arc.Compare) {

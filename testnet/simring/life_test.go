@@ -216,6 +216,22 @@ func TestIdleArcsSendNothing(t *testing.T) {
 	}
 }
 
+func TestLocateFollowsAMoveThatKeepsTheLeader(t *testing.T) {
+	r := ringOf(t, 5, small)
+	guest := r.AddGuest()
+	expect(t, guest, put("k", "v"), wire.OK)
+	_, followers := replicasOf(r, "k")
+	followers[0].Destroy()
+	must(t, r.Settle(time.Minute))
+	var voters []guid.ID
+	guest.Node.Do(func() {
+		guest.Core.Arcs.Locate(wire.Position(wire.Users, "k"), func(d wire.Descriptor, _ bool) { voters = d.Peers() })
+	})
+	if r.Run(time.Second); len(voters) != 3 || slices.Contains(voters, followers[0].ID) {
+		t.Fatalf("located on %v", voters)
+	}
+}
+
 func TestFailoverIsQuick(t *testing.T) {
 	for fault, limit := range map[string]time.Duration{"kill": 100 * time.Millisecond, "freeze": time.Second} {
 		r := ringOf(t, 3, arc.Config{})

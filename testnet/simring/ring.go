@@ -157,6 +157,7 @@ func (p *Peer) Start() {
 		switch {
 		case p.joined && !p.Guest:
 			p.Core.Overlay.Resume(p.known)
+			p.Node.After(10*time.Second, p.join)
 		case len(r.Peers) == 1:
 			p.Core.Overlay.Found()
 			p.Core.Arcs.Found()
@@ -166,9 +167,13 @@ func (p *Peer) Start() {
 	})
 }
 
-// join offers the peer every member as a contact, until it is in.
+// join offers every member as a contact while the peer has none. It stands for the
+// operator, who gives a new ticket to a peer once all that it knew have left.
 func (p *Peer) join() {
-	if p.Core.Overlay.Ready() {
+	p.Node.After(10*time.Second, p.join)
+	if p.Core.Overlay.Ready() && slices.ContainsFunc(p.ring.Peers, func(other *Peer) bool {
+		return slices.Contains(p.Core.Overlay.Known(), other.ID)
+	}) {
 		return
 	}
 	var contacts []guid.ID
@@ -177,8 +182,9 @@ func (p *Peer) join() {
 			contacts = append(contacts, other.ID)
 		}
 	}
-	p.Core.Overlay.Join(contacts)
-	p.Node.After(10*time.Second, p.join)
+	if len(contacts) > 0 {
+		p.Core.Overlay.Join(contacts)
+	}
 }
 
 func (p *Peer) remember() {
