@@ -165,7 +165,7 @@ func (s *starter) launch() (_ *Node, err error) {
 		topics: map[string]topic{}, addresses: map[string]string{}, figures: map[string]func() float64{},
 		processes: map[string]*process{},
 	}
-	n.life.init()
+	n.beginLife()
 	n.calls.init(n)
 	n.env = newEnv(n)
 	if n.transport, err = p2p.New(p2p.Config{
@@ -181,7 +181,7 @@ func (s *starter) launch() (_ *Node, err error) {
 	var disk store.Disk
 	if n.Role() == Member {
 		if n.disk, err = store.Open(s.cfg.Dir, store.Options{
-			Post: func(f func()) { n.post(f) }, Fail: n.halt, Logger: n.log, Restored: s.cfg.Restored,
+			Post: n.loop.Assist, Fail: n.halt, Logger: n.log, Restored: s.cfg.Restored,
 		}); err != nil {
 			return nil, err
 		}

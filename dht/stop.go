@@ -29,16 +29,15 @@ type life struct {
 	handOver sync.Once
 	leaving  singleflight.Group
 
-	// hooks guards workers and lastEvents.
-	hooks      sync.Mutex
-	workers    sync.WaitGroup
-	lastEvents []func()
+	// hiring orders the start of a worker with the wait for all of them.
+	hiring  sync.Mutex
+	workers sync.WaitGroup
 
 	loopEnded, done chan struct{}
 	closeErr        error
 }
 
-func (l *life) init() {
+func (l *life) beginLife() {
 	l.ctx, l.cancel = context.WithCancelCause(context.Background())
 	l.loopEnded, l.done = make(chan struct{}), make(chan struct{})
 }
@@ -49,8 +48,8 @@ func (l *life) halt(reason error) { l.cancel(reason) }
 // background runs f on a goroutine. Its context ends when the stop begins, and
 // the loop runs on until f returns.
 func (l *life) background(f func(context.Context)) {
-	l.hooks.Lock()
-	defer l.hooks.Unlock()
+	l.hiring.Lock()
+	defer l.hiring.Unlock()
 	if l.ctx.Err() != nil {
 		go f(l.ctx)
 		return
@@ -59,29 +58,16 @@ func (l *life) background(f func(context.Context)) {
 }
 
 func (l *life) waitForWorkers() {
-	l.hooks.Lock()
+	l.hiring.Lock()
 	<-l.ctx.Done() // Whoever takes the lock next sees this too, and adds no worker.
-	l.hooks.Unlock()
+	l.hiring.Unlock()
 	l.workers.Wait()
-}
-
-// atStop runs f on the loop, after its last event.
-func (l *life) atStop(f func()) {
-	l.hooks.Lock()
-	defer l.hooks.Unlock()
-	l.lastEvents = append(l.lastEvents, f)
 }
 
 func (n *Node) runLoop() {
 	n.loop.Run(machine{n})
 	n.ready.Store(false)
 	n.calls.abandon()
-	n.hooks.Lock()
-	last := n.lastEvents
-	n.hooks.Unlock()
-	for _, f := range last {
-		f()
-	}
 	close(n.loopEnded)
 }
 

@@ -1,8 +1,12 @@
-// Package loop runs state machines on the real clock: one goroutine that takes
-// messages, calls and timers in batches.
+// Package loop runs state machines on the real clock. It takes messages, calls
+// and timers in batches, one batch at a time.
+//
+// Waking a goroutine costs more than most batches do. So whoever brings an event
+// to an idle loop may handle the batch itself.
 package loop
 
 import (
+	"runtime"
 	"sync"
 	"time"
 
@@ -33,7 +37,7 @@ type event struct {
 	message wire.Message
 }
 
-// Loop is a queue of events and the goroutine that handles them.
+// Loop is a queue of events for one machine.
 type Loop struct {
 	start time.Time
 	wake  chan struct{}
@@ -43,8 +47,13 @@ type Loop struct {
 	queue   []event
 	backlog int
 	stopped bool
+	machine Machine
+	// crowded says that the last batch had several events.
+	crowded bool
+	// busy says that some goroutine is handling a batch. It owns the rest.
+	busy bool
 
-	// The rest belongs to the goroutine.
+	batch   []event
 	timers  timers
 	serial  uint64
 	alarm   *time.Timer
@@ -75,19 +84,32 @@ func (l *Loop) Echo(self guid.ID, m wire.Message) {
 
 func (l *Loop) push(e event) bool {
 	l.mu.Lock()
-	running := !l.stopped
-	if running {
-		l.queue = append(l.queue, e)
+	defer l.mu.Unlock()
+	if l.stopped {
+		return false
 	}
-	l.mu.Unlock()
-	l.signal()
-	return running
+	if l.queue = append(l.queue, e); !l.busy {
+		l.signal()
+	}
+	return true
 }
 
-// Deliver queues messages of size bytes in all. It blocks while the loop is
-// behind, which slows the sender down through TCP.
+// Assist is Post for a caller that holds no lock and can spare the time for one
+// batch, which it handles itself if the loop is idle.
+func (l *Loop) Assist(f func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.stopped {
+		l.queue = append(l.queue, event{call: f})
+		l.turn()
+	}
+}
+
+// Deliver is Assist for messages, of size bytes in all. It blocks while the loop
+// is behind, which slows the sender down through TCP.
 func (l *Loop) Deliver(from guid.ID, role ring.Role, batch []wire.Message, size int) {
 	l.mu.Lock()
+	defer l.mu.Unlock()
 	for l.backlog >= maxBacklog && !l.stopped {
 		l.room.Wait()
 	}
@@ -96,44 +118,62 @@ func (l *Loop) Deliver(from guid.ID, role ring.Role, batch []wire.Message, size 
 		for _, m := range batch {
 			l.queue = append(l.queue, event{from: from, role: role, message: m})
 		}
+		l.turn()
 	}
-	l.mu.Unlock()
-	l.signal()
 }
 
-// Stop makes Run return once it has handled what is queued.
+// Stop makes Run return once what is queued has been handled.
 func (l *Loop) Stop() {
 	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.stopped = true
-	l.mu.Unlock()
 	l.room.Broadcast()
 	l.signal()
 }
 
-// Run handles events on the calling goroutine until Stop.
+// Run handles events until Stop.
 func (l *Loop) Run(m Machine) {
-	l.alarm = time.AfterFunc(0, l.signal)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.machine, l.alarm = m, time.AfterFunc(0, func() { l.Assist(func() {}) })
 	defer l.alarm.Stop()
-	var batch []event
-	for stopped := false; !stopped; {
-		<-l.wake
-		l.mu.Lock()
-		batch, l.queue = l.queue, batch[:0]
-		l.backlog, stopped = 0, l.stopped
+	for !l.stopped || l.busy || len(l.queue) > 0 {
+		crowded := l.crowded
 		l.mu.Unlock()
-		l.room.Broadcast()
-
-		for i := range batch {
-			if e := &batch[i]; e.call != nil {
-				e.call()
-			} else {
-				m.Receive(e.from, e.role, e.message)
-			}
+		if <-l.wake; crowded {
+			runtime.Gosched() // Others are about to post too, and one batch is cheaper than two.
 		}
-		clear(batch)
-		// Timers come second, so that an answer that is already here stops its time-out.
-		l.fireTimers()
-		m.Flush()
-		l.setAlarm()
+		l.mu.Lock()
+		l.turn()
+	}
+}
+
+// turn handles one batch, unless another goroutine is doing so. It is called
+// with mu held, and lets go of it meanwhile. What gathers then is left to Run.
+func (l *Loop) turn() {
+	if l.busy || l.machine == nil || len(l.queue) == 0 {
+		return
+	}
+	l.busy, l.backlog, l.crowded = true, 0, len(l.queue) > 1
+	l.batch, l.queue = l.queue, l.batch[:0]
+	l.room.Broadcast()
+	l.mu.Unlock()
+
+	for i := range l.batch {
+		if e := &l.batch[i]; e.call != nil {
+			e.call()
+		} else {
+			l.machine.Receive(e.from, e.role, e.message)
+		}
+	}
+	clear(l.batch)
+	// Timers come second, so that an answer that is already here stops its time-out.
+	l.fireTimers()
+	l.machine.Flush()
+	l.setAlarm()
+
+	l.mu.Lock()
+	if l.busy = false; len(l.queue) > 0 || l.stopped {
+		l.signal()
 	}
 }

@@ -64,6 +64,27 @@ func TestDeliverWaitsForALoopThatIsBehind(t *testing.T) {
 	})
 }
 
+func TestBatchesNeverOverlapAndNoneIsLeftBehind(t *testing.T) {
+	l, d := New(), new(diary)
+	const callers, calls = 4, 2000
+	count := func() {
+		if d.note("")(); len(d.lines) == 2*callers*calls {
+			l.Stop()
+		}
+	}
+	for range callers {
+		go func() {
+			for range calls {
+				l.Assist(func() { l.After(0, count) })
+				l.Post(count)
+			}
+		}()
+	}
+	if l.Run(d); len(d.lines) != 2*callers*calls {
+		t.Fatalf("%d calls ran", len(d.lines))
+	}
+}
+
 func TestAcceptedPostsRunDespiteAStop(t *testing.T) {
 	l, d := New(), new(diary)
 	l.Post(d.note("before"))

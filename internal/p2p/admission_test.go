@@ -125,6 +125,9 @@ func TestOversizedFrameEndsOnlyItsConnection(t *testing.T) {
 	b.mu.Unlock()
 	for _, c := range []*connection{stranger, member} {
 		must(c.first.Write([]byte{0xff, 0xff, 0xff, 0xff}))
+		if err := c.raw.release(); err != nil {
+			t.Fatal(err)
+		}
 	}
 	if _, err := stranger.hear(); err == nil {
 		t.Fatal("the stranger is still heard")

@@ -110,6 +110,7 @@ func (t *Transport) adopt(c *connection) {
 		l = t.newLink(c.ID)
 	}
 	c.tie(l.ctx)
+	c.raw.gather()
 	l.conn, l.opened = c, time.Now()
 	close(l.up)
 	t.spawn(func() { t.read(l, c) })

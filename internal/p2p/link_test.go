@@ -58,10 +58,25 @@ func TestSlowReaderGetsAFullQueueAndTheRestIsDropped(t *testing.T) {
 	a.talkTo(b)
 }
 
+func TestSmallMessagesOutlastAFullSocket(t *testing.T) {
+	a := found(t)
+	b := a.add(ring.Member)
+	const sent = 4000 // Their 20 MB overflow the kernel's buffers, and fit the queue.
+	for i := range sent {
+		a.send(b.self, &wire.Letter{Process: strconv.Itoa(i), Data: make([]byte, 5000)})
+	}
+	for i := range sent {
+		if got := next(t, b.inbox).m.(*wire.Letter).Process; got != strconv.Itoa(i) {
+			t.Fatalf("message %s came in place of %d", got, i)
+		}
+	}
+}
+
 func TestCrossedDialsLoseNothing(t *testing.T) {
 	a := found(t)
 	b := a.add(ring.Member)
 	for range 5 {
+		b.stop()
 		a, b = a.restart(true), b.restart(true)
 		a.send(b.self, &wire.Letter{})
 		b.send(a.self, &wire.Letter{})

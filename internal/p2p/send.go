@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/codec"
@@ -19,10 +18,6 @@ const (
 	// pageSize is the size past which an outbox starts a new page, so that a
 	// long queue is never copied to grow.
 	pageSize = 128 << 10
-	// writeTimeout ends a link whose peer talks but does not read.
-	writeTimeout = time.Minute
-	// partTimeout is how long a parting link waits for its peer to close.
-	partTimeout = time.Second
 )
 
 type page struct{ frames []byte }
@@ -37,7 +32,9 @@ type outbox struct {
 	queued int
 	// listed says that the link is in the transport's unflushed list.
 	listed bool
-	wake   chan struct{}
+	// writing says that the writer, or Flush, has the connection.
+	writing bool
+	wake    chan struct{}
 }
 
 func (o *outbox) signal() {
@@ -80,18 +77,6 @@ func (t *Transport) Send(to guid.ID, m wire.Message) {
 		l.listed = true
 		t.unflushed = append(t.unflushed, l)
 	}
-}
-
-// Flush wakes the writer of each link that Send has added to.
-func (t *Transport) Flush() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, l := range t.unflushed {
-		l.listed = false
-		l.signal()
-	}
-	clear(t.unflushed)
-	t.unflushed = t.unflushed[:0]
 }
 
 // tell sends one of the transport's own messages at once.
@@ -151,51 +136,4 @@ func (t *Transport) introduce(l *link, named []guid.ID) (frames []byte) {
 		}
 	}
 	return frames
-}
-
-// write is a link's writer. Whatever gathers during one write goes out in the next.
-func (t *Transport) write(l *link) {
-	var batch []*page
-	var deadline time.Time
-	for written := 0; ; {
-		t.mu.Lock()
-		l.queued -= written
-		batch, l.pages = l.pages, batch[:0]
-		parting := l.parting
-		t.mu.Unlock()
-
-		written = 0
-		for i, p := range batch {
-			if now := time.Now(); deadline.Sub(now) < writeTimeout/2 {
-				deadline = now.Add(writeTimeout)
-				_ = l.conn.first.SetWriteDeadline(deadline)
-			}
-			if _, err := l.conn.first.Write(p.frames); err != nil {
-				l.conn.cut()
-				return
-			}
-			written += len(p.frames)
-			p.frames, batch[i] = p.frames[:0], nil
-			pages.Put(p)
-		}
-		t.load.bytesSent.Add(uint64(written))
-		if parting {
-			l.conn.finish()
-			return
-		}
-		select {
-		case <-l.wake:
-		case <-l.ctx.Done():
-			return
-		}
-	}
-}
-
-// finish lets the peer close first. Closing with unread input would reset the
-// connection, and could take the last message with it.
-func (c *connection) finish() {
-	_ = c.first.SetReadDeadline(time.Now().Add(partTimeout))
-	if half, ok := c.raw.Conn.(interface{ CloseWrite() error }); ok {
-		_ = half.CloseWrite()
-	}
 }

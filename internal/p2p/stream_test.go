@@ -69,6 +69,8 @@ func TestEvictingATicketsGuestsEndsTheirStreams(t *testing.T) {
 	if _, err := io.ReadAll(s); err == nil {
 		t.Fatal("the stream ended as if complete")
 	}
-	next(t, guest.refused)
+	if err := next(t, guest.refused); !errors.Is(err, ErrEvicted) {
+		t.Fatal(err)
+	}
 	other.talkTo(a)
 }

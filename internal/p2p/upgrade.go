@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/crypto"
@@ -19,8 +18,6 @@ import (
 	p2pupgrader "github.com/libp2p/go-libp2p/p2p/net/upgrader"
 	p2ptls "github.com/libp2p/go-libp2p/p2p/security/tls"
 	"github.com/libp2p/go-yamux/v5"
-	ma "github.com/multiformats/go-multiaddr"
-	manet "github.com/multiformats/go-multiaddr/net"
 
 	"github.com/kringle/kringle/internal/trust"
 	"github.com/kringle/kringle/internal/wire"
@@ -97,7 +94,7 @@ type connection struct {
 	// streams is nil on a link.
 	streams *yamux.Session
 	muxed   io.Closer
-	raw     *rationed
+	raw     *socket
 	// release unties the connection from its context.
 	release func() bool
 }
@@ -118,8 +115,7 @@ func (u *upgrader) connect(ctx context.Context, multiaddr string, p purpose) (*c
 }
 
 func (u *upgrader) upgrade(ctx context.Context, raw net.Conn, p purpose) (_ *connection, err error) {
-	c := &connection{raw: &rationed{Conn: raw}}
-	c.raw.left.Store(strangerBytes)
+	c := &connection{raw: newSocket(raw)}
 	c.release = context.AfterFunc(ctx, c.cut)
 	defer func() {
 		if err != nil {
@@ -173,31 +169,6 @@ func (c *connection) close() {
 	if c.muxed != nil {
 		c.muxed.Close()
 	}
-}
-
-// rationed is a TCP connection that may deliver only so many bytes.
-type rationed struct {
-	net.Conn
-	left atomic.Int64
-}
-
-func (r *rationed) Read(p []byte) (int, error) {
-	if r.left.Load() <= 0 {
-		return 0, errors.New("too many bytes before the hello")
-	}
-	n, err := r.Conn.Read(p)
-	r.left.Add(-int64(n))
-	return n, err
-}
-
-func (r *rationed) LocalMultiaddr() ma.Multiaddr {
-	m, _ := manet.FromNetAddr(r.LocalAddr())
-	return m
-}
-
-func (r *rationed) RemoteMultiaddr() ma.Multiaddr {
-	m, _ := manet.FromNetAddr(r.RemoteAddr())
-	return m
 }
 
 func ipOf(a net.Addr) netip.Addr {
