@@ -182,7 +182,7 @@ func TestTheCoordinatorFollowsPartitionAndDeath(t *testing.T) {
 
 func TestCoordinateReachesBeyondTheLeafSet(t *testing.T) {
 	t.Parallel()
-	ring := testnet.ForTest(t, 1, dht.Config{LeafSet: 2})
+	ring := testnet.ForTest(t, 1, dht.Config{LeafSet: 2, Replicas: 2})
 	for range 7 {
 		if _, err := ring.Add(t.Context(), dht.Member); err != nil {
 			t.Fatal(err)

@@ -54,6 +54,28 @@ func TestMemberEnforcesEachRole(t *testing.T) {
 	}
 }
 
+func TestReadOnlyGuestCannotMakeAValueExpire(t *testing.T) {
+	ctx, member, guest := memberAndGuest(t, ReadOnly)
+	do := func(n *Node, op kv.Op) wire.Status {
+		r, _ := await(ctx, n, func(done func(wire.Result)) { n.core.Arcs.Do(wire.Op{Op: op, Table: wire.Uploads}, done) })
+		return r.Status
+	}
+	do(member, kv.Op{Kind: kv.Put, Key: "committed", Value: []byte{wire.UploadCommitted}})
+	do(member, kv.Op{Kind: kv.Put, Key: "superseded", Value: []byte{wire.UploadSuperseded}, TTL: time.Hour})
+	for _, c := range []struct {
+		key  string
+		ttl  time.Duration
+		want wire.Status
+	}{
+		{"superseded", time.Minute, wire.OK}, {"superseded", 1, wire.Denied}, {"superseded", 0, wire.Denied},
+		{"committed", time.Minute, wire.ConditionFailed},
+	} {
+		if got := do(guest, kv.Op{Kind: kv.Touch, Key: c.key, TTL: c.ttl}); got != c.want {
+			t.Errorf("%+v: status %d", c, got)
+		}
+	}
+}
+
 type countingProcess struct{ *atomic.Int32 }
 
 func (p countingProcess) Receive(guid.ID, proc.Message) { p.Add(1) }

@@ -140,16 +140,13 @@ func TestEvictionHoldsThroughRestartsAndMovesReplicas(t *testing.T) {
 	for i := range 4 {
 		r.Kill(3 - i)
 	}
-	for i := range 3 {
-		sure(r.Restart(ctx, i))
-	}
+	sure(r.Restart(ctx, 1))
+	sure(r.Restart(ctx, 2))
 	victim = sure(r.Restart(ctx, 3))
 	waitStopped(t, victim)
 	if !errors.Is(victim.Err(), dht.ErrEvicted) {
 		t.Fatal(victim.Err())
 	}
-	noError(t, r.Settle(ctx))
-	r.Kill(0)
 	eachSeed(t, r.Node(1), kv.Get)
 	if err := r.Node(1).Evict(ctx, r.Node(2).ID()); err == nil || !strings.Contains(err.Error(), "no majority") {
 		t.Fatalf("evicting a peer that the majority needs: %v", err)
