@@ -3,12 +3,15 @@ package redis
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
 
+	"github.com/kringle/kringle/dht"
 	"github.com/kringle/kringle/kv"
+	"github.com/kringle/kringle/testnet"
 )
 
 // converse runs lines of the form "command => reply".
@@ -137,6 +140,18 @@ func TestChunkedValues(t *testing.T) {
 	p.replies("+OK", size, "$89!", size, "-ERR value is not an integer...", ":1", "$"+value+"!", "nil")
 }
 
+func TestLargeGetsAreStreamed(t *testing.T) {
+	value := strings.Repeat("0123456789", kv.MaxInline/5)
+	node := newRing(t, 1)[0]
+	if _, err := node.Put(t.Context(), "big", []byte(value)); err != nil {
+		t.Fatal(err)
+	}
+	p := serve(t, Config{Store: node, MaxMemory: int64(len(value) / 2)}).member(t)
+	const n = 3 * maxStreams
+	p.send(append(slices.Repeat([]string{"GET big"}, n), "SET big small", "GET big")...)
+	p.replies(append(slices.Repeat([]string{"$" + value}, n), "+OK", "$small")...)
+}
+
 func TestKeysAndValuesHaveLimits(t *testing.T) {
 	p := serve(t, Config{}).member(t)
 	p.raw(encode("SET", "", "v") + encode("MGET", "a", strings.Repeat("k", kv.MaxKey+1)) + encode("SETRANGE", "k", "500000000", "v"))
@@ -185,5 +200,19 @@ func TestManualNamesTheCommands(t *testing.T) {
 		if !strings.Contains(string(manual), "`"+strings.ToUpper(name)+"`") {
 			t.Errorf("the manual lacks %s", name)
 		}
+	}
+}
+
+func TestWithoutAMajority(t *testing.T) {
+	t.Parallel() // It waits for the ring's own time-outs.
+	local := testnet.ForTest(t, 3, dht.Config{})
+	p := serve(t, Config{Store: local.Node(0)}).member(t)
+	p.expect("SET a 1", "+OK")
+	local.Kill(1)
+	local.Kill(2)
+	p.send("GET a", "EXISTS b", "APPEND c x", "SET d 1")
+	p.replies("-NOTDONE...", "-NOTDONE...", "-NOTDONE...")
+	if got := p.receive(); !strings.HasPrefix(got, "-NOTDONE") && !strings.HasPrefix(got, "-UNKNOWN") {
+		t.Errorf("a write gets %q", got)
 	}
 }

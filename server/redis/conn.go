@@ -43,7 +43,7 @@ func newConn(s *Server, socket net.Conn, id int64) *conn {
 	c := &conn{server: s, socket: socket, id: id}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.in = newReader(socket, c.charge)
-	c.room.L, c.news.L = &c.mu, &c.mu
+	c.room.L, c.news.L, c.turn.L = &c.mu, &c.mu, &c.mu
 	c.latest = map[string]*call{}
 	c.answered.Store(time.Now().UnixNano())
 	_ = socket.SetDeadline(time.Now().Add(s.cfg.Patience))
@@ -98,7 +98,13 @@ func (c *conn) write() {
 		}
 		freed := 0
 		for k := first; k != nil; k = k.next {
-			k.reply.encode(out, k.resp3)
+			if k.pour == nil {
+				k.reply.encode(out, k.resp3)
+			} else if k.pour(out) != nil {
+				_ = out.Flush()
+				c.abort()
+				return
+			}
 			freed += k.cost
 		}
 		if out.Flush() != nil {

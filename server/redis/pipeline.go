@@ -1,7 +1,9 @@
 package redis
 
 import (
+	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -29,6 +31,8 @@ type call struct {
 	format func(kv.Result, error) reply
 	run    func(context.Context) reply
 	reply  reply
+	// pour, if set, writes the reply instead.
+	pour func(*bufio.Writer) error
 	// keys are those that the command reads or writes.
 	keys []string
 	key  [1]string
@@ -66,12 +70,13 @@ func barrier(run func(context.Context) reply) *call { return &call{run: run, alo
 // pipeline is a connection's calls, in the order in which they came.
 type pipeline struct {
 	mu sync.Mutex
-	// room wakes the reader, and news the writer.
-	room, news sync.Cond
-	head, tail *call
+	// room wakes the reader, news the writer, and turn the GETs of large values.
+	room, news, turn sync.Cond
+	head, tail       *call
 	// latest has each key's last unfinished call.
 	latest     map[string]*call
 	unfinished int
+	streams    int
 	held       int
 	inputEnded bool
 	aborted    bool
@@ -137,7 +142,13 @@ func (c *conn) start(k *call) {
 		c.finish(k, k.run(c.ctx))
 		return
 	}
-	c.server.cfg.Store.Submit(k.op, func(r kv.Result, err error) { c.finish(k, k.format(r, err)) })
+	c.server.cfg.Store.Submit(k.op, func(r kv.Result, err error) {
+		if k.op.Inline && errors.Is(err, kv.ErrTooLarge) {
+			go c.getLarge(k)
+			return
+		}
+		c.finish(k, k.format(r, err))
+	})
 }
 
 // finish may run on the peer's event loop, so it never waits.
@@ -185,6 +196,7 @@ func (c *conn) awaitReplies() *call {
 	if c.head, last.next = last.next, nil; c.head == nil {
 		c.tail = nil
 	}
+	c.turn.Broadcast()
 	return first
 }
 
@@ -204,6 +216,7 @@ func (c *conn) abort() {
 	c.cancel()
 	c.room.Signal()
 	c.news.Signal()
+	c.turn.Broadcast()
 }
 
 // hold counts memory against the connection and the server. It needs c.mu.

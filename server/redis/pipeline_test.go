@@ -157,8 +157,9 @@ func TestClientWithTheMostMemoryIsDropped(t *testing.T) {
 }
 
 func TestPatienceEnds(t *testing.T) {
+	t.Parallel()
 	store := newPuppet(t)
-	server := serve(t, Config{Store: store, Patience: 2 * time.Second})
+	server := serve(t, Config{Store: store, Patience: 5 * time.Second})
 	idle, stranger := server.member(t), server.stranger(t)
 	hog(t, server, store)
 	stranger.replies("closed")

@@ -11,7 +11,7 @@ import (
 )
 
 func get(_ *conn, args []string) *call {
-	return submit(kv.Op{Kind: kv.Get, Key: args[1]}, valueOrNull)
+	return submit(kv.Op{Kind: kv.Get, Key: args[1], Inline: true}, valueOrNull)
 }
 
 func valueOrNull(r kv.Result, err error) reply {
