@@ -99,8 +99,9 @@ func TestGoRedisOverTLS(t *testing.T) {
 		if _, err := client.TxPipelined(ctx, func(tx goredis.Pipeliner) error { return tx.Del(ctx, "n").Err() }); err == nil {
 			t.Error("a transaction succeeded")
 		}
-		if keys := client.Scan(ctx, 0, "", 0).Iterator(); !keys.Next(ctx) || keys.Val() != "n" || keys.Next(ctx) || keys.Err() != nil {
-			t.Errorf("RESP%d: the scan is wrong: %v", protocol, keys.Err())
+		scan := client.Scan(ctx, 0, "", 0).Iterator()
+		if keys := slices.Collect(scan.Vals(ctx)); !slices.Equal(keys, []string{"n"}) || scan.Err() != nil {
+			t.Errorf("RESP%d: the scan finds %q, %v", protocol, keys, scan.Err())
 		}
 		if value, err := client.GetDel(ctx, "n").Result(); value != "42" || err != nil {
 			t.Errorf("RESP%d: GETDEL returns %q, %v", protocol, value, err)
