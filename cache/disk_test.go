@@ -93,6 +93,17 @@ func TestTheFolderKeepsToItsSizeAndGivesRoomBack(t *testing.T) {
 	}
 }
 
+func TestOnlyAPopularLargeObjectGoesToMemory(t *testing.T) {
+	body := noise(2 << 20)
+	w := newWorld(t, 1, serving(body, anHour))
+	for range 10 {
+		w.expect(w.get(w.peers[0].mirror+"/a"), 200, body)
+	}
+	if s := w.peers[0].Stats(); s.DiskHits != 8 || s.MemoryHits != 1 {
+		t.Errorf("got %+v", s)
+	}
+}
+
 func TestCopiesAreEvictedBeforeAHomesObjects(t *testing.T) {
 	w := newWorld(t, 0, serving(noise(4096), anHour))
 	w.config.Size = 20 * 8192

@@ -124,7 +124,7 @@ func (f *filler) run() {
 		f.body.Close()
 	}
 	// Small bodies are checked against their checksum when they are read.
-	f.done, f.unsynced = true, f.size > maxResident
+	f.done, f.unsynced = true, f.size > maxSmall
 	kept := f.settle()
 	if kept && f.unsynced && f.file.Sync() == nil {
 		f.unsynced = false

@@ -54,7 +54,7 @@ func (r *Reader) open() (err error) {
 	switch body := r.entry.progress.now(); {
 	case !body.done || body.err != nil:
 		return nil
-	case body.size <= maxResident:
+	case body.size <= maxSmall, body.size <= r.store.Memory/4 && r.entry.opened.Add(1) == popular:
 		if r.data, err = os.ReadFile(r.entry.path); err == nil && (int64(len(r.data)) != body.size || Checksum(0, r.data) != body.sum) {
 			err = errDamaged
 		}

@@ -13,8 +13,12 @@ const (
 	block = 4 << 10
 	// maxObjects bounds the index, which holds every head in memory.
 	maxObjects = 200_000
-	// maxResident is the largest body that is kept in memory.
-	maxResident = 1 << 20
+	// maxSmall is the largest body that is always read whole, into memory.
+	maxSmall = 1 << 20
+	// popular is after how many reads of its file a larger body goes to memory
+	// too, if it takes at most a quarter. Readers on this machine get it faster
+	// from there than by sendfile.
+	popular = 8
 	// ownWeight is how many times longer than a copy a home's object may lie
 	// unused. With no limit, a full peer could keep no copy of a popular
 	// object, and its home would become a hot spot.
@@ -125,5 +129,6 @@ func (s *Store) unseat(e *entry) {
 		s.resident.Remove(e.seat)
 		s.inMemory -= int64(len(e.data))
 		e.data, e.seat = nil, nil
+		e.opened.Store(0)
 	}
 }

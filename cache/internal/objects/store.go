@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/kringle/kringle/guid"
@@ -50,11 +51,12 @@ type Store struct {
 	trash     []string // files to remove once mu is released
 }
 
-// entry is a stored object. The store's lock guards all but path and progress.
+// entry is a stored object. The store's lock guards the fields from head on.
 type entry struct {
 	path     string
 	progress progress
-	saving   sync.Mutex // orders the writes of its head file
+	saving   sync.Mutex   // orders the writes of its head file
+	opened   atomic.Int64 // counts the reads of its whole file
 
 	head     *Head
 	own      bool
