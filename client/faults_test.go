@@ -22,6 +22,7 @@ import (
 	"github.com/kringle/kringle/internal/access"
 	"github.com/kringle/kringle/kv"
 	"github.com/kringle/kringle/server/api"
+	"github.com/kringle/kringle/store"
 )
 
 // scripted is a store whose calls the test answers, when and if it likes.
@@ -83,13 +84,13 @@ func newStage(t *testing.T) *stage {
 }
 
 func (s *stage) start() {
-	token, err := access.EnsureToken(s.dir)
+	token, err := api.EnsureToken(s.dir)
 	s.must(err)
 	server, err := api.New(api.Config{Store: s.scripted, Token: token})
 	s.must(err)
 	ln, err := net.Listen("tcp", "127.0.0.1:0")
 	s.must(err)
-	s.must(access.WriteFile(filepath.Join(s.dir, access.URLFile), []byte(access.LocalURL(ln.Addr()))))
+	s.must(store.WriteFile(filepath.Join(s.dir, access.URLFile), []byte(access.LocalURL(ln.Addr()))))
 	go func() { _ = server.Serve(ln) }()
 	s.server = server
 	s.t.Cleanup(func() { s.crashServer(server) })
@@ -332,7 +333,7 @@ func TestAStrangerOnACrashedPeersPortNeverSeesTheToken(t *testing.T) {
 		t.Errorf("the stranger got %q", r.Header.Get("Authorization"))
 	}))
 	defer stranger.Close()
-	s.must(access.WriteFile(filepath.Join(s.dir, access.URLFile), []byte(stranger.URL)))
+	s.must(store.WriteFile(filepath.Join(s.dir, access.URLFile), []byte(stranger.URL)))
 	s.client.patience = time.Second
 	_, err := s.client.Status(t.Context())
 	wantNotDone(t, "a request", err)

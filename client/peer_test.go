@@ -22,6 +22,7 @@ import (
 	"github.com/kringle/kringle/internal/rpc"
 	"github.com/kringle/kringle/kv"
 	"github.com/kringle/kringle/server/api"
+	"github.com/kringle/kringle/store"
 )
 
 // The real peer that the tests and examples share.
@@ -46,8 +47,8 @@ func TestMain(m *testing.M) {
 	defer node.Abort()
 	check(node.WaitReady(ctx))
 	ln := must(net.Listen("tcp", "127.0.0.1:0"))
-	peerEndpoint, peerToken = ln.Addr().String(), must(access.EnsureToken(peerDir))
-	check(access.WriteFile(filepath.Join(peerDir, access.URLFile), []byte(access.LocalURL(ln.Addr()))))
+	peerEndpoint, peerToken = ln.Addr().String(), must(api.EnsureToken(peerDir))
+	check(store.WriteFile(filepath.Join(peerDir, access.URLFile), []byte(access.LocalURL(ln.Addr()))))
 	server := must(api.New(api.Config{Store: node, Ring: node, Token: peerToken}))
 	go func() { _ = server.Serve(ln) }()
 	m.Run()

@@ -21,6 +21,7 @@ import (
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/access"
 	"github.com/kringle/kringle/ring"
+	"github.com/kringle/kringle/store"
 )
 
 // ProcessConfig describes a ring of separate processes. Peers count from 1.
@@ -115,7 +116,7 @@ func (r *Processes) Add(ctx context.Context, flags ...string) (n int, err error)
 		err = os.MkdirAll(r.Dir(n), 0o700)
 	}
 	if err == nil {
-		err = access.WriteFile(filepath.Join(r.Dir(n), access.TokenFile), []byte(r.Token+"\n"))
+		err = store.WriteFile(filepath.Join(r.Dir(n), access.TokenFile), []byte(r.Token+"\n"))
 	}
 	if err != nil {
 		return n, err

@@ -14,7 +14,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/kringle/kringle/internal/access"
+	"github.com/kringle/kringle/store"
 )
 
 const settingsFile = "settings.json"
@@ -54,7 +54,7 @@ func (s *settings) save(dir string) error {
 	if err != nil {
 		return err
 	}
-	return access.WriteFile(filepath.Join(dir, settingsFile), append(text, '\n'))
+	return store.WriteFile(filepath.Join(dir, settingsFile), append(text, '\n'))
 }
 
 // merge gives each flag that is not set its last value, and remembers the rest.

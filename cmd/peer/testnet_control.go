@@ -19,6 +19,7 @@ import (
 	"github.com/kringle/kringle/internal/rpc"
 	"github.com/kringle/kringle/kv"
 	"github.com/kringle/kringle/server/api"
+	"github.com/kringle/kringle/store"
 	"github.com/kringle/kringle/testnet"
 )
 
@@ -113,9 +114,9 @@ func (t *controller) serve() (stop func(), err error) {
 	stop = func() { ln.Close() }
 	control, token := filepath.Join(t.dir, controlDir), []byte(t.ring.Token+"\n")
 	if err := errors.Join(
-		access.WriteFile(filepath.Join(t.dir, access.TokenFile), token),
-		access.WriteFile(filepath.Join(control, access.TokenFile), token),
-		access.WriteFile(filepath.Join(control, access.URLFile), []byte(access.LocalURL(ln.Addr())+"\n")),
+		store.WriteFile(filepath.Join(t.dir, access.TokenFile), token),
+		store.WriteFile(filepath.Join(control, access.TokenFile), token),
+		store.WriteFile(filepath.Join(control, access.URLFile), []byte(access.LocalURL(ln.Addr())+"\n")),
 		t.point(),
 	); err != nil {
 		stop()
@@ -142,7 +143,7 @@ func (t *controller) point() error {
 	defer t.mu.Unlock()
 	for _, n := range t.ring.Running() {
 		if url, err := os.ReadFile(filepath.Join(t.ring.Dir(n), access.URLFile)); err == nil {
-			return access.WriteFile(filepath.Join(t.dir, access.URLFile), url)
+			return store.WriteFile(filepath.Join(t.dir, access.URLFile), url)
 		}
 	}
 	return nil

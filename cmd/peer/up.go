@@ -21,6 +21,7 @@ import (
 	"github.com/kringle/kringle/kv"
 	"github.com/kringle/kringle/ring"
 	"github.com/kringle/kringle/server/api"
+	"github.com/kringle/kringle/store"
 )
 
 const (
@@ -187,7 +188,7 @@ func answers(ctx context.Context, dir string) bool {
 
 // serve starts the services and the API, and tells clients where that is.
 func (p *running) serve(c *cli.Context) (failed <-chan error, err error) {
-	if p.Token, err = access.EnsureToken(p.Dir); err != nil {
+	if p.Token, err = api.EnsureToken(p.Dir); err != nil {
 		return nil, err
 	}
 	if p.authority, err = access.NewAuthority(p.Token); err != nil {
@@ -213,8 +214,8 @@ func (p *running) serve(c *cli.Context) (failed <-chan error, err error) {
 		}
 	}
 	// A peer whose disk is full must still start, to serve reads and removes.
-	if err := errors.Join(p.settings.save(p.Dir), access.WriteFile(filepath.Join(p.Dir, access.CAFile), p.authority.PEM()),
-		access.WriteFile(filepath.Join(p.Dir, access.URLFile), []byte(p.URL+"\n"))); err != nil {
+	if err := errors.Join(p.settings.save(p.Dir), store.WriteFile(filepath.Join(p.Dir, access.CAFile), p.authority.PEM()),
+		store.WriteFile(filepath.Join(p.Dir, access.URLFile), []byte(p.URL+"\n"))); err != nil {
 		p.Log.Error("cannot save the settings; commands may need --endpoint to find this peer", "error", err)
 	}
 	served := make(chan error, 1)

@@ -3,10 +3,7 @@
 package access
 
 import (
-	"crypto/rand"
-	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"net/netip"
 	"os"
@@ -47,30 +44,6 @@ func ReadToken(dir string) (string, error) {
 		return "", fmt.Errorf("%s: %w; delete the file and restart the peer to get a new one", path, err)
 	}
 	return token, nil
-}
-
-// EnsureToken is ReadToken, but draws a token if dir has none.
-func EnsureToken(dir string) (string, error) {
-	token, err := ReadToken(dir)
-	if !errors.Is(err, fs.ErrNotExist) {
-		return token, err
-	}
-	token = rand.Text()
-	return token, WriteFile(filepath.Join(dir, TokenFile), []byte(token+"\n"))
-}
-
-// WriteFile replaces a file, all or nothing, with one that only its owner reads.
-func WriteFile(path string, data []byte) error {
-	f, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(f.Name())
-	_, err = f.Write(data)
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), path)
 }
 
 // Loopback reports whether HOST:PORT can be reached only from this machine.

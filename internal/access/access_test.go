@@ -5,30 +5,10 @@ import (
 	"crypto/x509"
 	"errors"
 	"net"
-	"os"
-	"path/filepath"
-	"runtime"
 	"testing"
 )
 
 const token = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-
-func TestTokenIsDrawnOnceAndPrivate(t *testing.T) {
-	dir := t.TempDir()
-	first, err := EnsureToken(dir)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if again, _ := EnsureToken(dir); again != first {
-		t.Errorf("the token changed from %q to %q", first, again)
-	}
-	if other, _ := EnsureToken(t.TempDir()); other == first {
-		t.Error("two folders got one token")
-	}
-	if info, _ := os.Stat(filepath.Join(dir, TokenFile)); runtime.GOOS != "windows" && info.Mode().Perm() != 0o600 {
-		t.Errorf("the token's mode is %v", info.Mode())
-	}
-}
 
 func TestPastedTokens(t *testing.T) {
 	for _, text := range []string{token, token + "\r\n", ` "` + token + `" `, "\ufeff" + token} {

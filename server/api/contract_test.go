@@ -144,6 +144,31 @@ func TestTheServerKeepsToItsOpenAPIFile(t *testing.T) {
 	}
 }
 
+func TestTheFileAndTheServerHaveTheSameRoutes(t *testing.T) {
+	c := newContract(t)
+	s, err := New(Config{Store: c.node, Ring: c.node, Token: token})
+	c.must(err)
+	// What "peer up" adds. Those routes' answers are tested with their services.
+	s.HandleCache(nil)
+	s.HandleCoord(nil)
+	s.Handle("GET /metrics", http.NotFoundHandler())
+	served := map[*openapi3.Operation]bool{}
+	for pattern := range s.public {
+		method, _, _ := strings.Cut(pattern, " ")
+		if served[c.described(method, pattern)] = true; served[nil] {
+			t.Fatalf("the file lacks %s", pattern)
+		}
+	}
+	for path, item := range c.spec.Paths.Map() {
+		for method, op := range item.Operations() {
+			// A GET route serves HEAD too.
+			if !served[op] && method != http.MethodHead {
+				t.Errorf("the server lacks %s %s", method, path)
+			}
+		}
+	}
+}
+
 func (c *contract) useKeys() {
 	h, _ := c.ask(200, "PUT /v1/keys/a//../b?ttl=1h", "0123456789", "If-None-Match", "*")
 	tag := h.Get("ETag")
@@ -202,5 +227,5 @@ func (c *contract) useRing() {
 	c.ask(400, "POST /v1/leave?now", "")
 	c.node.Abort()
 	c.ask(503, "GET /readyz", "")
-	c.ask(503, "GET"+" /v1/keys/b", "")
+	c.ask(503, "GET /v1/keys/b", "")
 }
