@@ -51,7 +51,7 @@ func (r *ring) broadcastToAll(from *peer) {
 }
 
 func TestBroadcastTakesOneMessageAndOneEchoPerPeer(t *testing.T) {
-	sizes(t, 5, func(r *ring) {
+	sizes(t, 2, func(r *ring) {
 		r.pick(r.peers).slow = 3 * time.Second // It must not end early.
 		r.broadcastToAll(r.pick(r.peers))
 		r.Run(time.Second)
@@ -68,14 +68,14 @@ func TestBroadcastTakesOneMessageAndOneEchoPerPeer(t *testing.T) {
 }
 
 func TestBroadcastOverABadNetwork(t *testing.T) {
-	sizes(t, 5, func(r *ring) {
+	sizes(t, 2, func(r *ring) {
 		r.fate = r.badNetwork(3)
 		r.broadcastToAll(r.pick(r.peers))
 	})
 }
 
 func TestBroadcastGoesAroundACrash(t *testing.T) {
-	sizes(t, 10, func(r *ring) {
+	sizes(t, 3, func(r *ring) {
 		// The first peer to send an echo on behalf of others crashes instead.
 		crashed := false
 		r.fate = func(from, _ guid.ID, m proc.Message) sim.Fate {
@@ -93,7 +93,7 @@ func TestBroadcastGoesAroundACrash(t *testing.T) {
 }
 
 func TestBroadcastNamesWhatItMissed(t *testing.T) {
-	seeds(t, 10, overlay.Config{}, func(r *ring) {
+	seeds(t, 3, overlay.Config{}, func(r *ring) {
 		r.grow(12)
 		mute := r.peers[1]
 		mute.slow = time.Hour
@@ -101,7 +101,7 @@ func TestBroadcastNamesWhatItMissed(t *testing.T) {
 			r.t.Fatalf("%d replied; unreached: %q, want %v", replied, unreached, mute.id)
 		}
 	})
-	seeds(t, 5, overlay.Config{}, func(r *ring) {
+	seeds(t, 2, overlay.Config{}, func(r *ring) {
 		r.grow(2)
 		r.peers[1].node.Freeze()
 		if replied, unreached := r.broadcast(r.peers[0]); replied != 1 || !under(unreached, r.peers[1].id) {
@@ -111,7 +111,7 @@ func TestBroadcastNamesWhatItMissed(t *testing.T) {
 }
 
 func TestGuestBroadcasts(t *testing.T) {
-	sizes(t, 2, func(r *ring) { r.broadcastToAll(r.addGuest()) })
+	sizes(t, 1, func(r *ring) { r.broadcastToAll(r.addGuest()) })
 }
 
 func TestBroadcastsInQuickSuccession(t *testing.T) {

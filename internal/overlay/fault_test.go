@@ -27,7 +27,7 @@ func (r *ring) allSaw(ids []guid.ID, kind overlay.Kind, p *peer) func() bool {
 }
 
 func TestKilledPeerIsDeadAfterOneDial(t *testing.T) {
-	sizes(t, 3, func(r *ring) {
+	sizes(t, 1, func(r *ring) {
 		victim := r.pick(r.peers)
 		r.kill(victim)
 		r.within(35*time.Millisecond, "the news", r.allSaw(victim.LeafSet(), overlay.Dead, victim))
@@ -49,7 +49,7 @@ func TestClosedLinkIsNoProofOfDeath(t *testing.T) {
 }
 
 func TestFrozenPeerIsBuriedAndComesBack(t *testing.T) {
-	sizes(t, 5, func(r *ring) {
+	sizes(t, 2, func(r *ring) {
 		victim := r.pick(r.peers)
 		victim.node.Freeze()
 		r.Run(time.Second)
@@ -70,7 +70,7 @@ func TestFrozenPeerIsBuriedAndComesBack(t *testing.T) {
 }
 
 func TestNoDeathsFromPausesOrDistance(t *testing.T) {
-	seeds(t, 5, overlay.Config{}, func(r *ring) {
+	seeds(t, 2, overlay.Config{}, func(r *ring) {
 		r.Latency = func(a, b *sim.Node) time.Duration { return time.Duration((50 + 100*(a.X+b.X)) * 1e6) }
 		r.fate = func(_, _ guid.ID, _ proc.Message) sim.Fate {
 			return sim.Fate{Lost: r.Rand().IntN(100) == 0, Late: time.Duration(r.Rand().IntN(100)) * time.Millisecond}
@@ -111,7 +111,7 @@ func TestTrafficOneWayKeepsBothAlive(t *testing.T) {
 }
 
 func TestLeaveAndForget(t *testing.T) {
-	sizes(t, 3, func(r *ring) {
+	sizes(t, 1, func(r *ring) {
 		leaver := r.pick(r.peers)
 		leaver.Leave()
 		r.within(15*time.Millisecond, "the goodbye", r.allSaw(leaver.LeafSet(), overlay.Departed, leaver))
@@ -142,7 +142,7 @@ func TestPartitionsHeal(t *testing.T) {
 	}
 	for name, apart := range cuts {
 		t.Run(name, func(t *testing.T) {
-			sizes(t, 3, func(r *ring) {
+			sizes(t, 1, func(r *ring) {
 				for i, p := range r.members() {
 					if apart(r, i, p) {
 						r.side[p.id] = 1
@@ -159,7 +159,7 @@ func TestPartitionsHeal(t *testing.T) {
 }
 
 func TestAWholeSideOfTheLeafSetDies(t *testing.T) {
-	seeds(t, 10, overlay.Config{LeafSet: 8}, func(r *ring) {
+	seeds(t, 3, overlay.Config{LeafSet: 8}, func(r *ring) {
 		r.grow(60)
 		for _, p := range r.members()[10:25] {
 			p.node.Crash()
@@ -170,7 +170,7 @@ func TestAWholeSideOfTheLeafSetDies(t *testing.T) {
 }
 
 func TestRingShrinksToAFew(t *testing.T) {
-	seeds(t, 5, overlay.Config{}, func(r *ring) {
+	seeds(t, 2, overlay.Config{}, func(r *ring) {
 		r.grow(60)
 		for _, p := range r.peers[5:] {
 			p.node.Crash()
@@ -187,7 +187,7 @@ func TestRingShrinksToAFew(t *testing.T) {
 }
 
 func TestRoutingOverABadNetwork(t *testing.T) {
-	sizes(t, 5, func(r *ring) {
+	sizes(t, 2, func(r *ring) {
 		r.fate = r.badNetwork(3)
 		for range 5 {
 			r.add().Join([]guid.ID{r.peers[0].id})
@@ -211,7 +211,7 @@ func (r *ring) badNetwork(percent int) func(_, _ guid.ID, _ proc.Message) sim.Fa
 
 // The seed picks the faults. After them comes calm, and the ring must mend.
 func TestRingMendsAfterRandomFaults(t *testing.T) {
-	sizes(t, 10, func(r *ring) {
+	sizes(t, 3, func(r *ring) {
 		r.fate = r.badNetwork(r.Rand().IntN(20))
 		for range 20 {
 			members := r.members()

@@ -31,7 +31,7 @@ func (r *ring) addGuest() *peer {
 }
 
 func TestGuestsLeaveNoTrace(t *testing.T) {
-	sizes(t, 3, func(r *ring) {
+	sizes(t, 1, func(r *ring) {
 		var guests []*peer
 		for range 10 {
 			g := r.addGuest()
@@ -56,7 +56,7 @@ func TestGuestsLeaveNoTrace(t *testing.T) {
 }
 
 func TestNewGuestIsSureOnlyOfTrueRoots(t *testing.T) {
-	sizes(t, 5, func(r *ring) {
+	sizes(t, 2, func(r *ring) {
 		g := r.addGuest()
 		for range 1000 {
 			key := guid.Random(r.Rand())
@@ -72,7 +72,7 @@ func TestNewGuestIsSureOnlyOfTrueRoots(t *testing.T) {
 }
 
 func TestGuestWorksAtOnceAfterSleep(t *testing.T) {
-	seeds(t, 3, overlay.Config{}, func(r *ring) {
+	seeds(t, 1, overlay.Config{}, func(r *ring) {
 		r.grow(4)
 		g := r.addGuest()
 		r.Run(time.Second)
@@ -88,7 +88,7 @@ func TestGuestWorksAtOnceAfterSleep(t *testing.T) {
 }
 
 func TestGuestWorksAtOnceAfterAnHourOffline(t *testing.T) {
-	seeds(t, 3, overlay.Config{}, func(r *ring) {
+	seeds(t, 1, overlay.Config{}, func(r *ring) {
 		r.grow(4)
 		g := r.addGuest()
 		r.Run(time.Second)

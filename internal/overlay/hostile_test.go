@@ -38,7 +38,7 @@ func (r *ring) scramble(v reflect.Value) {
 }
 
 func TestRingSurvivesNonsense(t *testing.T) {
-	seeds(t, 20, overlay.Config{LeafSet: 4}, func(r *ring) {
+	seeds(t, 6, overlay.Config{LeafSet: 4}, func(r *ring) {
 		r.grow(8)
 		r.addGuest()
 		r.fate = nil

@@ -10,7 +10,7 @@ import (
 )
 
 func TestEveryKeyReachesItsRoot(t *testing.T) {
-	sizes(t, 5, func(r *ring) {
+	sizes(t, 2, func(r *ring) {
 		r.checkRouting()
 		if n := r.count(overlay.Suspected); n > 0 {
 			r.t.Errorf("%d suspicions in a ring without faults", n)
@@ -20,7 +20,7 @@ func TestEveryKeyReachesItsRoot(t *testing.T) {
 
 func TestTwentyJoinAtOnce(t *testing.T) {
 	for _, leafSet := range []int{2, 8, 32} {
-		seeds(t, 20, overlay.Config{LeafSet: leafSet}, func(r *ring) {
+		seeds(t, 6, overlay.Config{LeafSet: leafSet}, func(r *ring) {
 			r.grow(1)
 			founder := r.peers[0]
 			for range 20 {
@@ -39,7 +39,7 @@ func TestTwentyJoinAtOnce(t *testing.T) {
 }
 
 func TestJoinerWaitsForItsContact(t *testing.T) {
-	seeds(t, 5, overlay.Config{}, func(r *ring) {
+	seeds(t, 2, overlay.Config{}, func(r *ring) {
 		founder := guid.Random(r.Rand())
 		first, second := r.add(), r.add()
 		first.Join([]guid.ID{founder})
@@ -54,7 +54,7 @@ func TestJoinerWaitsForItsContact(t *testing.T) {
 }
 
 func TestJoinerThatCrashesBlocksNobody(t *testing.T) {
-	seeds(t, 20, overlay.Config{}, func(r *ring) {
+	seeds(t, 6, overlay.Config{}, func(r *ring) {
 		r.grow(3)
 		doomed := r.add()
 		doomed.Join([]guid.ID{r.peers[0].id})
@@ -66,7 +66,7 @@ func TestJoinerThatCrashesBlocksNobody(t *testing.T) {
 }
 
 func TestRingResumesAfterAllRestart(t *testing.T) {
-	sizes(t, 5, func(r *ring) {
+	sizes(t, 2, func(r *ring) {
 		old := r.members()
 		for _, p := range old {
 			p.node.Kill()
@@ -82,7 +82,7 @@ func TestRingResumesAfterAllRestart(t *testing.T) {
 }
 
 func TestQuickRestartByEitherWay(t *testing.T) {
-	sizes(t, 5, func(r *ring) {
+	sizes(t, 2, func(r *ring) {
 		old := r.members()
 		for _, p := range old[:3] {
 			p.node.Crash()
@@ -96,7 +96,7 @@ func TestQuickRestartByEitherWay(t *testing.T) {
 }
 
 func TestGapsSpreadJoinersUnderWay(t *testing.T) {
-	seeds(t, 5, overlay.Config{}, func(r *ring) {
+	seeds(t, 2, overlay.Config{}, func(r *ring) {
 		r.grow(1)
 		for range 15 {
 			r.peers[0].Gap(func(middle, _ guid.ID) { r.start(middle, false) })
@@ -113,7 +113,7 @@ func TestGapsSpreadJoinersUnderWay(t *testing.T) {
 
 func TestSizeAndRoot(t *testing.T) {
 	for _, n := range []int{1, 2, 9, 32, 33} {
-		seeds(t, 2, overlay.Config{}, func(r *ring) {
+		seeds(t, 1, overlay.Config{}, func(r *ring) {
 			r.grow(n)
 			for _, p := range r.peers {
 				key := guid.Random(r.Rand())

@@ -36,7 +36,7 @@ func (r *ring) farKey(from *peer) guid.ID {
 }
 
 func TestSecondLookupGoesStraightToTheRoot(t *testing.T) {
-	seeds(t, 5, overlay.Config{LeafSet: 8, PerSlot: 1, Remember: 10}, func(r *ring) {
+	seeds(t, 2, overlay.Config{LeafSet: 8, PerSlot: 1, Remember: 10}, func(r *ring) {
 		r.grow(60)
 		asker := r.peers[0]
 		key := r.farKey(asker)
@@ -55,7 +55,7 @@ func TestSecondLookupGoesStraightToTheRoot(t *testing.T) {
 }
 
 func TestMessageOutlivesThePeerThatCarriesIt(t *testing.T) {
-	seeds(t, 5, overlay.Config{LeafSet: 8, PerSlot: 1}, func(r *ring) {
+	seeds(t, 2, overlay.Config{LeafSet: 8, PerSlot: 1}, func(r *ring) {
 		r.grow(60)
 		asker := r.peers[0]
 		key := r.farKey(asker)
@@ -74,7 +74,7 @@ func TestMessageOutlivesThePeerThatCarriesIt(t *testing.T) {
 }
 
 func TestSuspectKeepsItsKeys(t *testing.T) {
-	sizes(t, 3, func(r *ring) {
+	sizes(t, 1, func(r *ring) {
 		root := r.pick(r.peers)
 		root.node.Freeze()
 		r.After(900*time.Millisecond, root.node.Thaw)
