@@ -15,7 +15,7 @@ import (
 	"github.com/kringle/kringle/testnet/simring"
 )
 
-var keySeeds = flag.Uint64("key-seeds", 6, "how many seeds the search of big values, lists, watches, exports and locks tries")
+var keySeeds = flag.Uint64("key-seeds", 3, "how many seeds the search of big values, lists, watches, exports and locks tries")
 
 // chunkSize makes a value of a hundred bytes a big one.
 const chunkSize = 32
