@@ -20,7 +20,7 @@ import (
 type kringleCluster struct {
 	bench *bench
 	ring  *testnet.Processes
-	redis redisTarget
+	redis []*redis.Client
 }
 
 func (b *bench) startKringle(ctx context.Context, dir string) (cluster, error) {
@@ -43,6 +43,7 @@ func (c *kringleCluster) doors(ctx context.Context) ([]door, error) {
 		peers = members
 	}
 	var clients kvload.Stores
+	var pooled, pipelined redisTarget
 	for n := 1; n <= peers; n++ {
 		s, err := c.ring.Client(n).Status(ctx)
 		if err != nil {
@@ -51,12 +52,18 @@ func (c *kringleCluster) doors(ctx context.Context) ([]door, error) {
 		clients.Peers = append(clients.Peers, c.ring.Client(n))
 		if c.bench.redis {
 			options := &redis.Options{Addr: s.Services["redis"], Password: c.ring.Token, PoolSize: callers, MaxRetries: -1}
-			c.redis = append(c.redis, redis.NewClient(options))
+			client := redis.NewClient(options)
+			c.redis = append(c.redis, client)
+			pipeliner, err := client.AutoPipeline()
+			if err != nil {
+				return nil, err
+			}
+			pooled, pipelined = append(pooled, client), append(pipelined, pipeliner)
 		}
 	}
 	doors := []door{{"Kringle, Go client", false, clients}}
 	if c.bench.redis {
-		doors = append(doors, door{"Kringle, Redis port", false, c.redis})
+		doors = append(doors, door{"Kringle, Redis, a connection each", false, pooled}, door{"Kringle, Redis, one connection", false, pipelined})
 	}
 	return doors, nil
 }
@@ -127,8 +134,9 @@ func (c *kringleCluster) close() {
 	c.ring.Close()
 }
 
-// redisTarget is stock go-redis, with a connection for each caller and no pipelining.
-type redisTarget []*redis.Client
+// redisTarget is stock go-redis. Its plain client gives each caller a connection.
+// Its AutoPipeline has callers share one, as etcd's client does.
+type redisTarget []redis.StringCmdable
 
 func (t redisTarget) Put(ctx context.Context, caller int, key string, value []byte) error {
 	return t[caller%len(t)].Set(ctx, key, value, 0).Err()
