@@ -10,16 +10,22 @@ import (
 	"github.com/kringle/kringle/internal/tally"
 	"github.com/kringle/kringle/kv"
 	"github.com/kringle/kringle/ring"
+	"github.com/kringle/kringle/store"
 )
 
 var _ kv.Store = (*Node)(nil)
 
 func (n *Node) startKeys(cfg *core.Config) {
-	service := keys.NewService(keys.Config{Do: n.do, Led: n.led, Dir: n.Dir(), Logger: n.log})
+	service := keys.NewService(keys.Config{Do: n.do, Led: n.led, Full: n.diskFull, Dir: n.Dir(), Logger: n.log})
 	n.keys, n.Basics = tally.New(service), kv.NewBasics(n)
 	cfg.Arcs.UploadEnded, cfg.Arcs.SetAside = service.UploadEnded, service.SetAside
 	n.background(service.Run)
 	n.HandleAsk(reviveTopic, ring.Member, n.answerRevival)
+}
+
+func (n *Node) diskFull() bool {
+	free, err := store.FreeBytes(n.Dir())
+	return err == nil && free < store.DefaultReserve
 }
 
 // led returns the first and last position of each arc that this peer leads.

@@ -41,6 +41,8 @@ func start(cmd *exec.Cmd) (*job, error) {
 	// Outside the foreground, a command that reads its terminal is suspended.
 	if in, ok := cmd.Stdin.(*os.File); ok && inForeground(in) {
 		j.terminal, cmd.SysProcAttr.Foreground, cmd.SysProcAttr.Ctty = in, true, int(in.Fd())
+		// The command inherits this. After Ctrl-Z, the shell would never get its terminal back.
+		signal.Ignore(syscall.SIGTSTP)
 	}
 	if _, err = ready.Read(make([]byte, 1)); err == nil {
 		err = cmd.Start()

@@ -26,9 +26,11 @@ type LeaseFunc func(context.Context, kv.LeaseOp) (kv.Version, error)
 // lock renews its lease in the holder's own process, so that it ends when the
 // holder does, whichever peer passes the requests on.
 type lock struct {
-	lease   LeaseFunc
-	op      kv.LeaseOp
-	token   kv.Version
+	lease LeaseFunc
+	op    kv.LeaseOp
+	token kv.Version
+	// unsure says that a try which failed may have started a lease.
+	unsure  bool
 	ctx     context.Context
 	end     context.CancelCauseFunc
 	renewer sync.WaitGroup
@@ -43,39 +45,47 @@ func Lock(ctx context.Context, lease LeaseFunc, name string, o kv.LockOptions) (
 		Holder: fmt.Sprintf("%s:%d:%s", host, os.Getpid(), rand.Text()),
 		TTL:    cmp.Or(o.Lease, kv.DefaultLease),
 	}}
-	for unsure := false; ; {
-		asked := time.Now()
-		token, err := l.step(ctx, kv.Take)
-		if err == nil && time.Since(asked) < l.op.TTL/2 {
-			l.token = token
-			l.ctx, l.end = context.WithCancelCause(context.WithoutCancel(ctx))
-			l.renewer.Go(func() { l.renew(asked) })
-			return l, nil
+	asked, err := l.take(ctx, o)
+	if err != nil {
+		if l.unsure {
+			_ = l.release() // At worst, others wait for the lease to run out.
 		}
-		if err == nil {
-			err = fmt.Errorf("%w: the ring answers too slowly for a lease of %v", kv.ErrUnavailable, l.op.TTL)
-			unsure = true
+		return nil, err
+	}
+	l.ctx, l.end = context.WithCancelCause(context.WithoutCancel(ctx))
+	l.renewer.Go(func() { l.renew(asked) })
+	return l, nil
+}
+
+// take returns when it asked for the lease that it got.
+func (l *lock) take(ctx context.Context, o kv.LockOptions) (asked time.Time, reason error) {
+	for {
+		asked = time.Now()
+		err := l.tryTake(ctx, asked)
+		if err == nil || o.NoWait || !errors.Is(err, kv.ErrCondition) && !errors.Is(err, kv.ErrUnavailable) {
+			return asked, err
 		}
-		unsure = unsure || errors.Is(err, kv.ErrUnknown)
-		waits := !o.NoWait && (errors.Is(err, kv.ErrCondition) || mayPass(err))
-		if waits && o.Waiting != nil {
+		if reason == nil && o.Waiting != nil {
 			o.Waiting(err)
-			o.Waiting = nil
 		}
-		if waits && !pause(ctx, lockPause) {
-			waits, err = false, fmt.Errorf("%w (stopped waiting: %w)", err, ctx.Err())
+		// A try that ctx cut short says less than the one before.
+		if reason == nil || ctx.Err() == nil {
+			reason = err
 		}
-		if !waits {
-			if unsure {
-				_ = l.release() // At worst, others wait for the lease to run out.
-			}
-			return nil, err
+		if !pause(ctx, lockPause) {
+			return asked, fmt.Errorf("%w (stopped waiting: %w)", reason, ctx.Err())
 		}
 	}
 }
 
-func mayPass(err error) bool {
-	return errors.Is(err, kv.ErrUnavailable) || errors.Is(err, kv.ErrUnknown)
+// tryTake has no unknown outcome: a lease that the caller cannot use is not held.
+func (l *lock) tryTake(ctx context.Context, asked time.Time) (err error) {
+	l.token, err = l.step(ctx, kv.Take)
+	if errors.Is(err, kv.ErrUnknown) || err == nil && time.Since(asked) >= l.op.TTL/2 {
+		l.unsure = true
+		return fmt.Errorf("%w: the ring did not grant a lease of %v in time; see `peer status --ring`", kv.ErrUnavailable, l.op.TTL)
+	}
+	return err
 }
 
 // pause reports whether d passed before ctx ended.

@@ -102,6 +102,8 @@ func TestLockWaits(t *testing.T) {
 			t.Fatalf("a lease that may have been taken was not given back: %v", err)
 		}
 
+		wantError(t, err, kv.ErrUnavailable, "stopped waiting")
+
 		told := 0
 		time.AfterFunc(time.Minute, func() { ring.answer.Store(nil) })
 		lock, err := Lock(t.Context(), ring.lease, "job", kv.LockOptions{Waiting: func(error) { told++ }})

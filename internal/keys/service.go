@@ -20,6 +20,8 @@ type Config struct {
 	Do DoFunc
 	// Led returns the first and last position of each arc that the peer leads.
 	Led func(context.Context) [][2]uint64
+	// Full reports that the disk is down to the room that the store needs.
+	Full func() bool
 	// Dir is the peer's folder.
 	Dir    string
 	Logger *slog.Logger

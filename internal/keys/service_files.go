@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"syscall"
 
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
@@ -42,11 +41,24 @@ func (s *Service) withSpool(use func(*os.File) error) error {
 	return use(f)
 }
 
+// sparing writes a file, but never into the room that the store needs.
+type sparing struct {
+	file io.Writer
+	cfg  Config
+}
+
+func (w sparing) Write(p []byte) (int, error) {
+	if w.cfg.Full() {
+		return 0, fmt.Errorf("%w: there is no room for a copy of the file in %s; free some, or use another peer", kv.ErrDiskFull, w.cfg.Dir)
+	}
+	return w.file.Write(p)
+}
+
 // Import implements kv.Store. It keeps the file in the peer's folder between
 // checking it and storing its keys.
 func (s *Service) Import(ctx context.Context, r io.Reader, o kv.ImportOptions) (totals kv.Totals, err error) {
 	err = s.withSpool(func(f *os.File) error {
-		if _, err := Verify(io.TeeReader(r, f)); err != nil {
+		if _, err := Verify(io.TeeReader(r, sparing{f, s.cfg})); err != nil {
 			return err
 		}
 		if _, err := f.Seek(0, io.SeekStart); err != nil {
@@ -55,9 +67,6 @@ func (s *Service) Import(ctx context.Context, r io.Reader, o kv.ImportOptions) (
 		totals, err = s.task(ctx).Load(f, o)
 		return err
 	})
-	if errors.Is(err, syscall.ENOSPC) {
-		err = fmt.Errorf("%w: an import needs room for the whole file in %s; free some, or use another peer", kv.ErrDiskFull, s.cfg.Dir)
-	}
 	return totals, err
 }
 
@@ -67,7 +76,7 @@ func (s *Service) SetAside(name string, records iter.Seq2[wire.Item, error]) err
 	dir := filepath.Join(s.cfg.Dir, setAsideFolder)
 	path := filepath.Join(dir, filepath.Base(name)+".kringle")
 	return s.withSpool(func(f *os.File) error {
-		totals, err := s.task(s.ctx).SetAside(f, records)
+		totals, err := s.task(s.ctx).SetAside(sparing{f, s.cfg}, records)
 		if err != nil || totals == (kv.Totals{}) {
 			return err
 		}
