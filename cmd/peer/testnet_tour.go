@@ -86,20 +86,26 @@ func tour(c *cli.Context, t *controller) error {
 		links[line[0]] = line[1]
 	}
 	return report(c, map[string]any{"data": t.dir, "peers": peers, "key": tourKey, "location": where, "links": links}, func(w io.Writer) {
-		fmt.Fprintln(w, "\nTry next, in another terminal:")
-		for _, line := range d.tries {
-			if len(d.anyPeer) > 40 || len(line[0]) > 64 {
-				fmt.Fprintf(w, "  # %s\n  %s\n", line[1], line[0])
-			} else {
-				fmt.Fprintf(w, "  %s\t# %s\n", line[0], line[1])
-			}
-		}
-		fmt.Fprintln(w)
+		d.printTries(w)
 		for _, line := range d.shown {
 			fmt.Fprintf(w, "%s\t%s\n", line[0], line[1])
 		}
 		fmt.Fprintln(w, "The testnet is ready. Ctrl-C stops it; its keys are not kept.")
 	})
+}
+
+// printTries has the long commands last, each below its comment.
+func (d *demo) printTries(w io.Writer) {
+	fmt.Fprintln(w, "\nTry next, in another terminal:")
+	var long bytes.Buffer
+	for _, line := range d.tries {
+		if len(d.anyPeer) > 40 || len(line[0]) > 64 {
+			fmt.Fprintf(&long, "  # %s\n  %s\n", line[1], line[0])
+		} else {
+			fmt.Fprintf(w, "  %s\t# %s\n", line[0], line[1])
+		}
+	}
+	fmt.Fprintln(w, &long)
 }
 
 func (d *demo) storeAndFetch(peers []testnetPeer) (where ring.Location, err error) {
