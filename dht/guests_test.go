@@ -3,6 +3,7 @@ package dht
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -88,11 +89,13 @@ func TestGuestCannotActAsAMember(t *testing.T) {
 	if _, err := guest.AskPeer(ctx, member.ID(), "members", nil); !errors.Is(err, kv.ErrDenied) {
 		t.Fatal(err)
 	}
-	for _, m := range []wire.Message{
-		&wire.Greet{},
+	// Blank messages of every type must do no harm either, but a Hangup would end the link.
+	blanks := slices.DeleteFunc(wire.Blanks(), func(m wire.Message) bool { _, ok := m.(*wire.Hangup); return ok })
+	blanks = slices.DeleteFunc(blanks, func(m wire.Message) bool { _, err := wire.Decode(wire.Append(nil, m)); return err != nil })
+	for _, m := range append(blanks,
 		&wire.Letter{Process: "members"},
 		&wire.Spread{Branch: wire.Branch{Origin: guest.ID()}, Budget: time.Second, Payload: &wire.Question{Topic: "members"}},
-	} {
+	) {
 		guest.transport.Send(member.ID(), m)
 	}
 	// This goes over the same link, so the others have been handled when it returns.

@@ -30,7 +30,7 @@ const (
 var errNoAddress = errors.New("no peer knows its address")
 
 func (t *Transport) dialLink(l *link) {
-	start := time.Now()
+	start, sought := time.Now(), t.book.get(l.peer).sought
 	// The peer is most likely down, so its other addresses need not time out first.
 	lost := func() { t.handler.DialFailed(l.peer) }
 	c, err := t.reach(l.peer, forLink, l.up, lost)
@@ -39,7 +39,10 @@ func (t *Transport) dialLink(l *link) {
 		return
 	}
 	t.log.Debug("dial failed", "peer", l.peer, "err", err)
-	sleep(l.ctx, redialPause-time.Since(start))
+	// The first failure in a while has started a search, and is news that cannot wait.
+	if t.book.get(l.peer).sought.Equal(sought) {
+		sleep(l.ctx, redialPause-time.Since(start))
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if l.conn == nil {
