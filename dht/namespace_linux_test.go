@@ -57,7 +57,7 @@ func TestThirtyPeersBehindOneAddressJoinAtOnce(t *testing.T) {
 		return
 	}
 	ctx, dir := bounded(t), t.TempDir()
-	first := startReady(t, dht.Config{Dir: t.TempDir(), ReplaceAfter: time.Hour})
+	first := startReady(t, dht.Config{Dir: t.TempDir(), LeafSet: 8, ReplaceAfter: time.Hour})
 	if got := first.Addresses()[0]; got != "/ip4/10.9.0.1/tcp/7420" {
 		t.Fatalf("by default a peer is at %s", got)
 	}
@@ -65,7 +65,7 @@ func TestThirtyPeersBehindOneAddressJoinAtOnce(t *testing.T) {
 	var joiners errgroup.Group
 	for i := range 29 {
 		joiners.Go(func() error {
-			n, err := dht.Start(ctx, dht.Config{Dir: filepath.Join(dir, seedKey(i)), Join: ticket, ReplaceAfter: time.Hour})
+			n, err := dht.Start(ctx, dht.Config{Dir: filepath.Join(dir, seedKey(i)), Join: ticket, LeafSet: 8, ReplaceAfter: time.Hour})
 			if err != nil {
 				return err
 			}
@@ -74,7 +74,7 @@ func TestThirtyPeersBehindOneAddressJoinAtOnce(t *testing.T) {
 		})
 	}
 	noError(t, joiners.Wait())
-	waitUntil(t, "all are in one ring", func() bool { return len(sure(first.Status(ctx)).LeafSet) == 29 })
+	waitUntil(t, "all are in one ring", func() bool { return len(sure(first.RingStatus(ctx)).Peers) == 30 })
 	eachSeed(t, first, kv.Put)
 }
 
