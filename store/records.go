@@ -24,7 +24,7 @@ const (
 
 // Past spillAfter bytes, a commit puts smaller values in files too, so that it
 // always fits one Badger transaction.
-const spillAfter = batchCost * 5 / 4
+const spillAfter = batchCost * 9 / 8
 
 // records is the state: small values in Badger, large ones in files beside it.
 // Each commit has a number, which is its Badger timestamp.
@@ -50,8 +50,8 @@ func openRecords(dir string, logger *slog.Logger) (*records, error) {
 	// after compactions that a few large values never cause.
 	opts := badger.DefaultOptions(dir).
 		WithSyncWrites(true).WithDetectConflicts(false).WithMetricsEnabled(false).
-		WithMemTableSize(16 << 20).WithNumMemtables(2).WithNumCompactors(2).
-		WithBaseTableSize(8 << 20).WithBaseLevelSize(64 << 20).
+		WithMemTableSize(8 << 20).WithNumMemtables(2).WithNumCompactors(2).
+		WithBaseTableSize(4 << 20).WithBaseLevelSize(64 << 20).
 		WithValueThreshold(2 * inlineLimit).WithValueLogFileSize(1 << 20).
 		WithCompression(options.None).WithBlockCacheSize(0).
 		WithLogger(badgerLog{logger})

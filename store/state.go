@@ -5,7 +5,7 @@ import "github.com/tidwall/btree"
 const (
 	// batchCost keeps a batch, and the log entry that fills it, within one
 	// Badger transaction.
-	batchCost = 1 << 20
+	batchCost = 512 << 10
 	// batchBytes bounds a batch of large values, which cost Badger little.
 	batchBytes = 4 << 20
 	keyCost    = 64
@@ -20,6 +20,7 @@ type State struct {
 	open        *Batch
 	cost, bytes int
 	sealed      []*Batch // on their way to the disk, oldest first
+	recent      recent
 }
 
 // NewState returns the state of disk.
@@ -28,6 +29,7 @@ func NewState(disk Disk) *State { return &State{disk: disk, open: new(Batch)} }
 // Put sets a key. The value must not be empty, and must not change afterwards.
 func (s *State) Put(key string, value []byte) {
 	s.open.Set(key, value)
+	s.recent.forget(key)
 	s.bytes += len(value)
 	if len(value) > inlineLimit {
 		s.Reserve(len(key) + 2*HeadSize)
@@ -65,14 +67,21 @@ func (s *State) Commit(done func()) {
 
 // Get reads a key.
 func (s *State) Get(key string, depth Depth) (Value, error) {
-	data, ok := s.open.Get(key)
+	data, ok := s.recent.get(key)
+	if !ok {
+		data, ok = s.open.Get(key)
+	}
 	for i := len(s.sealed) - 1; !ok && i >= 0; i-- {
 		data, ok = s.sealed[i].Get(key)
 	}
 	if ok {
 		return Value{data, len(data)}, nil
 	}
-	return s.disk.Get(key, depth)
+	v, err := s.disk.Get(key, depth)
+	if err == nil && depth == Whole && v.Size <= recentValue {
+		s.recent.add(key, v.Data)
+	}
+	return v, err
 }
 
 // View holds the state as it is now.

@@ -38,6 +38,7 @@ type Host struct {
 	saveTimer proc.Timer
 
 	journal   journal
+	pace      pace
 	directory directory
 	client    client
 	peers     peers
@@ -143,6 +144,7 @@ func (h *Host) Flush() {
 			h.journal.flush()
 		}
 		if len(h.busy) == 0 && h.client.idle() {
+			h.pace.endWave()
 			return
 		}
 	}

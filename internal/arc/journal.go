@@ -175,6 +175,7 @@ func (j *journal) release() {
 		w := j.syncing[0]
 		j.syncing[0] = nil
 		j.syncing = j.syncing[1:]
+		j.h.releaseWriters()
 		for _, rs := range w.replies {
 			r := rs.r
 			r.awaited--

@@ -30,6 +30,8 @@ type leadership struct {
 	readSeq    uint64
 	polls      []*poll
 
+	waitsToWrite, waitsToAsk bool
+
 	// changing says that a change of members, or a split, is on its way.
 	changing, splitting bool
 	handingOver         bool

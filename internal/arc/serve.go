@@ -16,7 +16,7 @@ import (
 
 const (
 	// maxEntryBytes bounds a log entry of more than one write.
-	maxEntryBytes = 256 << 10
+	maxEntryBytes = 128 << 10
 	// maxTouches bounds them in an entry, because each rewrites a whole value.
 	maxTouches = 16
 	// maxHeldBytes bounds the requests that a peer has taken on and not answered.
@@ -178,9 +178,9 @@ func (l *leadership) work() {
 		l.review = false
 		l.place()
 	}
-	for len(l.writes) > 0 && !l.splitting && !l.handingOver && l.proposeWrites() {
+	for len(l.writes) > 0 && !l.splitting && !l.handingOver && l.mayWrite() && l.proposeWrites() {
 	}
-	if len(l.reads) > 0 {
+	if len(l.reads) > 0 && l.mayAsk() {
 		l.askRaft()
 		l.confirming = append(l.confirming, readBatch{seq: l.readSeq, reads: l.reads})
 		l.reads = nil
@@ -227,6 +227,9 @@ type readBatch struct {
 }
 
 func (l *leadership) confirm(states []raft.ReadState) {
+	if len(states) > 0 {
+		l.h.releaseReaders()
+	}
 	for _, s := range states {
 		// An answer holds for all earlier reads too. The library forgets those that
 		// were waiting when the arc shrank to one voter.
