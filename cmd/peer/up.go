@@ -95,6 +95,7 @@ func newLogger(c *cli.Context) (*slog.Logger, error) {
 }
 
 func up(c *cli.Context, kept []cli.Flag) (err error) {
+	tuneRuntime()
 	p := &running{Shared: map[string]any{}}
 	if err := p.prepare(c, kept); err != nil {
 		return err

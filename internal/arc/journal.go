@@ -139,7 +139,7 @@ func (r *replica) editLog(edit func()) {
 // flush hands the disk all that the replicas have saved, for one sync.
 func (j *journal) flush() {
 	j.write(nil)
-	if j.checkpointing == 0 && j.written > max(j.h.config.Limits.SegmentBytes, 4*j.checkpointSize) {
+	if j.checkpointing == 0 && j.written > max(j.h.config.Limits.SegmentBytes, 8*j.checkpointSize) {
 		j.checkpoint()
 	}
 }

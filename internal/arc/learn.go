@@ -59,6 +59,10 @@ func (r *replica) overtakenBy(d *wire.Descriptor) {
 	deeper := int(d.Arc.Bits) - int(r.arc().Bits)
 	switch {
 	case d.Generation > r.desc.Generation:
+		// What is set aside must have the writes that are only in the log.
+		if r.stop(); !r.blank() {
+			r.applyAllWrites()
+		}
 		r.drop(d, r.id+1)
 	case deeper == 0:
 		r.membersOvertaken(d)

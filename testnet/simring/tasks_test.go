@@ -4,6 +4,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -86,15 +87,19 @@ func (t *tasks) run(f func(keys.Task) error) error {
 
 func TestKeysUnderFaults(t *testing.T) {
 	done, failed := map[string]int{}, 0
-	for seed := *firstSeed; seed < *firstSeed+*keySeeds && failed < 5; seed++ {
+	// A few seeds under harsh faults may let no task of some kind succeed.
+	untried := func(kind string) bool { return done[kind] == 0 && *keySeeds > 1 }
+	kinds := []string{"big put", "big get", "list", "export", "import", "watched put", "lock"}
+	for n := uint64(0); (n < *keySeeds || n < 20 && slices.ContainsFunc(kinds, untried)) && failed < 5; n++ {
+		seed := *firstSeed + n
 		if _, err := tryTasks(seed, done, nil); err != nil {
 			failed++
 			t.Errorf("seed %d (replay with -run KeysUnderFaults -seed %d -key-seeds 1): %v", seed, seed, err)
 		}
 	}
 	t.Logf("%d seeds: %v", *keySeeds, done)
-	for _, kind := range []string{"big put", "big get", "list", "export", "import", "watched put", "lock"} {
-		if done[kind] == 0 && *keySeeds > 1 {
+	for _, kind := range kinds {
+		if untried(kind) {
 			t.Errorf("no %s succeeded, so none was checked", kind)
 		}
 	}
