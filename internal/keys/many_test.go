@@ -108,6 +108,20 @@ func TestWatchFollowsSplitsAndOutages(t *testing.T) {
 	}
 }
 
+func TestWatchFindsManyNewArcsAtOnce(t *testing.T) {
+	m := newModel(t)
+	events := m.watch("", true)
+	m.bits += 5
+	m.run(func(task Task) {
+		for i := range 20 {
+			m.put(task, fmt.Sprint(i), nil)
+		}
+	})
+	if m.world.Run(500 * time.Millisecond); len(*events) != 20 {
+		t.Fatalf("saw %d of 20 puts", len(*events))
+	}
+}
+
 func TestWatchReportsGapsAndEnds(t *testing.T) {
 	m := newModel(t)
 	events := m.watch("k", false)

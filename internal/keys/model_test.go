@@ -60,8 +60,8 @@ func (m *model) run(f func(Task)) {
 
 func (m *model) do(op wire.Op, done func(wire.Result)) {
 	delay := time.Millisecond + time.Duration(m.world.Rand().IntN(2000))*time.Microsecond
-	if op.Kind == wire.Poll {
-		delay *= 20
+	if op.Kind == wire.Poll && op.Version != 0 {
+		delay += 100 * time.Millisecond
 	}
 	m.world.After(delay, func() {
 		if m.meddle != nil {

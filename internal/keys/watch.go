@@ -21,6 +21,9 @@ type span struct {
 	first, last uint64
 	// version is that of the last change seen, or 0 before the first answer.
 	version kv.Version
+	// unmapped says that the span may cover many arcs. It is asked for its extent
+	// first, or each arc would be found only when the last one's poll timed out.
+	unmapped bool
 }
 
 type answer struct {
@@ -73,10 +76,13 @@ func (w *watcher) run(emit func(kv.Event) bool) error {
 		if rest, split := a.narrow(a.Last); split {
 			w.poll(rest)
 		}
-		if !a.report(emit) {
-			return nil
+		if !a.unmapped {
+			if !a.report(emit) {
+				return nil
+			}
+			a.version = a.Version
 		}
-		a.version = a.Version
+		a.unmapped = false
 		w.poll(a.span)
 	}
 }
@@ -99,13 +105,15 @@ func (s *span) narrow(last uint64) (rest span, split bool) {
 	if last >= s.last || last < s.first {
 		return span{}, false
 	}
-	rest, s.last = span{last + 1, s.last, s.version}, last
+	rest, s.last = span{last + 1, s.last, s.version, true}, last
 	return rest, true
 }
 
 func (w *watcher) opFor(s span) wire.Op {
 	op := w.op
-	op.From, op.Version = s.first, s.version
+	if op.From = s.first; !s.unmapped {
+		op.Version = s.version
+	}
 	return op
 }
 
@@ -124,7 +132,7 @@ func (w *watcher) establish(spans []span) ([]span, error) {
 			spans = append(spans, rest)
 			asked.push(w.start(w.opFor(rest)))
 		}
-		spans[i].version = r.Version
+		spans[i].version, spans[i].unmapped = r.Version, false
 	}
 	return spans, nil
 }
