@@ -57,10 +57,17 @@ func (b *bench) failover(ctx context.Context, c cluster, strike func(int) error)
 		return 0, err
 	}
 	target, load := c.through((leader+1)%members), b.load(probeKeys, probeKeys)
-	if load.Duration = b.warmUp; load.Duration > 0 {
-		if _, err := load.Put(ctx, target); err != nil {
-			return 0, err
-		}
+	// Kringle's leaders move to the peer that asks, so the load goes through the one
+	// to be struck. The other gets one put, which opens its connection.
+	load.Duration = max(b.warmUp, time.Second)
+	if _, err := load.Put(ctx, c.through(leader)); err != nil {
+		return 0, err
+	}
+	if err := target.Put(ctx, 0, load.Key(0), nil); err != nil {
+		return 0, err
+	}
+	if now, err := c.leader(ctx); err != nil || now != leader {
+		return 0, errors.Join(err, errors.New("the leader changed before it was struck: run this row again"))
 	}
 	struck := time.Now()
 	if err := strike(leader); err != nil {
