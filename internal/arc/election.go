@@ -137,6 +137,8 @@ func (r *replica) nudged(sender wire.Member, m *wire.Nudge) {
 		r.lead.rouse()
 	} else if sender.ID == r.leader {
 		r.forgetLeader() // leaders do not nudge: it has restarted or stepped down
+	} else {
+		r.want() // so that it can back the sender's campaign without a wait of its own
 	}
 }
 
