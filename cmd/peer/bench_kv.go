@@ -83,7 +83,7 @@ func benchKV(c *cli.Context, cl *client.Client) error {
 	defer removeBenchKeys(c, cl, all)
 	target := kvload.Stores{Peers: []kv.Store{cl}, Streamed: all.Size > kv.MaxInline}
 	bar := progress(c, "measuring", int64(2*len(loads)), false)
-	defer bar.Finish()
+	defer func() { _ = bar.Finish() }()
 	if err := all.Fill(c.Context, target); err != nil {
 		return err
 	}

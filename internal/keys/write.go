@@ -3,6 +3,7 @@ package keys
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 
@@ -153,7 +154,7 @@ func (e *exactly) Read(p []byte) (int, error) {
 		return 0, io.EOF
 	}
 	n, err := e.r.Read(p[:min(int64(len(p)), e.left)])
-	if e.left -= int64(n); err == io.EOF && e.left > 0 {
+	if e.left -= int64(n); errors.Is(err, io.EOF) && e.left > 0 {
 		err = fmt.Errorf("%w, %d bytes short", io.ErrUnexpectedEOF, e.left)
 	}
 	return n, err

@@ -34,6 +34,8 @@ type tasks struct {
 
 func tryTasks(seed uint64, done map[string]int, meddle func(*wire.Op)) (*simring.Trial, error) {
 	t := &tasks{Trial: simring.NewTrial(seed), schedulers: map[*simring.Peer]*keys.Scheduler{}, meddle: meddle, done: done}
+	// Chunks can make hundreds of arcs, and a scrub must reach each before the trial ends.
+	t.Config.Arcs.ScrubEvery = time.Second
 	t.OnStart = t.equip
 	err := t.Try(func(*simring.Trial) func() error {
 		archive, values, locks := t.archive(), t.values(), t.locks()
