@@ -17,7 +17,7 @@ archives:
       - goos: windows
         formats: [zip]
     name_template: "{{ .ProjectName }}_{{ .Version }}_{{ .Os }}_{{ .Arch }}"
-    files: [LICENSE, README.md, "docs/**/*", "deploy/*"]
+    files: [LICENSE, README.md, "docs/*.md", "docs/img/*", "deploy/*"]
 
 checksum:
   name_template: checksums.txt
