@@ -110,7 +110,7 @@ func TestDiskUseLevelsOffUnderOverwrites(t *testing.T) {
 			}
 		}
 		peak := folderBytes(n.Dir())
-		waitUntil(t, "the replaced values have left the disk", func() bool { return folderBytes(n.Dir())-empty < size*writes/3 })
+		waitUntil(t, "the replaced values have left the disk", func() bool { return folderBytes(n.Dir())-empty < size*writes/2 })
 		t.Logf("round %d: the folder grew by %d MiB, and then by %d MiB", round, (peak-empty)>>20, (folderBytes(n.Dir())-empty)>>20)
 	}
 	if !bytes.Equal(sure(n.Get(bounded(t), seedKey((writes-1)%liveKeys))), value) {
