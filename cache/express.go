@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"io"
 	"net"
 	"net/http"
 	"strconv"
@@ -154,5 +153,4 @@ func (c *rewound) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-func (c *rewound) ReadFrom(r io.Reader) (int64, error) { return c.tcp.ReadFrom(r) }
-func (c *rewound) CloseWrite() error                   { return c.tcp.CloseWrite() }
+func (c *rewound) CloseWrite() error { return c.tcp.CloseWrite() }

@@ -88,6 +88,12 @@ func (c *Cache) download(req *request, old *objects.Reader) (*answer, error) {
 		return a, nil
 	}
 	a.head = describe(req, resp, asked, a.cookies != nil)
+	if resp.Length == 0 { // nobody reads such a body, so nothing else checks it
+		if _, err := io.ReadAll(origin.Verified(http.NoBody, digestOf(req.image, a.head))); err != nil {
+			body.Close()
+			return nil, err
+		}
+	}
 	if old != nil && a.failed {
 		a.head.Unshared = true // an error must not replace a good copy
 		a.head.Judge()
@@ -103,12 +109,15 @@ func describe(req *request, resp *origin.Response, asked time.Time, withCookie b
 	if resp.Status == http.StatusOK {
 		annotateImage(req.image, resp.Header)
 	}
+	if req.image.Digest == "" {
+		rules.AddVary(resp.Header, resp.Vary)
+	}
 	head := &objects.Head{
 		Key: req.key, Download: guid.ID{Hi: rand.Uint64(), Lo: rand.Uint64()},
 		Status: resp.Status, Header: resp.Header, Length: resp.Length, Scope: resp.Scope, Source: resp.Source,
 		Circumstances: rules.Circumstances{
 			Mirror: req.mirror, Package: packageFile.MatchString(req.url), Limit: resp.Limit,
-			Personal: withCookie,
+			Personal: withCookie, Unshared: resp.Private,
 		},
 		Born: now.Add(-rules.InitialAge(resp.Header, asked, now)).Round(0), Checked: asked,
 	}

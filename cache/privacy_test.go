@@ -241,6 +241,25 @@ func TestOnlyAllowedClientsAreServed(t *testing.T) {
 	}
 }
 
+func TestARedirectSaysWhoMayShareItsResult(t *testing.T) {
+	for header, fetches := range map[string]int64{"Vary: X-Tenant": 4, "Cache-Control: private": 8} {
+		w := newWorld(t, 2, func(rw http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/mine" {
+				setHeaders(rw, header)
+				http.Redirect(rw, r, "/files/"+r.Header.Get("X-Tenant")+"?sig=1", http.StatusFound)
+				return
+			}
+			serving(r.URL.Path, anHour)(rw, r)
+		})
+		for _, p := range w.peers {
+			for _, tenant := range []string{"a", "b"} {
+				w.expect(w.get(p.mirror+"/mine", "X-Tenant: "+tenant), 200, "/files/"+tenant)
+			}
+		}
+		w.expectFetches(fetches)
+	}
+}
+
 func TestCredentialsDoNotFollowARedirectToAnotherHost(t *testing.T) {
 	w := newWorld(t, 0, func(rw http.ResponseWriter, r *http.Request) {
 		if r.Host == "public.test" {

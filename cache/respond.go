@@ -87,7 +87,8 @@ func (d *door) setHeaders(h http.Header, r *http.Request, a *answer) {
 func sendRange(w http.ResponseWriter, r *http.Request, a *answer) int64 {
 	a.kept.Until(r.Context())
 	modified, _ := rules.Date(a.head.Header, "Last-Modified")
-	w.Header().Del("Content-Length")
+	// ServeContent would leave it out for all of an encoded body.
+	w.Header().Set("Content-Length", strconv.FormatInt(a.kept.Length(), 10))
 	out := &flusher{ResponseWriter: w}
 	http.ServeContent(out, r, "", modified, a.kept)
 	return out.sent

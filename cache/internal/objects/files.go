@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,22 +18,15 @@ import (
 // file that is written last. A body without a sound head is swept away.
 const (
 	headSuffix = ".head"
-	headFormat = 1
+	headFormat = 2
 )
 
-var (
-	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-	errDamaged = errors.New("the file is damaged")
-)
-
-// Checksum continues a body's checksum over p.
-func Checksum(sum uint32, p []byte) uint32 { return crc32.Update(sum, castagnoli, p) }
+var errDamaged = errors.New("the file is damaged")
 
 // record is the content of a head file, after its own checksum.
 type record struct {
 	head *Head
-	size int64
-	sum  uint32
+	body sums
 	own  bool
 }
 
@@ -43,8 +35,7 @@ func (r *record) Code(c *codec.Codec) {
 	codec.Int(c, &format)
 	c.Require(format == headFormat)
 	r.head.CodeSince(c, time.Unix(0, 0))
-	codec.Int(c, &r.size)
-	codec.Uint(c, &r.sum)
+	r.body.Code(c)
 	c.Flags(&r.own)
 }
 
@@ -99,8 +90,8 @@ func load(path string) (*entry, error) {
 	if r.head.Checked.After(time.Now()) {
 		return nil, errors.New("the clock was set back, so the object's age is unknown")
 	}
-	e := &entry{path: path, head: r.head, own: r.own, whole: true, charge: footprint(r.size)}
-	e.progress.state = state{size: r.size, sum: r.sum, done: true}
+	e := &entry{path: path, head: r.head, own: r.own, whole: true, charge: footprint(r.body.size)}
+	e.progress.state = state{sums: r.body, done: true}
 	return e, nil
 }
 
@@ -116,7 +107,7 @@ func (s *Store) save(e *entry) {
 	if !wanted || body.unsynced {
 		return
 	}
-	r.size, r.sum = body.size, body.sum
+	r.body = body.sums
 	data := codec.Append(make([]byte, 4), &r)
 	binary.BigEndian.PutUint32(data, Checksum(0, data[4:]))
 	if err := os.WriteFile(e.path+headSuffix, data, 0o600); err != nil {

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// ChunkSize is how much of a body is moved at once.
+	// ChunkSize is how much of a body is moved, and checked, at once.
 	ChunkSize = 128 << 10
 	// growStep is the room taken at once for a body of unknown length.
 	growStep = 256 << 10
@@ -31,8 +31,7 @@ type Resume func(offset int64, sum uint32) (io.ReadCloser, error)
 
 // state is how far a body has come.
 type state struct {
-	size int64
-	sum  uint32
+	sums
 	done bool
 	err  error
 	// unsynced is set while a power cut could still leave holes in the file.
@@ -123,7 +122,7 @@ func (f *filler) run() {
 	if f.err = f.copy(); f.overflow == nil {
 		f.body.Close()
 	}
-	// Small bodies are checked against their checksum when they are read.
+	// A hole in a small body costs a download. In a large one it cuts a client off.
 	f.done, f.unsynced = true, f.size > maxSmall
 	kept := f.settle()
 	if kept && f.unsynced && f.file.Sync() == nil {
@@ -178,7 +177,7 @@ func (f *filler) write(p []byte) error {
 		f.store.unlock()
 		return err
 	}
-	f.size, f.sum = f.size+int64(len(p)), Checksum(f.sum, p)
+	f.add(p)
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 )
 
 // Reader reads one object, and waits for bytes that are still to arrive.
@@ -22,6 +23,9 @@ type Reader struct {
 	file  *os.File
 	rest  io.ReadCloser // continues a body that overflowed
 	pos   int64
+	// chunk is the part of the file, from chunkAt on, that was checked last.
+	chunk   []byte
+	chunkAt int64
 }
 
 // reader needs the store's lock. A reader of memory need not hold the files.
@@ -69,11 +73,15 @@ func (r *Reader) open() (err error) {
 		}
 	}
 	if err != nil {
-		r.store.Logger.Warn("dropping a cached object", "file", r.entry.path, "error", err)
-		r.store.Discard(r)
+		r.condemn(err)
 		r.Close()
 	}
 	return err
+}
+
+func (r *Reader) condemn(cause error) {
+	r.store.Logger.Warn("dropping a cached object", "file", r.entry.path, "error", cause)
+	r.store.Discard(r)
 }
 
 func (r *Reader) openFile() (err error) {
@@ -123,10 +131,16 @@ func (r *Reader) Read(p []byte) (int, error) {
 			return 0, r.ctx.Err()
 		}
 	}
-	if r.pos < body.size {
-		return r.readFile(p[:min(int64(len(p)), body.size-r.pos)])
-	}
 	switch {
+	case r.pos < body.size && body.done:
+		part, err := r.checked(&body.sums, r.pos)
+		n := copy(p, part)
+		r.pos += int64(n)
+		return n, err
+	case r.pos < body.size: // just written, and so read from the system's memory
+		n, err := r.readFile(p[:min(int64(len(p)), body.size-r.pos)], r.pos)
+		r.pos += int64(n)
+		return n, err
 	case body.err == nil:
 		return 0, io.EOF
 	case body.overflow == nil || r.pos != body.size:
@@ -140,12 +154,34 @@ func (r *Reader) Read(p []byte) (int, error) {
 	return rest.Read(p)
 }
 
-func (r *Reader) readFile(p []byte) (int, error) {
+// checked returns the body from pos to the end of that chunk. If the chunk is
+// damaged it removes the object, so that the client's next try succeeds.
+func (r *Reader) checked(body *sums, pos int64) ([]byte, error) {
+	start := pos - pos%ChunkSize
+	if r.chunk == nil || r.chunkAt != start {
+		size := int(min(ChunkSize, body.size-start))
+		chunk := slices.Grow(r.chunk[:0], size)[:size]
+		_, err := r.readFile(chunk, start)
+		if err == nil && !body.match(int(start/ChunkSize), chunk) {
+			err = errDamaged
+		}
+		if err != nil {
+			r.chunk = nil
+			if !errors.Is(err, os.ErrClosed) { // net/http may read ranges on after its client has gone
+				r.condemn(err)
+			}
+			return nil, err
+		}
+		r.chunk, r.chunkAt = chunk, start
+	}
+	return r.chunk[pos-start:], nil
+}
+
+func (r *Reader) readFile(p []byte, pos int64) (int, error) {
 	if err := r.openFile(); err != nil {
 		return 0, err
 	}
-	n, err := r.file.ReadAt(p, r.pos)
-	r.pos += int64(n)
+	n, err := r.file.ReadAt(p, pos)
 	if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF
 	}
@@ -168,19 +204,23 @@ func (r *Reader) Seek(offset int64, whence int) (int64, error) {
 }
 
 // Send writes preface and then a whole body to w, and counts the body's bytes.
-// If w leads to a socket nothing is copied: it is one writev, or a sendfile.
-func (r *Reader) Send(w io.Writer, preface []byte) (int64, error) {
+// A body in memory goes to a socket in one writev.
+func (r *Reader) Send(w io.Writer, preface []byte) (sent int64, err error) {
 	n, err := (&net.Buffers{preface, r.data}).WriteTo(w)
 	if err != nil || r.data != nil {
 		return max(0, n-int64(len(preface))), err
 	}
-	if err := r.openFile(); err != nil {
-		return 0, err
+	for body := r.entry.progress.now(); sent < body.size; {
+		part, err := r.checked(&body.sums, sent)
+		if err != nil {
+			return sent, err
+		}
+		n, err := w.Write(part)
+		if sent += int64(n); err != nil {
+			return sent, err
+		}
 	}
-	if _, err := r.file.Seek(0, io.SeekStart); err != nil {
-		return 0, err
-	}
-	return io.CopyN(w, r.file, r.Length())
+	return sent, nil
 }
 
 // Close lets go of the object.

@@ -16,8 +16,7 @@ const (
 	// maxSmall is the largest body that is always read whole, into memory.
 	maxSmall = 1 << 20
 	// popular is after how many reads of its file a larger body goes to memory
-	// too, if it takes at most a quarter. Readers on this machine get it faster
-	// from there than by sendfile.
+	// too, if it takes at most a quarter.
 	popular = 8
 	// ownWeight is how many times longer than a copy a home's object may lie
 	// unused. With no limit, a full peer could keep no copy of a popular

@@ -144,14 +144,31 @@ type Response struct {
 	Scope Scope
 	// Source names the URL that answered, without a redirect's query.
 	Source guid.ID
-	// Limit is how long the redirects on the way hold.
+	Redirects
+}
+
+// Redirects is what the redirects on the way said. It holds for their result too.
+type Redirects struct {
+	// Limit is how long they hold.
 	Limit rules.Span
+	// Vary lists the request headers that chose them.
+	Vary []string
+	// Private says that one was meant for a single user.
+	Private bool
+}
+
+func (r *Redirects) add(resp *Response, next *url.URL) {
+	policy := rules.PolicyOf(resp.Status, resp.Header, rules.Circumstances{Mirror: true})
+	if holds := redirectLimit(resp.Status, &policy, next); holds.Set && (!r.Limit.Set || holds.Duration < r.Limit.Duration) {
+		r.Limit = holds
+	}
+	r.Vary, r.Private = append(r.Vary, policy.Vary...), r.Private || policy.Private
 }
 
 // Do sends the request. The caller closes the response's body.
 func (c *Client) Do(ctx context.Context, r Request) (*Response, error) {
 	var scope Scope
-	var limit rules.Span
+	var redirects Redirects
 	for hops := 0; hops <= maxRedirects; hops++ {
 		resp, err := c.authorized(ctx, r)
 		if err != nil {
@@ -160,16 +177,14 @@ func (c *Client) Do(ctx context.Context, r Request) (*Response, error) {
 		scope = max(scope, resp.Scope)
 		next := redirectTarget(r, resp)
 		if next == nil {
-			resp.Scope, resp.Limit = scope, limit
+			resp.Scope, resp.Redirects = scope, redirects
 			return resp, nil
 		}
 		discard(resp.Body)
 		if r.URL.Scheme == "https" && next.Scheme != "https" && r.Image.Digest == "" {
 			return nil, fmt.Errorf("%s redirects from HTTPS to plain HTTP", r.URL.Host)
 		}
-		if holds := redirectLimit(resp, next); holds.Set && (!limit.Set || holds.Duration < limit.Duration) {
-			limit = holds
-		}
+		redirects.add(resp, next)
 		if next.Scheme != r.URL.Scheme || next.Host != r.URL.Host {
 			r.Header, r.Image.Repository = maps.Clone(r.Header), ""
 			maps.DeleteFunc(r.Header, func(name string, _ []string) bool { return IsCredential(name) })
@@ -194,8 +209,7 @@ func redirectTarget(r Request, resp *Response) *url.URL {
 // redirectLimit keeps "latest" from being pinned to an immutable version. A
 // redirect to a signed URL sets no limit: it expires because its signature
 // does, not because the content changes.
-func redirectLimit(resp *Response, next *url.URL) rules.Span {
-	policy := rules.PolicyOf(resp.Status, resp.Header, rules.Circumstances{Mirror: true})
+func redirectLimit(status int, policy *rules.Policy, next *url.URL) rules.Span {
 	switch {
 	case next.RawQuery != "":
 		return rules.Span{}
@@ -204,7 +218,7 @@ func redirectLimit(resp *Response, next *url.URL) rules.Span {
 	case policy.Explicit:
 		return rules.Span{Set: true, Duration: policy.Lifetime}
 	}
-	permanent := resp.Status == http.StatusMovedPermanently || resp.Status == http.StatusPermanentRedirect
+	permanent := status == http.StatusMovedPermanently || status == http.StatusPermanentRedirect
 	return rules.Span{Set: !permanent, Duration: redirectGuess}
 }
 

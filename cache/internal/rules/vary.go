@@ -20,6 +20,15 @@ func varyNames(h http.Header) []string {
 	return slices.Compact(names)
 }
 
+// AddVary makes a response vary by these request headers too.
+func AddVary(h http.Header, names []string) {
+	for _, name := range names {
+		if !slices.Contains(varyNames(h), name) {
+			h["Vary"] = append(slices.Clip(h["Vary"]), name)
+		}
+	}
+}
+
 // Variant spells out the request's values for the headers in vary, so that
 // requests which mean the same give the same text.
 func Variant(vary []string, request http.Header) string {
