@@ -6,12 +6,16 @@ package store
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/tidwall/btree"
 )
 
 // ErrDamaged reports stored bytes that fail their checksum.
 var ErrDamaged = errors.New("stored data is damaged")
+
+// ErrDamagedTable is an ErrDamaged that leaves open whether the key exists.
+var ErrDamagedTable = fmt.Errorf("%w: a table cannot be read", ErrDamaged)
 
 const (
 	// HeadSize is how much of a large value a read of its head returns at least.

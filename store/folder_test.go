@@ -299,3 +299,17 @@ func FuzzSegment(f *testing.F) {
 		}
 	})
 }
+
+func TestFolderNameIsNoSignOfDamage(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "checksums")
+	b := open(t, dir, Options{})
+	defer b.Close()
+	// Badger refuses a second opening, with the path in its error.
+	second, err := Open(dir, Options{})
+	if err == nil {
+		_ = second.Close()
+	}
+	if aside, _ := filepath.Glob(dir + "/state.damaged-*"); err == nil || len(aside) > 0 {
+		t.Fatalf("error %v, set aside %v", err, aside)
+	}
+}

@@ -9,6 +9,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -57,7 +58,7 @@ func openRecords(dir string, logger *slog.Logger) (*records, error) {
 		WithLogger(badgerLog{logger})
 	var err error
 	if r.db, err = badger.OpenManaged(opts); err != nil {
-		return nil, asDamage(err)
+		return nil, asDamage(err, dir)
 	}
 	if err = r.verify(); err == nil {
 		r.commit, err = r.number(commitKey)
@@ -83,9 +84,11 @@ func removeEmptyFiles(dir string) error {
 	return nil
 }
 
-// asDamage tells damage from other failures. Badger flattens its errors to text.
-func asDamage(err error) error {
-	text := strings.ToLower(err.Error())
+// asDamage tells damage from other failures. Badger flattens its errors to text,
+// in which the folder's own name must not pass for a sign.
+func asDamage(err error, dir string) error {
+	quoted := strconv.Quote(dir)
+	text := strings.ToLower(strings.NewReplacer(dir, "", quoted[1:len(quoted)-1], "").Replace(err.Error()))
 	for _, sign := range []string{"checksum", "corrupt", "bad magic", "file does not exist for table"} {
 		if strings.Contains(text, sign) {
 			return fmt.Errorf("%w: Badger reports %q", ErrDamaged, sign)
@@ -106,7 +109,7 @@ func (r *records) verify() (err error) {
 // damageOnPanic catches Badger indexing by lengths from a damaged block.
 func damageOnPanic(err *error) {
 	if p := recover(); p != nil {
-		*err = fmt.Errorf("%w: %v", ErrDamaged, p)
+		*err = fmt.Errorf("%w: %v", ErrDamagedTable, p)
 	}
 }
 
