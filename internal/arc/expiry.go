@@ -29,7 +29,7 @@ func (e *expiry) note(at millis) {
 // expire has a key removed through the log, if its time has still come then.
 func (l *leadership) expire(n name, reader *request, then func()) {
 	op := wire.Op{Op: kv.Op{Kind: wire.Expire, Key: n.key}, Table: n.table}
-	l.writes = append(l.writes, &request{Request: &wire.Request{Op: op}, pos: n.pos, reader: reader, then: then})
+	l.writes = append(l.writes, &request{Request: &wire.Request{Op: op}, pos: n.pos, arrived: l.h.steady, reader: reader, then: then})
 	l.stir()
 	l.touch()
 }

@@ -17,9 +17,10 @@ type pace struct {
 }
 
 // mayWrite holds proposals back while a sync is under way, which they would have
-// to wait for in any case.
+// to wait for in any case. Other arcs' leaders can keep a slow disk busy for good,
+// so no write is held for more than two ticks.
 func (l *leadership) mayWrite() bool {
-	if len(l.h.journal.syncing) == 0 {
+	if len(l.h.journal.syncing) == 0 || l.h.steady-l.writes[0].arrived >= 2*tick {
 		return true
 	}
 	if p := &l.h.pace; !l.waitsToWrite {
