@@ -178,6 +178,7 @@ func (l *leadership) send(to wire.Member, m *wire.Raft) {
 	urgent := l.changing || l.handingOver || !l.current
 	switch {
 	case m.Type == pb.MsgSnap:
+		l.endSnapshot(f) // a late reply can make Raft forget the one under way
 		f.outgoing = &outgoing{}
 		l.beginSnapshots()
 	case m.Type == pb.MsgHeartbeat && len(m.Context) > 0 && !f.eager && !urgent:
