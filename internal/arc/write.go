@@ -1,6 +1,7 @@
 package arc
 
 import (
+	"errors"
 	"strconv"
 	"time"
 
@@ -55,11 +56,15 @@ func (r *replica) write(cmd *command, earlier, later millis) (result wire.Result
 	}
 	old, err := r.record(n, store.WholeIf(op.Kind == kv.Touch))
 	if err != nil {
-		if len(r.desc.Members) > 1 {
+		// A copy that cannot be spared lets a write that needs no old value heal it.
+		// Beside others it must be sure to do as they do: that the record exists, and
+		// that nothing hangs on it.
+		heals := plain && (op.Kind == kv.Put || op.Kind == kv.Remove)
+		sure := !r.careful && errors.Is(err, store.ErrDamaged) && !errors.Is(err, store.ErrDamagedTable)
+		if len(r.desc.Members) > 1 && (!heals || !sure || len(r.desc.Peers()) > 2) {
 			return result, err
 		}
-		// The only copy goes on, and lets a write that needs no old value heal it.
-		if !plain || op.Kind != kv.Put && op.Kind != kv.Remove {
+		if !heals {
 			return wire.Result{Status: wire.Damaged}, nil
 		}
 		old = record{version: 1}
