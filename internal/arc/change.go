@@ -161,7 +161,7 @@ func (h *Host) Found() {
 const generationShift = 44
 
 // begin starts a generation of an arc, with this peer as its only member.
-func (h *Host) begin(hd header, a wire.Arc, generation uint32, then func()) {
+func (h *Host) begin(hd header, a wire.Arc, generation uint32, then func()) *replica {
 	hd.id, hd.life, hd.retired = 1, h.life, false
 	hd.applied = wire.Point{Index: hd.applied.Index + 1, Term: max(1, hd.applied.Term)}
 	hd.version = 1 + generationVersion(generation)
@@ -178,4 +178,5 @@ func (h *Host) begin(hd header, a wire.Arc, generation uint32, then func()) {
 			then()
 		}
 	})
+	return r
 }

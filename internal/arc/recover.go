@@ -97,8 +97,13 @@ func generationVersion(generation uint32) kv.Version {
 // Revive starts a new generation of an arc from this peer's copy. Writes that
 // the copy lacks are lost, and the old members stop when they hear of it.
 func (h *Host) Revive(rev wire.Revival, done func(error)) {
+	// An earlier recovery may have left no copy to survey, but only its descriptor.
+	above := rev.Above
+	for _, d := range h.newestIn(rev.Arc) {
+		above = max(above, d.Generation)
+	}
 	// The step is by chance, so that two recoveries at once hardly ever tie.
-	generation := rev.Above + 1 + h.env.Rand().Uint32N(256)
+	generation := above + 1 + h.env.Rand().Uint32N(256)
 	source := h.holder(rev.Arc.First())
 	if source != nil && (source.blank() || source.arc().Bits > rev.Arc.Bits || rev.Empty) {
 		source = nil
@@ -110,10 +115,11 @@ func (h *Host) Revive(rev wire.Revival, done func(error)) {
 	}
 	proof := &wire.Descriptor{Arc: rev.Arc, Generation: generation, Members: wire.Members{{ID: 1, Peer: h.self, Life: h.life}}}
 	hd := header{space: h.newSpace()}
+	var made retries
 	if source != nil {
 		source.stop()
 		source.applyAllWrites()
-		hd = source.header
+		hd, made = source.header, source.retries
 		h.remove(source)
 		h.mark(&marker{source.arc(), source.desc.Generation, source.id + 1, proof})
 		// The rest of a wider copy belongs to arcs that are recovered elsewhere.
@@ -124,12 +130,17 @@ func (h *Host) Revive(rev wire.Revival, done func(error)) {
 	for _, r := range h.overlapping(rev.Arc) {
 		r.drop(proof, r.id+1)
 	}
-	h.begin(hd, rev.Arc, generation, func() { done(nil) })
+	h.begin(hd, rev.Arc, generation, func() { done(nil) }).retries = made
 }
 
 // applyAllWrites applies the log to its end, committed or not: any of it may
 // have been acknowledged.
 func (r *replica) applyAllWrites() {
+	if !r.log.has(r.applied) {
+		return // a snapshot has just overtaken the log
+	}
+	// A crash may leave only some of this on disk, which no voter may build on.
+	r.retired = true
 	for _, e := range r.log.after(r.applied.Index) {
 		p := parseEntry(e)
 		at := wire.Point{Index: e.GetIndex(), Term: e.GetTerm()}
