@@ -64,7 +64,8 @@ func (c *Cache) askAll(ctx context.Context, topic string, request []byte, self f
 	return replies, append([]string{}, unreached...), err
 }
 
-// Purged is the outcome of a purge.
+// Purged is the outcome of a purge. It reaches the members and the peer that
+// asked. Other guests, which may be asleep, keep their copies and are not listed.
 type Purged struct {
 	// Copies were removed from the Peers that answered.
 	Copies int `json:"copies"`

@@ -70,6 +70,7 @@ func cachePurge(c *cli.Context) error {
 	}
 	err := report(c, purged, func(w io.Writer) {
 		fmt.Fprintf(w, "Removed %s from %s.\n", counted(purged.Copies, "copy"), counted(purged.Peers, "peer"))
+		fmt.Fprintln(w, "Guests elsewhere were not reached: each keeps its own copies until they expire, or until you purge on it.")
 	})
 	if len(purged.Unreached) > 0 {
 		return fmt.Errorf("%w: no answer from %s, where copies may remain; purge again later", kv.ErrUnavailable, unreachedPeers(purged.Unreached))
