@@ -4,43 +4,15 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"io"
-	"sync"
 
+	"github.com/kringle/kringle/internal/keys"
 	"github.com/kringle/kringle/internal/rpc"
 	"github.com/kringle/kringle/kv"
 )
 
-type outcome struct {
-	result kv.Result
-	err    error
-}
-
-// waiter carries one outcome to Do. Reusing it saves three allocations a call.
-type waiter struct {
-	ch   chan outcome
-	done func(kv.Result, error)
-}
-
-var waiters = sync.Pool{New: func() any {
-	ch := make(chan outcome, 1)
-	return &waiter{ch, func(r kv.Result, err error) { ch <- outcome{r, err} }}
-}}
-
 // Do runs one operation and waits for its outcome.
 func (c *Client) Do(ctx context.Context, op kv.Op) (kv.Result, error) {
-	if err := ctx.Err(); err != nil {
-		return kv.Result{}, broken(err, false)
-	}
-	w := waiters.Get().(*waiter)
-	c.submit(ctx, op, w.done)
-	select {
-	case o := <-w.ch:
-		waiters.Put(w)
-		return o.result, o.err
-	case <-ctx.Done():
-		return kv.Result{}, broken(ctx.Err(), writes(op.Kind))
-	}
+	return keys.Await(ctx, func(op kv.Op, done func(kv.Result, error)) { c.submit(ctx, op, done) }, op)
 }
 
 // Submit is Do without the wait. It calls done exactly once, on any goroutine
@@ -102,15 +74,7 @@ func (c *Client) getLarge(ctx context.Context, op kv.Op) (kv.Result, error) {
 	if err != nil {
 		return kv.Result{}, err
 	}
-	defer v.Close()
-	if v.Size > kv.MaxBuffered {
-		return kv.Result{}, errBuffered
-	}
-	value := make([]byte, v.Size)
-	if _, err := io.ReadFull(v, value); err != nil {
-		return kv.Result{}, err
-	}
-	return kv.Result{Value: value, Version: v.Version, Size: v.Size, TTL: v.TTL}, nil
+	return keys.Buffer(v)
 }
 
 func writes(kind kv.Kind) bool { return kind != kv.Get && kind != kv.Stat }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -13,6 +12,7 @@ import (
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/arc"
 	"github.com/kringle/kringle/internal/codec"
+	"github.com/kringle/kringle/internal/overlay"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
 )
@@ -28,10 +28,7 @@ func (n *Node) RingStatus(ctx context.Context) (RingStatus, error) {
 	)
 	g.Go(func() (err error) { replies, r.Unreached, err = n.Ask(ctx, summaryTopic, nil); return err })
 	g.Go(func() (err error) { outages, err = n.survey(ctx); return err })
-	g.Go(func() (err error) {
-		top, err = n.Root(ctx, guid.ID{Hi: math.MaxUint64, Lo: math.MaxUint64})
-		return err
-	})
+	g.Go(func() (err error) { top, err = n.Root(ctx, overlay.CoordinatorKey); return err })
 	if err := g.Wait(); err != nil && !errors.Is(err, errNoRoute) {
 		return r, err
 	}
@@ -42,10 +39,8 @@ func (n *Node) RingStatus(ctx context.Context) (RingStatus, error) {
 			continue
 		}
 		r.Peers = append(r.Peers, s)
-		// The root of the highest GUID is zero's predecessor, or its successor
-		// and so the predecessor's neighbour.
 		if s.ID == top {
-			r.Coordinator = slices.MaxFunc(append(slices.Clip(s.LeafSet), top), guid.ID.Compare)
+			r.Coordinator = overlay.Coordinator(top, s.LeafSet)
 		}
 	}
 	for _, o := range outages {

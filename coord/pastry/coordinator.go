@@ -1,12 +1,12 @@
 package pastry
 
 import (
-	"math"
 	"slices"
 	"time"
 
 	"github.com/kringle/kringle/coord"
 	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/internal/overlay"
 	"github.com/kringle/kringle/internal/wire"
 )
 
@@ -30,8 +30,7 @@ type Coordinator struct {
 // Start implements coord.Process.
 func (c *Coordinator) Start() {
 	c.deliver = func(origin guid.ID) {
-		highest := slices.MaxFunc(append(c.overlay.LeafSet(), c.Self()), guid.ID.Compare)
-		c.Send(origin, coord.Message{Kind: Answer, ID: highest})
+		c.Send(origin, coord.Message{Kind: Answer, ID: overlay.Coordinator(c.Self(), c.overlay.LeafSet())})
 	}
 	if c.start(c.Place); c.Initiator {
 		c.Ask()
@@ -41,7 +40,7 @@ func (c *Coordinator) Start() {
 // Ask looks the coordinator up afresh, and reports it.
 func (c *Coordinator) Ask() {
 	c.found = guid.ID{}
-	c.overlay.Route(guid.ID{Hi: math.MaxUint64, Lo: math.MaxUint64}, &wire.Parcel{})
+	c.overlay.Route(overlay.CoordinatorKey, &wire.Parcel{})
 	c.again.Set(c, max(askAgainAfter, 8*c.Delay), c.Ask)
 }
 

@@ -33,6 +33,11 @@ func (t Task) Do(op kv.Op) (kv.Result, error) {
 	if err != nil {
 		return kv.Result{}, err
 	}
+	return Buffer(v)
+}
+
+// Buffer reads a value into a get's result, and closes it.
+func Buffer(v *kv.Value) (kv.Result, error) {
 	defer v.Close()
 	if v.Size > kv.MaxBuffered {
 		return kv.Result{}, errOverBuffered
