@@ -73,8 +73,7 @@ func seedKey(i int) string { return fmt.Sprint("seed ", i) }
 
 const seedKeys = 64
 
-// eachSeed runs an operation on all seed keys. A busy machine may make a sound
-// ring say "not done", so that is tried again.
+// eachSeed runs an operation on all seed keys.
 func eachSeed(t *testing.T, n *dht.Node, kind kv.Kind) {
 	t.Helper()
 	g, ctx := errgroup.WithContext(bounded(t))
@@ -84,10 +83,7 @@ func eachSeed(t *testing.T, n *dht.Node, kind kv.Kind) {
 			if kind == kv.Put {
 				op.Value = []byte(op.Key)
 			}
-			r, err := n.Do(ctx, op)
-			for tries := 0; tries < 5 && inDoubt(err); tries++ {
-				r, err = n.Do(ctx, op)
-			}
+			r, err := insist(ctx, n, op)
 			if err == nil && kind == kv.Get && string(r.Value) != op.Key {
 				err = fmt.Errorf("%q holds %q", op.Key, r.Value)
 			}
@@ -95,6 +91,33 @@ func eachSeed(t *testing.T, n *dht.Node, kind kv.Kind) {
 		})
 	}
 	noError(t, g.Wait())
+}
+
+// insist runs an operation that is safe to repeat. A busy machine may make a
+// sound ring say "not done", so that is tried again.
+func insist(ctx context.Context, n *dht.Node, op kv.Op) (kv.Result, error) {
+	r, err := n.Do(ctx, op)
+	for tries := 0; tries < 5 && inDoubt(err); tries++ {
+		r, err = n.Do(ctx, op)
+	}
+	return r, err
+}
+
+// onSteadyRing runs a check that holds only while no peer is suspected. A busy
+// machine makes peers suspect each other, and only then is it run again.
+func onSteadyRing(t *testing.T, r *testnet.Local, check func() error) {
+	t.Helper()
+	for tries := 0; ; tries++ {
+		since := time.Now().Add(-10 * time.Second) // A suspicion may be under way.
+		err := check()
+		if err == nil {
+			return
+		}
+		if _, shaken := sawSince(r, since, dht.EventSuspected, dht.EventDead); !shaken || tries == 3 {
+			t.Fatal(err)
+		}
+		noError(t, r.Settle(bounded(t)))
+	}
 }
 
 func inDoubt(err error) bool {

@@ -99,6 +99,7 @@ func folderBytes(dir string) (total int64) {
 }
 
 func TestDiskUseLevelsOffUnderOverwrites(t *testing.T) {
+	t.Parallel() // It mostly waits.
 	const size, writes, liveKeys = 2 << 20, 128, 4
 	n := testnet.ForTest(t, 1, dht.Config{}).Node(0)
 	value, empty := randomBytes(size), folderBytes(n.Dir())

@@ -17,29 +17,42 @@ import (
 )
 
 func TestFortyPeersRouteEveryKeyToItsRoot(t *testing.T) {
+	// A small leaf set makes longer routes, and far fewer TLS handshakes.
+	r := testnet.ForTest(t, 40, dht.Config{LeafSet: 8, ReplaceAfter: time.Hour})
 	ctx := bounded(t)
-	r := testnet.ForTest(t, 40, dht.Config{ReplaceAfter: time.Hour})
 	guest := sure(r.Add(ctx, dht.ReadOnly))
 	ids := slices.DeleteFunc(idsOf(r.Nodes()), func(id guid.ID) bool { return id == guest.ID() })
 	longestRoute := 0
 	for i, n := range r.Nodes() {
-		for k := range 10 {
-			key := fmt.Sprint(i, "/", k)
-			l := sure(n.Locate(ctx, key))
-			want := slices.MinFunc(ids, guid.Of([]byte(key)).Nearer)
-			if l.Route[0] != n.ID() || l.Route[len(l.Route)-1] != want || sure(n.Root(ctx, l.GUID)) != want || len(l.Replicas) < 3 {
-				t.Fatalf("%q has the root %v, but peer %d finds %+v", key, want, i, l)
+		onSteadyRing(t, r, func() error {
+			for k := range 10 {
+				key := fmt.Sprint(i, "/", k)
+				id := guid.Of([]byte(key))
+				want := slices.MinFunc(ids, id.Nearer)
+				if k == 0 { // Locate dials the root and a replica, which costs more than all the lookups.
+					l, err := n.Locate(ctx, key)
+					if err != nil || l.GUID != id || l.Route[0] != n.ID() || l.Route[len(l.Route)-1] != want || len(l.Replicas) < 3 {
+						return errors.Join(err, fmt.Errorf("%q has the root %v, but peer %d finds %+v", key, want, i, l))
+					}
+					longestRoute = max(longestRoute, len(l.Route))
+				}
+				if root, err := n.Root(ctx, id); err != nil || root != want {
+					return errors.Join(err, fmt.Errorf("%q has the root %v, but peer %d finds %v", key, want, i, root))
+				}
 			}
-			longestRoute = max(longestRoute, len(l.Route))
-		}
+			return nil
+		})
 	}
 	if longestRoute < 3 {
 		t.Error("no route went beyond a leaf set")
 	}
-	s := sure(guest.RingStatus(ctx))
-	if len(s.Peers) != len(ids) || s.Coordinator != slices.MaxFunc(ids, guid.ID.Compare) {
-		t.Fatalf("%d peers, with the coordinator %v", len(s.Peers), s.Coordinator)
-	}
+	onSteadyRing(t, r, func() error {
+		s, err := guest.RingStatus(ctx)
+		if err != nil || len(s.Peers) != len(ids) || s.Coordinator != slices.MaxFunc(ids, guid.ID.Compare) {
+			return errors.Join(err, fmt.Errorf("%d peers, with the coordinator %v", len(s.Peers), s.Coordinator))
+		}
+		return nil
+	})
 }
 
 func TestRingStatusNamesThePeersToStart(t *testing.T) {

@@ -133,7 +133,7 @@ func TestFortyGuestsKilledUnderLoadMoveNothing(t *testing.T) {
 	load.Wait()
 
 	for i := range acknowledged {
-		if sum := sure(members[0].Do(ctx, kv.Op{Kind: kv.Add, Key: seedKey(i)})); sum.Number < acknowledged[i].Load() {
+		if sum := sure(insist(ctx, members[0], kv.Op{Kind: kv.Add, Key: seedKey(i)})); sum.Number < acknowledged[i].Load() {
 			t.Errorf("guest %d counted to %d, but the ring has %d", i, acknowledged[i].Load(), sum.Number)
 		}
 	}
