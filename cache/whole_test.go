@@ -62,7 +62,7 @@ func TestACutDownloadIsNotWholeWhenItsRangeIsIgnored(t *testing.T) {
 		rw.(http.Flusher).Flush()
 		g.wait(r)
 	})
-	resp := must(w.client.RoundTrip(newRequest(http.MethodGet, w.peers[0].mirror+"/a", "Range: bytes=2-", `If-Range: "old"`)))
+	resp := must(w.client.RoundTrip(newRequest(http.MethodGet, w.peers[0].mirror+"/a", "Range: bytes=2-", `If-Range: "old"`))) //nolint:bodyclose // must hides the Close
 	defer resp.Body.Close()
 	close(g)
 	if body, err := io.ReadAll(resp.Body); err == nil {
