@@ -61,7 +61,8 @@ func (l *leadership) balance(lay *layout) {
 			heir, l.recentre = d.top, false
 		}
 	}
-	if l.recentre {
+	// With a small leaf set, only the nearest voter is sure to see all candidates.
+	if l.recentre || l.h.self == lay.wanted[len(lay.wanted)-1] && l.h.atEdge(lay.wanted) {
 		heir, l.recentre = lay.wanted[0], false
 	}
 	if heir != l.h.self {

@@ -61,16 +61,22 @@ func (r *replica) unsettled() string {
 	return ""
 }
 
-// shouldHold reports that this peer is surely among the r nearest to an arc. It
-// cannot be sure if they reach to the edge of its leaf set.
+// shouldHold reports that this peer is surely among the r nearest to an arc.
 func (h *Host) shouldHold(a wire.Arc) bool {
-	near, nearest := h.ring.LeafSet(), h.nearest(a, nil, nil)
-	if n := len(near); n > 1 && (slices.Contains(nearest, near[n/2-1]) || slices.Contains(nearest, near[n/2])) {
-		if _, wholeRing := h.ring.Root(near[n/2-1].Add(guid.ID{Lo: 1})); !wholeRing {
-			return false
-		}
+	nearest := h.nearest(a, nil, nil)
+	return slices.Contains(nearest, h.self) && !h.atEdge(nearest)
+}
+
+// atEdge reports that some of the peers are at an edge of the leaf set, beyond
+// which there may be better ones.
+func (h *Host) atEdge(peers []guid.ID) bool {
+	near := h.ring.LeafSet()
+	n := len(near)
+	if n < 2 || !slices.Contains(peers, near[n/2-1]) && !slices.Contains(peers, near[n/2]) {
+		return false
 	}
-	return slices.Contains(nearest, h.self)
+	_, wholeRing := h.ring.Root(near[n/2-1].Add(guid.ID{Lo: 1}))
+	return !wholeRing
 }
 
 // inMotion reports that the arc is changing its voters, or that this peer knows of

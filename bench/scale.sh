@@ -1,0 +1,39 @@
+#!/usr/bin/env bash
+# Times what grows with the data, on three peers on loopback, under Linux.
+#
+#   bench/scale.sh PEER_PROGRAM KEYS [rates]
+#
+# With "rates" it stops after the puts, the gets, the memory and a restart.
+set -euo pipefail
+peer=$1 keys=$2 dir=$(mktemp -d)
+declare -A pid
+trap 'kill -9 "${pid[@]}" 2>/dev/null; wait 2>/dev/null; rm -rf "$dir"' EXIT
+export PEER_DATA=$dir/1
+
+up() {
+  "$peer" up --data "$dir/$1" --listen 127.0.0.1:0 --api 127.0.0.1:0 "${@:2}" >>"$dir/log" 2>&1 &
+  pid[$1]=$!
+  until "$peer" status --data "$dir/$1" --json 2>/dev/null | grep -q '"ready": *true'; do kill -0 $!; sleep 0.02; done
+}
+join() {
+  up "$1" --join "$("$peer" invite 2>/dev/null)"
+  "$peer" status --ring --wait >/dev/null 2>&1
+}
+end() { kill -9 "${pid[$1]}"; wait "${pid[$1]}" 2>/dev/null || true; unset "pid[$1]"; }
+restart() { end 1; up 1; "$peer" put restarted yes; }
+timed() { TIMEFORMAT="$1: %1R s"; time "${@:2}" >/dev/null; }
+
+up 1; join 2; join 3
+"$peer" bench kv --keys "$keys" --callers 64 >"$dir/rates" &
+pid[bench]=$!
+until grep -q '^get' "$dir/rates"; do kill -0 $!; sleep 0.02; done
+end bench # before it has removed more than a few of its keys
+cat "$dir/rates"
+grep -E 'RssAnon|VmRSS' "/proc/${pid[1]}/status"
+du -sh "$dir/1" | cut -f1
+timed "restart after kill -9" restart
+[ "${3:-}" != rates ] || exit 0
+timed list "$peer" list
+timed export "$peer" export "$dir/export"
+timed import "$peer" import --overwrite "$dir/export"
+timed "a fourth peer's join, until settled" join 4
