@@ -24,6 +24,7 @@ restart() { end 1; up 1; "$peer" put restarted yes; }
 timed() { TIMEFORMAT="$1: %1R s"; time "${@:2}" >/dev/null; }
 
 up 1; join 2; join 3
+: >"$dir/rates"
 "$peer" bench kv --keys "$keys" --callers 64 >"$dir/rates" &
 pid[bench]=$!
 until grep -q '^get' "$dir/rates"; do kill -0 $!; sleep 0.02; done

@@ -78,10 +78,15 @@ func (r *replica) forgetLeader() {
 	}
 }
 
-// yieldTo gives a candidate the time to win.
+// yieldTo gives a candidate the time to win. Without chance in it, two candidates
+// could split the vote in step for ever.
 func (r *replica) yieldTo() {
 	r.want()
-	r.wait.campaignAt = r.h.steady + electionTimeout/2 + 4*r.slowestRTT() + r.turn()
+	r.wait.campaignAt = r.h.steady + electionTimeout/2 + 4*r.slowestRTT() + r.turn() + r.h.jitter(electionTimeout/2)
+}
+
+func (h *Host) jitter(limit time.Duration) time.Duration {
+	return time.Duration(h.env.Rand().Int64N(int64(limit)))
 }
 
 // leaderSpoke ends the wait, and sends the requests that waited to the leader.
@@ -150,7 +155,7 @@ func (r *replica) campaign() {
 		_ = r.node.Campaign() // a learner or a blank replica stays a follower
 		r.touch()
 	}
-	w.campaignAt = r.h.steady + min(pause, maxBackoff) + 2*r.slowestRTT() + time.Duration(r.h.env.Rand().Int64N(int64(pause)))
+	w.campaignAt = r.h.steady + min(pause, maxBackoff) + 2*r.slowestRTT() + r.h.jitter(pause)
 }
 
 // tickFollower reports whether the replica needs more ticks.

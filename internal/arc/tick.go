@@ -79,6 +79,9 @@ func (h *Host) round() {
 			h.replicas[h.rounds/auditRounds%n].audit()
 		}
 	}
+	if h.ring.Ready() && h.directory.lookup(h.self.Hi) == nil {
+		h.find(h.self.Hi, true) // the answers to its pull were lost
+	}
 	h.sayFarewells()
 	h.scrubNext()
 	h.trash.clean()

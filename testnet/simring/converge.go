@@ -34,7 +34,7 @@ func (r *Ring) checkConverged() error {
 }
 
 func (r *Ring) await(check func() error, limit time.Duration) error {
-	for end, step := r.Now()+limit, 20*time.Millisecond; ; step = min(2*step, time.Second) {
+	for end, step := r.Now()+limit, 20*time.Millisecond; ; step = min(2*step, 730*time.Millisecond) { // out of step with the peers' own rounds
 		err := check()
 		if err == nil {
 			return nil

@@ -167,13 +167,11 @@ func (p *Peer) Start() {
 	})
 }
 
-// join offers every member as a contact while the peer has none. It stands for the
-// operator, who gives a new ticket to a peer once all that it knew have left.
+// join offers every member as a contact while the peer is not ready or is stranded.
+// It stands for the operator, who hands out a new ticket.
 func (p *Peer) join() {
 	p.Node.After(10*time.Second, p.join)
-	if p.Core.Overlay.Ready() && slices.ContainsFunc(p.ring.Peers, func(other *Peer) bool {
-		return slices.Contains(p.Core.Overlay.Known(), other.ID)
-	}) {
+	if p.Core.Overlay.Ready() && !p.stranded() {
 		return
 	}
 	var contacts []guid.ID
@@ -185,6 +183,23 @@ func (p *Peer) join() {
 	if len(contacts) > 0 {
 		p.Core.Overlay.Join(contacts)
 	}
+}
+
+// stranded reports that no chain of acquaintance leads to some member, because the
+// peers that knew both sides have left.
+func (p *Peer) stranded() bool {
+	knows := func(a, b *Peer) bool { return slices.Contains(a.Core.Overlay.Known(), b.ID) }
+	reached, rest := []*Peer{p}, p.ring.members()
+	for i := 0; i < len(reached); i++ {
+		rest = slices.DeleteFunc(rest, func(other *Peer) bool {
+			linked := other == p || knows(reached[i], other) || knows(other, reached[i])
+			if linked {
+				reached = append(reached, other)
+			}
+			return linked
+		})
+	}
+	return len(rest) > 0
 }
 
 func (p *Peer) remember() {
