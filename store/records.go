@@ -52,10 +52,13 @@ func openRecords(dir string, logger *slog.Logger) (*records, error) {
 	opts := badger.DefaultOptions(dir).
 		WithSyncWrites(true).WithDetectConflicts(false).WithMetricsEnabled(false).
 		WithMemTableSize(8 << 20).WithNumMemtables(2).WithNumCompactors(2).
-		WithBaseTableSize(4 << 20).WithBaseLevelSize(64 << 20).
+		WithBaseTableSize(5 << 20).WithBaseLevelSize(64 << 20).
 		WithValueThreshold(2 * inlineLimit).WithValueLogFileSize(1 << 20).
 		WithCompression(options.None).WithBlockCacheSize(0).
 		WithLogger(badgerLog{logger})
+	// Badger pools eight table builders, each with twice a table's size. With every
+	// table small, and a memtable fitting in that, none of them grows.
+	opts.TableSizeMultiplier = 1
 	var err error
 	if r.db, err = badger.OpenManaged(opts); err != nil {
 		return nil, asDamage(err, dir)
