@@ -41,7 +41,7 @@ func (s *Set) Full() bool { return len(s.members) == s.size }
 // Index is where peer stands, or would stand, among the members.
 func (s *Set) Index(peer guid.ID) (i int, found bool) {
 	way := peer.Sub(s.self)
-	if s.Full() && s.ahead.Less(way) && way.Less(s.behind) {
+	if s.beyond(way) {
 		return s.size / 2, false
 	}
 	low, high := 0, len(s.members)
@@ -141,11 +141,15 @@ func (s *Set) Span() (first, last guid.ID) {
 	return first, last
 }
 
-// Covers reports whether key lies in the span.
+// Covers reports whether key lies in the span. A ring that is all in one half of
+// the circle looks like a short side, so the middle of a full set never counts.
 func (s *Set) Covers(key guid.ID) bool {
 	first, last := s.Span()
-	return !last.Sub(first).Less(key.Sub(first))
+	return !s.beyond(key.Sub(s.self)) && !last.Sub(first).Less(key.Sub(first))
 }
+
+// beyond reports whether a way from the owner ends between a full set's two edges.
+func (s *Set) beyond(way guid.ID) bool { return s.Full() && s.ahead.Less(way) && way.Less(s.behind) }
 
 // Spacing is the mean gap between peers in the span, as a share of the ring.
 func (s *Set) Spacing() float64 {

@@ -41,6 +41,14 @@ func TestHoldsTheNearestOnEachSide(t *testing.T) {
 	}
 }
 
+func TestRingInOneHalfOfTheCircleCoversNoStranger(t *testing.T) {
+	at := func(n uint64) guid.ID { return guid.ID{Hi: n << 58} }
+	s := New(at(7), 4, at(1), at(2), at(3), at(4), at(5), at(6))
+	if s.Has(at(3)) || s.Covers(at(3)) || !s.Covers(at(6)) {
+		t.Fatalf("the members are %v, and a peer that is not among them is covered", s.Members())
+	}
+}
+
 func TestSpanStaysTrueWhileOneSideIsShort(t *testing.T) {
 	at := func(n int64) guid.ID { return guid.ID{Hi: uint64(n << 50)} }
 	s := New(at(1), 4, at(-2), at(-1), at(2), at(3))
