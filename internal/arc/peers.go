@@ -53,7 +53,6 @@ type peers struct {
 	h    *Host
 	byID map[guid.ID]*peer
 	list []*peer
-	full bool // as last announced
 }
 
 func (ps *peers) get(id guid.ID) *peer {
@@ -88,6 +87,9 @@ func (ps *peers) vitalsOf(id guid.ID) wire.Vitals {
 	}
 	return wire.Vitals{}
 }
+
+// ailing reports that a peer takes no more replicas.
+func ailing(v wire.Vitals) bool { return v.Stopping || v.Leaving || v.Full }
 
 func (ps *peers) heard(id guid.ID) {
 	p := ps.byID[id]
@@ -151,7 +153,7 @@ func (ps *peers) receive(from guid.ID, m *wire.Vitals) {
 	}
 }
 
-// announce tells everyone near of a change in this peer's vitals.
+// announce tells everyone near this peer's vitals.
 func (ps *peers) announce() {
 	for _, id := range ps.h.ring.LeafSet() {
 		ps.get(id)
@@ -181,8 +183,9 @@ func (ps *peers) tick() {
 // and forgets those of no concern. That is one message a peer, however many arcs.
 func (ps *peers) round() {
 	h := ps.h
-	if full := ps.vitalsOf(h.self).Full; full != ps.full {
-		ps.full = full
+	// Bad news is repeated, because a leader that missed it or has restarted since
+	// has no reason to ask. Those who know it ask until it ends.
+	if ailing(ps.vitalsOf(h.self)) && h.disk != nil {
 		ps.announce()
 	}
 	near := h.ring.LeafSet()
@@ -197,7 +200,7 @@ func (ps *peers) round() {
 	}
 	ps.list = slices.DeleteFunc(ps.list, func(p *peer) bool {
 		member, neighbour := slices.Contains(members, p.id), slices.Contains(near, p.id)
-		unwell := p.down || p.vitals.Stopping || p.vitals.Leaving || p.vitals.Full
+		unwell := p.down || ailing(p.vitals)
 		switch {
 		case p.evicted:
 		case member && !neighbour || unwell && (member || neighbour):

@@ -29,8 +29,7 @@ func (h *Host) wantedBits() uint8 {
 
 // spare reports whether a peer that is no member could become one.
 func (h *Host) spare(id guid.ID) bool {
-	v := h.peers.vitalsOf(id)
-	return !h.peers.down(id) && !v.Stopping && !v.Leaving && !v.Full
+	return !h.peers.down(id) && !ailing(h.peers.vitalsOf(id))
 }
 
 // nearest returns the r peers nearest an arc's midpoint, of the given ones and

@@ -28,6 +28,8 @@ func (h *Host) Unsettled() string {
 		return "the peer is not ready"
 	case h.disk == nil:
 		return ""
+	case h.departure.leaving:
+		return "the peer is leaving"
 	case h.directory.lookup(h.self.Hi) == nil:
 		return "the peer has not heard of its arcs yet"
 	}

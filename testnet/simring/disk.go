@@ -62,6 +62,9 @@ func (d *Disk) write(free *time.Duration, effect, done func()) {
 	})
 }
 
+// slow reports that a write which began while Sync was longer has yet to end.
+func (d *Disk) slow() bool { return max(d.logFree, d.stateFree) > d.node.Now()+d.Sync }
+
 // Life implements store.Disk.
 func (d *Disk) Life() uint64 { return d.life }
 

@@ -152,3 +152,29 @@ func TestCrashInARecoveryLeavesNoVoterWithUncommittedWrites(t *testing.T) {
 		}
 	}
 }
+
+func TestLeadersLearnOfALeaveAndAFullDiskThoughTheNewsIsLost(t *testing.T) {
+	r := ringOf(t, 4, arc.Config{})
+	leader, followers := replicasOf(r, "k")
+	unheard := func(change func()) {
+		usual := r.Fate
+		r.Fate = func(_ *sim.Node, _ guid.ID, m proc.Message) sim.Fate {
+			_, news := m.(*wire.Vitals)
+			return sim.Fate{Lost: news}
+		}
+		change()
+		r.Run(1100 * time.Millisecond)
+		r.Fate = usual
+		r.Run(1100 * time.Millisecond)
+	}
+	unheard(func() { followers[0].Disk.NoRoom = true })
+	expect(t, leader, put("k", "v"), wire.DiskFull)
+	followers[0].Disk.NoRoom = false
+	r.Run(3 * time.Second)
+	expect(t, leader, put("k", "v"), wire.OK)
+
+	unheard(func() { followers[0].Leave(func(err error) { must(t, err) }) })
+	if !r.Wait(func() bool { return len(r.Peers) == 3 }, time.Minute) {
+		t.Fatalf("the peer never left\n%v", r)
+	}
+}

@@ -164,6 +164,9 @@ func (t *Trial) calm() error {
 		if slices.ContainsFunc(t.Peers, func(p *Peer) bool { return p.stopping == p.Node }) {
 			return errors.New("a peer never stopped")
 		}
+		if slices.ContainsFunc(t.Peers, func(p *Peer) bool { return p.Disk.slow() }) {
+			return errors.New("a slow write never ended")
+		}
 		return t.checkConverged()
 	}, 5*time.Minute)
 }
