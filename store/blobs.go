@@ -9,98 +9,194 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-
-	"golang.org/x/sync/errgroup"
+	"sync"
 )
 
-// blobs is a folder with one file for each large value, so that disk use follows
-// the live data. A file holds the value, its key, and the key's length in two
-// bytes. Its name is the number of its commit and a count within that.
-type blobs string
-
-// pointer is what Badger holds of a large value, big-endian: the commit (8
-// bytes), the count (4), the size (4), the CRC-32C (4) and the value's head.
-type pointer []byte
-
-const blobName = "%016x-%08x"
-
-func (p pointer) name() string {
-	return fmt.Sprintf(blobName, binary.BigEndian.Uint64(p), binary.BigEndian.Uint32(p[8:]))
+// fileID names a file that holds large values. With count 0 it is the segment of
+// the log with that number. Otherwise it is a pack, which that commit wrote.
+type fileID struct {
+	number uint64
+	count  uint32
 }
 
-func (b blobs) read(p pointer, depth Depth) (Value, error) {
-	size := int(binary.BigEndian.Uint32(p[12:]))
-	if depth == Head {
-		return Value{p[20:], size}, nil
+const fileName = "%016x-%08x"
+
+func (id fileID) String() string { return fmt.Sprintf(fileName, id.number, id.count) }
+
+// address is a place in such a file.
+type address struct {
+	file   fileID
+	offset int64
+}
+
+// pointer is what Badger holds of a large value: its head, and where the rest is.
+type pointer struct {
+	address
+	size, sum uint32
+	head      []byte
+}
+
+// append encodes, big-endian: the file's number (8 bytes) and count (4), the whole
+// value's size (4) and CRC-32C (4), its head, and the offset of the rest (8).
+func (p pointer) append(b []byte) []byte {
+	b = binary.BigEndian.AppendUint64(b, p.file.number)
+	for _, n := range [...]uint32{p.file.count, p.size, p.sum} {
+		b = binary.BigEndian.AppendUint32(b, n)
 	}
-	data, err := os.ReadFile(filepath.Join(string(b), p.name()))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return Value{}, err
+	return binary.BigEndian.AppendUint64(append(b, p.head...), uint64(p.offset))
+}
+
+const pointerSize = 20 + HeadSize + 8
+
+func parsePointer(b []byte) pointer {
+	// Format 1 has no offset: each file starts with its one value.
+	p := pointer{head: b[20:][:HeadSize:HeadSize]}
+	if p.offset = HeadSize; len(b) == pointerSize {
+		p.offset = int64(binary.BigEndian.Uint64(b[20+HeadSize:]))
 	}
-	if len(data) < size || crc32.Checksum(data[:size], castagnoli) != binary.BigEndian.Uint32(p[16:]) {
+	p.file = fileID{binary.BigEndian.Uint64(b), binary.BigEndian.Uint32(b[8:])}
+	p.size, p.sum = binary.BigEndian.Uint32(b[12:]), binary.BigEndian.Uint32(b[16:])
+	return p
+}
+
+// blobs is the files of large values. Most of those stay where the log wrote them:
+// a segment that holds any moves here when the log is trimmed.
+type blobs struct {
+	dir, logDir string
+
+	// mu is held for reading from the finding of a pointer until its value is read,
+	// and for writing to move a file or before one is removed.
+	mu sync.RWMutex
+	// trimmed is the newest segment that has left the log.
+	trimmed uint64
+
+	useMu sync.Mutex
+	// lastUse is the last commit that points into each segment.
+	lastUse map[uint64]uint64
+}
+
+func openBlobs(dir, logDir string) (*blobs, error) {
+	b := &blobs{dir: dir, logDir: logDir, lastUse: map[uint64]uint64{}}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	sizes, err := b.list()
+	for id := range sizes {
+		if id.count == 0 {
+			b.trimmed = max(b.trimmed, id.number)
+		}
+	}
+	return b, err
+}
+
+// list returns the size of each file.
+func (b *blobs) list() (map[fileID]int64, error) {
+	files, err := os.ReadDir(b.dir)
+	sizes := map[fileID]int64{}
+	for _, f := range files {
+		var id fileID
+		if _, err := fmt.Sscanf(f.Name(), fileName, &id.number, &id.count); err != nil {
+			continue
+		}
+		if info, err := f.Info(); err == nil {
+			sizes[id] = info.Size()
+		}
+	}
+	return sizes, err
+}
+
+func (b *blobs) path(id fileID) string { return filepath.Join(b.dir, id.String()) }
+
+// read must be called with mu held.
+func (b *blobs) read(p pointer, depth Depth) (Value, error) {
+	if depth == Head || depth == Quick && p.size > QuickSize {
+		return Value{p.head, int(p.size)}, nil
+	}
+	path := b.path(p.file)
+	if p.file.count == 0 && p.file.number > b.trimmed {
+		path = segmentPath(b.logDir, p.file.number)
+	}
+	f, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
 		return Value{}, ErrDamaged
 	}
-	return Value{data[:size:size], size}, nil
-}
-
-// owner returns the key that a file was written for, or "" if it is cut short.
-func (b blobs) owner(name string) (string, error) {
-	f, err := os.Open(filepath.Join(string(b), name))
 	if err != nil {
-		return "", err
+		return Value{}, err
 	}
 	defer f.Close()
-	var length [2]byte
-	end, err := f.Seek(-2, io.SeekEnd)
-	if err != nil {
-		return "", nil
+	data := make([]byte, p.size)
+	if _, err = f.ReadAt(data[copy(data, p.head):], p.offset); err != nil && !errors.Is(err, io.EOF) {
+		return Value{}, err
 	}
-	if _, err := io.ReadFull(f, length[:]); err != nil {
-		return "", err
+	if crc32.Checksum(data, castagnoli) != p.sum {
+		return Value{}, ErrDamaged
 	}
-	key := make([]byte, min(int64(binary.BigEndian.Uint16(length[:])), end))
-	_, err = f.ReadAt(key, end-int64(len(key)))
-	return string(key), err
+	return Value{data, len(data)}, nil
 }
 
-// blobWriter writes the files of one commit, several at once so that their
-// syncs share the disk's time.
-type blobWriter struct {
-	dir    string
-	commit uint64
-	count  uint32
-	group  errgroup.Group
+// use reports where a commit may point for a value in the log, if anywhere.
+func (b *blobs) use(l logged, commit uint64) (address, bool) {
+	if l.place == nil {
+		return address{}, false
+	}
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	at := l.place.at.Load()
+	if at == nil || at.file.number <= b.trimmed {
+		return address{}, false
+	}
+	b.noteUse(at.file.number, commit)
+	return address{at.file, at.offset + int64(l.offset)}, true
 }
 
-func (b blobs) writer(commit uint64) *blobWriter {
-	w := &blobWriter{dir: string(b), commit: commit}
-	w.group.SetLimit(8)
-	return w
+func (b *blobs) noteUse(segment, commit uint64) {
+	b.useMu.Lock()
+	defer b.useMu.Unlock()
+	b.lastUse[segment] = commit
 }
 
-func (w *blobWriter) add(key string, value []byte) pointer {
-	w.count++
-	p := binary.BigEndian.AppendUint64(nil, w.commit)
-	p = binary.BigEndian.AppendUint32(p, w.count)
-	p = binary.BigEndian.AppendUint32(p, uint32(len(value)))
-	p = binary.BigEndian.AppendUint32(p, crc32.Checksum(value, castagnoli))
-	path := filepath.Join(w.dir, pointer(p).name())
-	w.group.Go(func() error {
-		f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-		if err != nil {
-			return err
-		}
-		if _, err = f.Write(value); err == nil {
-			_, err = f.Write(binary.BigEndian.AppendUint16([]byte(key), uint16(len(key))))
-		}
-		return errors.Join(err, syncData(f), f.Close())
-	})
-	return append(p, value[:HeadSize]...)
+// usedUntil returns the last commit that may have added a pointer into a file.
+func (b *blobs) usedUntil(id fileID) (commit uint64, used bool) {
+	if id.count > 0 {
+		return id.number, true
+	}
+	b.useMu.Lock()
+	defer b.useMu.Unlock()
+	commit, used = b.lastUse[id.number]
+	return commit, used
 }
 
-func (w *blobWriter) finish() error {
-	if err := w.group.Wait(); err != nil || w.count == 0 {
+// takeOver takes a segment from the log, and keeps it if it may hold a value.
+func (b *blobs) takeOver(segment uint64) (err error) {
+	id, from := fileID{number: segment}, segmentPath(b.logDir, segment)
+	b.mu.Lock()
+	_, keep := b.usedUntil(id)
+	if keep = keep && segment > b.trimmed; keep {
+		err = os.Rename(from, b.path(id))
+	}
+	if err == nil {
+		b.trimmed = max(b.trimmed, segment)
+	}
+	b.mu.Unlock()
+	switch {
+	case err != nil:
 		return err
+	case keep:
+		err = syncDir(b.dir)
+	default:
+		err = os.Remove(from)
 	}
-	return syncDir(w.dir)
+	return errors.Join(err, syncDir(b.logDir))
+}
+
+// remove deletes a file that no reader can find any more.
+func (b *blobs) remove(id fileID) error {
+	b.mu.Lock() // It waits for those who found it earlier.
+	b.useMu.Lock()
+	if id.count == 0 {
+		delete(b.lastUse, id.number)
+	}
+	b.useMu.Unlock()
+	b.mu.Unlock()
+	return os.Remove(b.path(id))
 }

@@ -7,8 +7,6 @@ package store
 import (
 	"errors"
 	"fmt"
-
-	"github.com/tidwall/btree"
 )
 
 // ErrDamaged reports stored bytes that fail their checksum.
@@ -20,7 +18,12 @@ var ErrDamagedTable = fmt.Errorf("%w: a table cannot be read", ErrDamaged)
 const (
 	// HeadSize is how much of a large value a read of its head returns at least.
 	HeadSize = 128
-	// inlineLimit is the size of the largest value that goes into Badger.
+	// SmallSize is the size of the largest value that always goes into Badger, which
+	// writes each of its bytes ten times or more as it compacts.
+	SmallSize = 2 << 10
+	// QuickSize is the size of the largest value that a Quick read returns whole.
+	QuickSize = 128 << 10
+	// inlineLimit is the size of the largest value that may go into Badger.
 	inlineLimit = 32 << 10
 )
 
@@ -39,6 +42,8 @@ type Depth uint8
 const (
 	KeyOnly Depth = iota
 	Head
+	// Quick is Whole, but Head for a value that would hold up the event loop.
+	Quick
 	Whole
 )
 
@@ -49,9 +54,6 @@ func WholeIf(whole bool) Depth {
 	}
 	return Head
 }
-
-// Batch is a set of changes to the state. A nil value deletes its key.
-type Batch = btree.Map[string, []byte]
 
 // View is the state at one moment. It may be read off the event loop.
 type View interface {
@@ -71,8 +73,8 @@ type Disk interface {
 	// Replay hands over, once, the bytes that the log held at opening, in runs
 	// of whole appends.
 	Replay() [][]byte
-	// Append adds data to the log and takes it over. Appends finish in order.
-	Append(data []byte, done func())
+	// Append adds bytes, which must not change, to the log. Appends finish in order.
+	Append(parts []Part, done func())
 	// Rotate makes later appends go to a new segment of the log.
 	Rotate()
 	// Trim drops all segments but the newest.

@@ -50,7 +50,7 @@ type Folder struct {
 }
 
 type logJob struct {
-	data         []byte
+	parts        []Part
 	done         func()
 	rotate, trim bool
 }
@@ -67,7 +67,7 @@ func Open(dir string, o Options) (*Folder, error) {
 	if o.Fail == nil {
 		o.Fail = func(err error) { o.Logger.Error("the store has stopped", "error", err) }
 	}
-	if err := CheckFormat(dir); err != nil {
+	if err := claimFormat(dir); err != nil {
 		return nil, err
 	}
 	f := &Folder{dir: dir, options: o, stop: make(chan struct{})}
@@ -87,8 +87,8 @@ func Open(dir string, o Options) (*Folder, error) {
 }
 
 func (f *Folder) openState() (err error) {
-	dir := filepath.Join(f.dir, "state")
-	if f.records, err = openRecords(dir, f.options.Logger); !errors.Is(err, ErrDamaged) {
+	dir, logDir := filepath.Join(f.dir, "state"), filepath.Join(f.dir, "log")
+	if f.records, err = openRecords(dir, logDir, f.options.Logger); !errors.Is(err, ErrDamaged) {
 		return err
 	}
 	aside := fmt.Sprintf("%s.damaged-%d", dir, time.Now().UnixMilli())
@@ -96,17 +96,16 @@ func (f *Folder) openState() (err error) {
 	if err := os.Rename(dir, aside); err != nil {
 		return err
 	}
-	f.records, err = openRecords(dir, f.options.Logger)
+	f.records, err = openRecords(dir, logDir, f.options.Logger)
 	return err
 }
 
 func (f *Folder) openLog() (err error) {
-	dir := filepath.Join(f.dir, "log")
-	if err := errors.Join(os.MkdirAll(dir, 0o700), syncDir(f.dir)); err != nil {
+	if err := errors.Join(os.MkdirAll(f.records.blobs.logDir, 0o700), syncDir(f.dir)); err != nil {
 		return err
 	}
 	var past history
-	if f.log, past, err = readLog(dir); err != nil {
+	if f.log, past, err = readLog(f.records.blobs); err != nil {
 		return err
 	}
 	if f.life, err = f.records.number(lifeKey); err != nil && !errors.Is(err, ErrDamaged) {
@@ -128,7 +127,7 @@ func (f *Folder) openLog() (err error) {
 		}
 	}
 	f.replay = past.payloads
-	return f.log.open()
+	return f.log.open(past)
 }
 
 // Close finishes the writes under way. The event loop must have stopped.
@@ -164,11 +163,12 @@ func (f *Folder) persist(write func() error) bool {
 func (f *Folder) writeLog() {
 	for jobs := range f.appends.batches {
 		for len(jobs) > 0 {
-			var parts [][]byte
+			var parts []Part
 			n := 0
 			for ; n < len(jobs) && jobs[n].done != nil; n++ {
-				parts = append(parts, jobs[n].data)
+				parts = append(parts, jobs[n].parts...)
 			}
+			written := jobs[:n]
 			write := func() error { return f.log.write(parts, f.records.committed()) }
 			switch {
 			case jobs[0].rotate:
@@ -179,7 +179,6 @@ func (f *Folder) writeLog() {
 			if !f.persist(write) {
 				return
 			}
-			written := jobs[:len(parts)]
 			f.options.Post(func() {
 				for _, job := range written {
 					job.done()
@@ -215,7 +214,7 @@ func (f *Folder) Replay() (payloads [][]byte) {
 }
 
 // Append implements Disk.
-func (f *Folder) Append(data []byte, done func()) { f.appends.push(logJob{data: data, done: done}) }
+func (f *Folder) Append(parts []Part, done func()) { f.appends.push(logJob{parts: parts, done: done}) }
 
 // Rotate implements Disk.
 func (f *Folder) Rotate() { f.appends.push(logJob{rotate: true}) }
@@ -230,7 +229,7 @@ func (f *Folder) Commit(b *Batch, done func()) { f.commits.push(commitJob{b, don
 func (f *Folder) Get(key string, depth Depth) (Value, error) { return f.records.get(key, depth) }
 
 // View implements Disk.
-func (f *Folder) View() View { return f.records.view() }
+func (f *Folder) View() View { return f.records.view(true) }
 
 // Background implements Disk.
 func (f *Folder) Background(work, done func()) {

@@ -46,7 +46,9 @@ func (b *bench) await(start func(done func())) {
 	}
 }
 
-func (b *bench) append(data string) { b.await(func(done func()) { b.Append([]byte(data), done) }) }
+func (b *bench) append(data string) { b.appendParts(Part{Data: []byte(data)}) }
+
+func (b *bench) appendParts(parts ...Part) { b.await(func(done func()) { b.Append(parts, done) }) }
 
 func (b *bench) set(key string, value []byte) {
 	var batch Batch
@@ -127,6 +129,16 @@ func TestTornTailIsTrimmedAndOtherLossStartsANewLife(t *testing.T) {
 			edit(t, only(t, dir+"/log/*"), flip("third"))
 		}},
 		"log deleted": {newLife: true, harm: func(t *testing.T, dir string) { must(t, os.RemoveAll(dir+"/log")) }},
+		"crash in a rotation": {replay: "firstsecondthird", harm: func(t *testing.T, dir string) {
+			edit(t, only(t, dir+"/log/*"), func(data []byte) []byte { return data[:len(data)-headerSize/2] })
+			must(t, os.WriteFile(segmentPath(dir+"/log", 3), nil, 0o600))
+		}},
+		"newest segment deleted": {replay: "firstsecondthird", newLife: true, harm: func(t *testing.T, dir string) {
+			b := open(t, dir, Options{})
+			b.Rotate()
+			b.append("fourth")
+			must(t, errors.Join(b.Close(), os.Remove(segmentPath(dir+"/log", 3))))
+		}},
 		"table damaged": {replay: "firstsecondthird", newLife: true, harm: func(t *testing.T, dir string) {
 			edit(t, only(t, dir+"/state/*.sst"), flip("precious"))
 		}},
@@ -176,45 +188,6 @@ func TestStateBehindTheLogOrRestoredStartsANewLife(t *testing.T) {
 	defer b.Close()
 	if b.Life() == life {
 		t.Fatal("a restored folder kept its life")
-	}
-}
-
-func TestLargeValuesAreCheckedAndFreed(t *testing.T) {
-	b := open(t, t.TempDir(), Options{})
-	defer b.Close()
-	large := func(s string) []byte { return append(make([]byte, inlineLimit), s...) }
-	files := func(n int) func() bool {
-		return func() bool { list, _ := os.ReadDir(b.dir + "/state/large"); return len(list) == n }
-	}
-	b.set("key", large("older"))
-	b.set("key", large("old"))
-	view := b.View()
-	b.set("key", large("new"))
-	eventually(t, "the value that no view sees is freed", files(2))
-	var seen []byte
-	must(t, view.Scan("key", "kez", Whole, func(_ string, v Value) bool { seen = v.Data; return true }))
-	if view.Close(); !bytes.Equal(seen, large("old")) {
-		t.Fatal("the view saw a later write")
-	}
-	eventually(t, "the view's value is freed", files(1))
-	edit(t, only(t, b.dir+"/state/large/*"), flip("new"))
-	if _, err := b.Get("key", Whole); !errors.Is(err, ErrDamaged) {
-		t.Fatalf("a damaged value read with error %v", err)
-	}
-	b.set("key", nil)
-	eventually(t, "the removed value is freed", files(0))
-}
-
-func TestOversizedBatchIsStillOneCommit(t *testing.T) {
-	b := open(t, t.TempDir(), Options{})
-	defer b.Close()
-	var batch Batch
-	for i := range 128 {
-		batch.Set(fmt.Sprint(i), make([]byte, inlineLimit))
-	}
-	b.await(func(done func()) { b.Commit(&batch, done) })
-	if v, err := b.Get("99", Whole); err != nil || v.Size != inlineLimit {
-		t.Fatalf("size %d, error %v", v.Size, err)
 	}
 }
 
@@ -281,7 +254,7 @@ func TestDiskCountsAsFullBelowItsReserve(t *testing.T) {
 
 func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 	dir := t.TempDir()
-	must(t, os.WriteFile(dir+"/format", []byte("2\r\n"), 0o600))
+	must(t, os.WriteFile(dir+"/format", fmt.Append(nil, Format+1, "\r\n"), 0o600))
 	_, err := Open(dir, Options{})
 	if files, _ := os.ReadDir(dir); err == nil || !strings.Contains(err.Error(), "newer release") || len(files) != 1 {
 		t.Fatalf("error %v, files %v", err, files)
@@ -292,7 +265,7 @@ func FuzzSegment(f *testing.F) {
 	f.Add([]byte("first"), []byte("tail"))
 	f.Add([]byte{0}, appendFrame(nil, nil, 0, 1, 0))
 	f.Fuzz(func(t *testing.T, payload, tail []byte) {
-		frame := appendFrame(nil, [][]byte{payload}, 7, 1, 0)
+		frame := appendFrame(nil, []Part{{Data: payload}}, 7, 1, 0)
 		c := parseSegment(append(frame, tail...), 1)
 		if c.end < len(frame) || len(payload) > 0 && !bytes.Equal(c.payloads[0], payload) {
 			t.Fatal("what follows a frame hid it")

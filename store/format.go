@@ -12,30 +12,48 @@ import (
 )
 
 // Format is the version of the data folder's layout.
-const Format = 1
+const Format = 2
 
 // CheckFormat refuses, without touching it, a folder that a later release
 // wrote. It marks a folder that has no format yet.
 func CheckFormat(dir string) error {
+	_, err := readFormat(dir)
+	return err
+}
+
+// claimFormat keeps earlier releases out of a folder that this one will write to.
+// What they wrote is read as it is.
+func claimFormat(dir string) error {
+	if found, err := readFormat(dir); err != nil || found == Format {
+		return err
+	}
+	return markFormat(dir)
+}
+
+func markFormat(dir string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return WriteFile(filepath.Join(dir, "format"), fmt.Appendf(nil, "%d\n", Format))
+}
+
+func readFormat(dir string) (int, error) {
 	path := filepath.Join(dir, "format")
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err := os.MkdirAll(dir, 0o700); err != nil {
-			return err
-		}
-		return WriteFile(path, fmt.Appendf(nil, "%d\n", Format))
+		return Format, markFormat(dir)
 	}
 	if err != nil {
-		return err
+		return 0, err
 	}
 	found, err := strconv.Atoi(strings.TrimSpace(string(text)))
 	if err != nil || found < 1 {
-		return fmt.Errorf("%s does not hold a format number: check that this is a peer's data folder", path)
+		return 0, fmt.Errorf("%s does not hold a format number: check that this is a peer's data folder", path)
 	}
 	if found > Format {
-		return fmt.Errorf("%s has data format %d, and this release reads up to %d: run a newer release on it", dir, found, Format)
+		return 0, fmt.Errorf("%s has data format %d, and this release reads up to %d: run a newer release on it", dir, found, Format)
 	}
-	return nil
+	return found, nil
 }
 
 // WriteFile replaces a private file so that a crash leaves the old or the new.

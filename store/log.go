@@ -5,27 +5,21 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 )
 
-// reserveStep is how far ahead of small frames a segment is filled with zeros.
-// A sync that changes no file size needs no journal write, and is much faster.
-const reserveStep = 1 << 20
-
-var zeros [reserveStep]byte
-
 // log is the files of the shared log. One goroutine uses it.
 type log struct {
-	dir            string
-	oldest, newest uint64
-	file           *os.File
-	end, reserved  int64
-	buf            []byte
+	blobs *blobs
+	// segments are the numbers of its files, oldest first.
+	segments []uint64
+	*segmentWriter
 }
 
-func (l *log) path(segment uint64) string {
-	return filepath.Join(l.dir, fmt.Sprintf("%016x.log", segment))
+func segmentPath(dir string, segment uint64) string {
+	return filepath.Join(dir, fmt.Sprintf("%016x.log", segment))
 }
 
 // history is what a log held at opening.
@@ -35,108 +29,97 @@ type history struct {
 	commit uint64
 	// lost says that synced frames are missing.
 	lost bool
+	// last is the last segment that was read, and kept its bytes up to the last frame.
+	last uint64
+	kept []byte
 }
 
 // readLog reads the log up to its first flaw, and changes nothing.
-func readLog(dir string) (*log, history, error) {
-	l := &log{dir: dir}
+func readLog(b *blobs) (*log, history, error) {
+	l := &log{blobs: b}
 	var h history
-	files, err := os.ReadDir(dir)
+	files, err := os.ReadDir(b.logDir)
 	if err != nil {
 		return nil, h, err
 	}
-	sealed := true
-	for _, f := range files {
+	var previous contents
+	for i, f := range files {
 		segment, err := strconv.ParseUint(strings.TrimSuffix(f.Name(), ".log"), 16, 64)
-		if err != nil {
+		if err != nil || !strings.HasSuffix(f.Name(), ".log") {
 			continue
 		}
-		if l.oldest == 0 {
-			l.oldest = segment
-		} else if h.lost = h.lost || !sealed || segment != l.newest+1; h.lost {
-			break
+		l.segments = append(l.segments, segment)
+		b.noteUse(segment, 0) // Only a sweep can tell.
+		if h.lost || segment <= b.trimmed {
+			continue
 		}
-		data, err := os.ReadFile(l.path(segment))
+		data, err := os.ReadFile(segmentPath(b.logDir, segment))
 		if err != nil {
 			return nil, h, err
 		}
-		c := parseSegment(data, segment)
-		h.payloads = append(h.payloads, c.payloads...)
-		h.commit, h.lost = max(h.commit, c.commit), c.damaged
-		l.newest, l.end, sealed = segment, int64(c.end), c.sealed
+		if h.last != 0 && (!previous.sealed || segment != h.last+1) {
+			// A rotation makes the next file first, so a crash can leave that empty.
+			h.lost = len(data) > 0 || segment != h.last+1 || i < len(files)-1
+			continue
+		}
+		previous = parseSegment(data, segment)
+		h.payloads = append(h.payloads, previous.payloads...)
+		h.commit, h.lost = max(h.commit, previous.commit), previous.damaged
+		h.last, h.kept = segment, data[:previous.end]
 	}
-	h.lost = h.lost || l.oldest == 0
+	h.lost = h.lost || h.last == 0 || previous.continued
 	return l, h, nil
 }
 
 // open cuts off all that readLog did not return, and readies the log to append.
-func (l *log) open() error {
-	if l.oldest == 0 {
-		l.oldest = 1
-		return l.begin(1)
-	}
-	files, err := os.ReadDir(l.dir)
-	if err != nil {
-		return err
-	}
-	for _, f := range files {
-		if path := filepath.Join(l.dir, f.Name()); path > l.path(l.newest) && strings.HasSuffix(path, ".log") {
-			if err := os.Remove(path); err != nil {
-				return err
-			}
-		}
-	}
-	if l.file, err = os.OpenFile(l.path(l.newest), os.O_WRONLY, 0); err != nil {
-		return err
-	}
-	l.reserved = l.end
-	return errors.Join(l.file.Truncate(l.end), l.file.Sync(), syncDir(l.dir))
-}
-
-func (l *log) begin(segment uint64) error {
-	f, err := os.OpenFile(l.path(segment), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	if l.file != nil {
-		_ = l.file.Close() // all of it is synced
-	}
-	l.file, l.newest, l.end, l.reserved = f, segment, 0, 0
-	return syncDir(l.dir)
-}
-
-// write appends one frame and syncs it. After a failed write it may be called again.
-func (l *log) write(parts [][]byte, commit uint64) error {
-	l.buf = appendFrame(l.buf[:0], parts, commit, l.newest, l.end)
-	end := l.end + int64(len(l.buf))
-	if _, err := l.file.WriteAt(l.buf, l.end); err != nil {
-		return err
-	}
-	if end > l.reserved && len(parts) > 0 && len(l.buf) < reserveStep/16 {
-		if _, err := l.file.WriteAt(zeros[:], end); err != nil {
+func (l *log) open(h history) (err error) {
+	dir := l.blobs.logDir
+	if h.lost {
+		// Values beyond the damage may be sound, so the old segments stay as they are,
+		// and what could be read starts a new log. A gap keeps the two apart.
+		fresh := slices.Max(append([]uint64{l.blobs.trimmed}, l.segments...)) + 2
+		if l.segmentWriter, err = openSegment(dir, fresh, nil); err != nil {
 			return err
 		}
-		l.reserved = end + reserveStep
+		l.segments = append(l.segments, fresh)
+		var parts []Part
+		for _, p := range h.payloads {
+			parts = append(parts, Part{Data: p})
+		}
+		if err := l.write(parts, h.commit); err != nil {
+			return err
+		}
+		return l.trim()
 	}
-	if err := syncData(l.file); err != nil {
-		return err
+	if n := len(l.segments) - 1; l.segments[n] > h.last {
+		if err := os.Remove(segmentPath(dir, l.segments[n])); err != nil {
+			return err
+		}
+		l.segments = l.segments[:n]
 	}
-	l.end = end
-	return nil
+	l.segmentWriter, err = openSegment(dir, h.last, h.kept)
+	return err
 }
 
+// rotate seals the newest segment with word that another follows, so that the
+// loss of that one does not pass for a clean stop.
 func (l *log) rotate(commit uint64) error {
-	if err := l.write(nil, commit); err != nil {
+	next, err := openSegment(l.blobs.logDir, l.number+1, nil)
+	if err != nil {
 		return err
 	}
-	l.buf = nil
-	return l.begin(l.newest + 1)
+	if err := l.write(nil, commit|continuedBit); err != nil {
+		return errors.Join(err, next.release())
+	}
+	old := l.segmentWriter
+	l.segmentWriter, l.segments = next, append(l.segments, next.number)
+	return old.release()
 }
 
-// trim removes old segments, oldest first, so that a crash leaves no gap.
+// trim gives up old segments, oldest first, so that a crash leaves no gap.
 func (l *log) trim() error {
-	for ; l.oldest < l.newest; l.oldest++ {
-		if err := errors.Join(os.Remove(l.path(l.oldest)), syncDir(l.dir)); err != nil {
+	for ; len(l.segments) > 1; l.segments = l.segments[1:] {
+		if err := l.blobs.takeOver(l.segments[0]); err != nil {
 			return err
 		}
 	}
@@ -145,5 +128,5 @@ func (l *log) trim() error {
 
 // close seals the log, so that damage to its last frame does not pass for a torn write.
 func (l *log) close(commit uint64) error {
-	return errors.Join(l.write(nil, commit), l.file.Truncate(l.end), l.file.Close())
+	return errors.Join(l.write(nil, commit), l.release())
 }

@@ -23,30 +23,30 @@ const (
 	commitKey = "\x00commit"
 )
 
-// Past spillAfter bytes, a commit puts smaller values in files too, so that it
-// always fits one Badger transaction.
-const spillAfter = batchCost * 9 / 8
-
 // records is the state: small values in Badger, large ones in files beside it.
 // Each commit has a number, which is its Badger timestamp.
 type records struct {
 	db    *badger.DB
-	blobs blobs
+	blobs *blobs
+	// These are held for each commit, and for each sweep.
+	writing, sweeping sync.Mutex
 
 	mu      sync.Mutex
 	commit  uint64
 	views   map[uint64]int // open views, by the commit that they read
 	deleted int            // keys, since the last compaction of our own
+	added   int64          // bytes of values, since the opening
 }
 
-func openRecords(dir string, logger *slog.Logger) (*records, error) {
+func openRecords(dir, logDir string, logger *slog.Logger) (*records, error) {
 	if err := removeEmptyFiles(dir); err != nil {
 		return nil, err
 	}
-	r := &records{blobs: blobs(filepath.Join(dir, "large")), views: map[uint64]int{}}
-	if err := os.MkdirAll(string(r.blobs), 0o700); err != nil {
+	blobs, err := openBlobs(filepath.Join(dir, "large"), logDir)
+	if err != nil {
 		return nil, err
 	}
+	r := &records{blobs: blobs, views: map[uint64]int{}}
 	// The value log stays unused: it hides read errors, and frees room only
 	// after compactions that a few large values never cause.
 	opts := badger.DefaultOptions(dir).
@@ -59,7 +59,6 @@ func openRecords(dir string, logger *slog.Logger) (*records, error) {
 	// Badger pools eight table builders, each with twice a table's size. With every
 	// table small, and a memtable fitting in that, none of them grows.
 	opts.TableSizeMultiplier = 1
-	var err error
 	if r.db, err = badger.OpenManaged(opts); err != nil {
 		return nil, asDamage(err, dir)
 	}
@@ -141,56 +140,14 @@ const (
 	inFile
 )
 
-func (r *records) write(b *Batch) error {
-	commit := r.committed() + 1
-	txn := r.db.NewTransactionAt(commit, true)
-	defer txn.Discard()
-	var arena []byte // spares two allocations a key
-	set := func(key string, place byte, value []byte) error {
-		if need := len(key) + 5 + len(value); cap(arena)-len(arena) < need {
-			arena = make([]byte, 0, max(need, min(256<<10, b.Len()*need)))
-		}
-		arena = append(arena[len(arena):], key...)
-		k := arena[:len(key):len(key)]
-		if value == nil {
-			return txn.Delete(k)
-		}
-		arena = append(append(arena, 0, 0, 0, 0, place), value...)
-		v := arena[len(key):]
-		binary.LittleEndian.PutUint32(v, valueSum(k, v[4:]))
-		return txn.Set(k, v)
-	}
-	files := r.blobs.writer(commit)
-	err := set(commitKey, inBadger, binary.BigEndian.AppendUint64(nil, commit))
-	deleted, size := 0, 0
-	b.Scan(func(key string, value []byte) bool {
-		place := byte(inBadger)
-		if value == nil {
-			deleted++
-		} else if len(value) > inlineLimit || size > spillAfter && len(value) > 4*HeadSize {
-			place, value = inFile, files.add(key, value)
-		}
-		size += len(key) + len(value)
-		err = errors.Join(err, set(key, place, value))
-		return err == nil
-	})
-	if err = errors.Join(err, files.finish()); err != nil {
-		return err
-	}
-	if err := txn.CommitAt(commit, nil); err != nil {
-		return err
-	}
-	r.mu.Lock()
-	r.commit, r.deleted = commit, r.deleted+deleted
-	r.mu.Unlock()
-	r.db.SetDiscardTs(r.horizon())
-	return nil
-}
-
 // horizon is the oldest commit that anyone may still read.
 func (r *records) horizon() uint64 {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	return r.oldest()
+}
+
+func (r *records) oldest() uint64 {
 	oldest := r.commit
 	for commit := range r.views {
 		oldest = min(oldest, commit)
@@ -198,17 +155,22 @@ func (r *records) horizon() uint64 {
 	return oldest
 }
 
+func sound(key, data []byte) bool {
+	return len(data) >= 5 && binary.LittleEndian.Uint32(data) == valueSum(key, data[4:])
+}
+
 // stored returns an item's place and what lies there in Badger.
 func stored(item *badger.Item) (place byte, data []byte, err error) {
 	if data, err = item.ValueCopy(nil); err != nil {
 		return 0, nil, err
 	}
-	if len(data) < 5 || binary.LittleEndian.Uint32(data) != valueSum(item.Key(), data[4:]) {
+	if !sound(item.Key(), data) {
 		return 0, nil, ErrDamaged
 	}
 	return data[4], data[5:], nil
 }
 
+// value must be called with the blobs' lock held.
 func (r *records) value(item *badger.Item, depth Depth) (Value, error) {
 	if depth == KeyOnly {
 		return Value{}, nil
@@ -217,11 +179,13 @@ func (r *records) value(item *badger.Item, depth Depth) (Value, error) {
 	if err != nil || place == inBadger {
 		return Value{data, len(data)}, err
 	}
-	return r.blobs.read(pointer(data), depth)
+	return r.blobs.read(parsePointer(data), depth)
 }
 
 func (r *records) get(key string, depth Depth) (v Value, err error) {
 	defer damageOnPanic(&err)
+	r.blobs.mu.RLock()
+	defer r.blobs.mu.RUnlock()
 	txn := r.db.NewTransactionAt(math.MaxUint64, false)
 	defer txn.Discard()
 	item, err := txn.Get([]byte(key))
@@ -239,11 +203,22 @@ type view struct {
 	at uint64
 }
 
-func (r *records) view() View {
+// view holds the latest commit, or else the oldest that anyone may still read.
+func (r *records) view(latest bool) view {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.views[r.commit]++
-	return view{r, r.commit}
+	at := r.commit
+	if !latest {
+		at = r.oldest()
+	}
+	r.views[at]++
+	return view{r, at}
+}
+
+func (v view) value(item *badger.Item, depth Depth) (Value, error) {
+	v.blobs.mu.RLock()
+	defer v.blobs.mu.RUnlock()
+	return v.records.value(item, depth)
 }
 
 func (v view) Close() {

@@ -13,8 +13,11 @@ import (
 //	8 bytes  the number of the last commit that the state had synced
 //	4 bytes  the CRC-32C of the above, the segment's number and the frame's offset
 //
-// An empty frame seals a segment, or marks a clean stop.
-const headerSize = 20
+// An empty frame seals a segment. If another follows, the top bit of its commit is set.
+const (
+	headerSize   = 20
+	continuedBit = 1 << 63
+)
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
@@ -27,11 +30,11 @@ func headerSum(header []byte, segment uint64, offset int64) uint32 {
 }
 
 // appendFrame frames the concatenation of parts.
-func appendFrame(buf []byte, parts [][]byte, commit, segment uint64, offset int64) []byte {
+func appendFrame(buf []byte, parts []Part, commit, segment uint64, offset int64) []byte {
 	start := len(buf)
 	buf = append(buf, make([]byte, headerSize)...)
 	for _, p := range parts {
-		buf = append(buf, p...)
+		buf = append(buf, p.Data...)
 	}
 	header, payload := buf[start:], buf[start+headerSize:]
 	binary.LittleEndian.PutUint32(header, uint32(len(payload)+1))
@@ -62,7 +65,8 @@ type contents struct {
 	payloads [][]byte
 	end      int
 	commit   uint64
-	sealed   bool
+	// sealed says that it ends in an empty frame, and continued that another follows.
+	sealed, continued bool
 	// damaged says that a good frame follows the bad one. A frame is written only
 	// after the one before it is synced, so the bad one is no torn write.
 	damaged bool
@@ -75,7 +79,7 @@ func parseSegment(data []byte, segment uint64) (c contents) {
 			break
 		}
 		c.end += headerSize + len(payload)
-		c.commit, c.sealed = commit, len(payload) == 0
+		c.commit, c.sealed, c.continued = commit&^continuedBit, len(payload) == 0, commit&continuedBit != 0
 		if !c.sealed {
 			c.payloads = append(c.payloads, payload)
 		}

@@ -3,8 +3,8 @@ package store
 import "github.com/tidwall/btree"
 
 const (
-	// batchCost keeps a batch, and the log entry that fills it, within one
-	// Badger transaction.
+	// batchCost keeps a batch within one Badger transaction of 1.2 MiB, together
+	// with packAbove and the log entry that fills it, at three keys for each write.
 	batchCost = 512 << 10
 	// batchBytes bounds a batch of large values, which cost Badger little.
 	batchBytes = 4 << 20
@@ -30,11 +30,24 @@ func NewState(disk Disk) *State { return &State{disk: disk, open: new(Batch)} }
 func (s *State) Put(key string, value []byte) {
 	s.open.Set(key, value)
 	s.recent.forget(key)
+	delete(s.open.logged, key)
 	s.bytes += len(value)
-	if len(value) > inlineLimit {
-		s.Reserve(len(key) + 2*HeadSize)
+	if len(value) > SmallSize {
+		s.Reserve(len(key) + pointerSize)
 	} else {
 		s.Reserve(len(key) + len(value))
+	}
+}
+
+// Logged says that the value just put ends with a copy of tail. If tail is a slice
+// of a part of the log, and is all of the value but its head, the disk uses that.
+func (s *State) Logged(key string, value, tail []byte, in Part) {
+	offset, inside := in.offsetOf(tail)
+	if skip := HeadSize - (len(value) - len(tail)); inside && skip >= 0 && len(value) > SmallSize {
+		if s.open.logged == nil {
+			s.open.logged = map[string]logged{}
+		}
+		s.open.logged[key] = logged{in.Place, offset + skip}
 	}
 }
 
@@ -78,7 +91,7 @@ func (s *State) Get(key string, depth Depth) (Value, error) {
 		return Value{data, len(data)}, nil
 	}
 	v, err := s.disk.Get(key, depth)
-	if err == nil && depth == Whole && v.Size <= recentValue {
+	if err == nil && depth >= Quick && len(v.Data) == v.Size && v.Size <= recentValue {
 		s.recent.add(key, v.Data)
 	}
 	return v, err
@@ -88,7 +101,7 @@ func (s *State) Get(key string, depth Depth) (Value, error) {
 func (s *State) View() View {
 	view := s.disk.View()
 	for _, b := range s.sealed {
-		view = layer{b, view}
+		view = layer{&b.Map, view}
 	}
 	return layer{s.open.Copy(), view}
 }

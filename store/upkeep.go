@@ -3,53 +3,8 @@ package store
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"time"
-
-	"github.com/dgraph-io/badger/v4"
 )
-
-// sweep removes the files of large values that no reader can reach any more.
-func (r *records) sweep(horizon uint64, stop <-chan struct{}) error {
-	files, err := os.ReadDir(string(r.blobs))
-	if err != nil {
-		return err
-	}
-	txn := r.db.NewTransactionAt(horizon, false)
-	defer txn.Discard()
-	for _, f := range files {
-		select {
-		case <-stop:
-			return nil
-		default:
-		}
-		var commit, count uint64
-		if _, err := fmt.Sscanf(f.Name(), blobName, &commit, &count); err != nil || commit > horizon {
-			continue
-		}
-		key, err := r.blobs.owner(f.Name())
-		if err != nil {
-			return err
-		}
-		if !pointsTo(txn, key, f.Name()) {
-			if err := os.Remove(filepath.Join(string(r.blobs), f.Name())); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// pointsTo reports whether key may still name the file. In doubt it does.
-func pointsTo(txn *badger.Txn, key, name string) bool {
-	item, err := txn.Get([]byte(key))
-	if err != nil {
-		return !errors.Is(err, badger.ErrKeyNotFound) && !errors.Is(err, badger.ErrEmptyKey)
-	}
-	place, data, err := stored(item)
-	return err != nil || place == inFile && pointer(data).name() == name
-}
 
 // compact frees the room of deleted keys once they are many. Badger by itself
 // compacts only when new writes push it to.
@@ -88,13 +43,47 @@ func (c *chore) run(work func() error) error {
 	return err
 }
 
-// upkeep watches the free room, frees what is dead and looks for damage.
+// sweeper decides when to sweep, which reads every key.
+type sweeper struct {
+	chore
+	// seen is what the last sweep saw.
+	seen struct{ horizon, trimmed uint64 }
+	// dueAt is the count of added bytes at which one comes without a rest.
+	dueAt int64
+}
+
+func (s *sweeper) consider(f *Folder) error {
+	r, now := f.records, s.seen
+	r.mu.Lock()
+	added := r.added
+	now.horizon = r.oldest()
+	r.mu.Unlock()
+	r.blobs.mu.RLock()
+	now.trimmed = r.blobs.trimmed
+	r.blobs.mu.RUnlock()
+	if now == s.seen {
+		return nil
+	}
+	if added >= s.dueAt || f.Full() {
+		s.next = time.Time{}
+	}
+	return s.run(func() error {
+		free, _ := FreeBytes(f.dir) // If that is unknown, nothing moves.
+		needed, moved, err := r.sweep(int64(free/4), f.stop)
+		if s.seen, s.dueAt = now, added+max(needed/4, 64<<20); moved {
+			s.dueAt = 0
+		}
+		return err
+	})
+}
+
+// upkeep frees what is dead and looks for damage.
 func (f *Folder) upkeep() {
 	tick := time.NewTicker(time.Second)
 	defer tick.Stop()
-	sweep := chore{rest: 20}
+	sweep := sweeper{chore: chore{rest: 100}}
 	verify := chore{least: 10 * time.Second, rest: 500}
-	var swept, compacted, last uint64
+	var compacted, last uint64
 	for {
 		select {
 		case <-f.stop:
@@ -102,13 +91,7 @@ func (f *Folder) upkeep() {
 		case <-tick.C:
 		}
 		horizon := f.records.horizon()
-		err := verify.run(f.records.verify)
-		if horizon != swept {
-			err = errors.Join(err, sweep.run(func() error {
-				swept = horizon
-				return f.records.sweep(horizon, f.stop)
-			}))
-		}
+		err := errors.Join(verify.run(f.records.verify), sweep.consider(f))
 		// A compaction of ours holds up Badger's own, so it waits for a quiet second.
 		if horizon == last && horizon != compacted {
 			compacted = horizon

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/internal/wire"
+	"github.com/kringle/kringle/store"
 )
 
 type proposalKind uint8
@@ -75,8 +76,10 @@ func parseEntry(e *pb.Entry) (p proposal) {
 
 // apply makes committed entries take effect, until one of them ends the replica.
 func (r *replica) apply(entries []*pb.Entry) {
+	defer func() { r.applying = store.Part{} }()
 	for _, e := range entries {
 		p := parseEntry(e)
+		r.applying = r.h.journal.buf.claim(e.GetData())
 		if r.applyEntry(wire.Point{Index: e.GetIndex(), Term: e.GetTerm()}, &p) != nil || r.closed {
 			return
 		}

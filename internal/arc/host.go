@@ -46,10 +46,10 @@ type Host struct {
 	departure departure
 
 	// attempts holds each session's latest attempt, so that none is made twice.
-	attempts map[uint64]uint64
-	held     int // bytes of requests that wait for an answer
-	scans    int
-	sending  int // snapshots
+	attempts          map[uint64]uint64
+	held              int // bytes of requests that wait for an answer
+	scans, largeReads int
+	sending           int // snapshots
 
 	// steady counts ticks, so a pause of this peer's own runs no time-out down.
 	steady      time.Duration
@@ -68,6 +68,7 @@ func New(env proc.Env, disk store.Disk, ring Ring, config Config) (*Host, error)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	h := &Host{env: env, self: env.Self(), ring: ring, config: config, disk: disk, attempts: map[uint64]uint64{}}
 	h.journal.h, h.trash.h = h, h
+	h.journal.buf.init()
 	h.peers = peers{h: h, byID: map[guid.ID]*peer{}}
 	h.directory.routes = map[wire.Arc]*route{}
 	h.client.init(h)

@@ -79,7 +79,7 @@ func replay(payloads [][]byte) (replayed, error) {
 // back what Raft may say only after a sync.
 type journal struct {
 	h       *Host
-	buf     codec.Codec
+	buf     logBuffer
 	replies []replies
 	syncing []*logWrite // oldest first
 	// written counts the bytes since the last checkpoint began.
@@ -119,7 +119,7 @@ func (j *journal) save(r *replica, m *pb.Message) {
 			rec.base, r.based = new(l.base), true
 		}
 		r.editLog(func() { l.append(rec.prev, entries) })
-		rec.Code(&j.buf)
+		rec.Code(&j.buf.Codec)
 		r.unsynced = true
 	}
 	if !r.unsynced {
@@ -139,17 +139,17 @@ func (r *replica) editLog(edit func()) {
 // flush hands the disk all that the replicas have saved, for one sync.
 func (j *journal) flush() {
 	j.write(nil)
-	if j.checkpointing == 0 && j.written > max(j.h.config.Limits.SegmentBytes, 8*j.checkpointSize) {
+	if j.checkpointing == 0 && j.written > max(j.h.config.Limits.SegmentBytes, 16*j.checkpointSize) {
 		j.checkpoint()
 	}
 }
 
 func (j *journal) write(done func()) {
-	data := j.buf.Buf
-	if len(data) == 0 && len(j.replies) == 0 && done == nil {
+	size := j.buf.size()
+	if size == 0 && len(j.replies) == 0 && done == nil {
 		return
 	}
-	w := &logWrite{began: j.h.env.Now(), synced: len(data) == 0, replies: j.replies}
+	w := &logWrite{began: j.h.env.Now(), synced: size == 0, replies: j.replies}
 	j.syncing, j.replies = append(j.syncing, w), nil
 	if done == nil {
 		done = func() {}
@@ -159,9 +159,8 @@ func (j *journal) write(done func()) {
 		done()
 		return
 	}
-	j.buf.Buf = make([]byte, 0, min(len(data)+len(data)/4, 32<<10))
-	j.written += len(data)
-	j.h.disk.Append(data, func() {
+	j.written += size
+	j.h.disk.Append(j.buf.take(), func() {
 		w.synced = true
 		j.release()
 		done()
@@ -197,13 +196,14 @@ func (j *journal) checkpoint() {
 	h := j.h
 	j.write(nil)
 	h.disk.Rotate()
+	j.buf.renew()
 	for _, r := range h.replicas {
 		l := &r.log
 		base := l.point(l.tail(max(l.base.Index, min(r.applied.Index, l.lastIndex())), h.tailBytes()/8))
 		rec := logRecord{r.logName(), l.term, l.vote, l.commit, &base, base.Index, l.after(base.Index)}
-		rec.Code(&j.buf)
+		rec.Code(&j.buf.Codec)
 	}
-	j.checkpointing, j.checkpointSize, j.written = 2, len(j.buf.Buf), 0
+	j.checkpointing, j.checkpointSize, j.written = 2, j.buf.size(), 0
 	synced := func() {
 		if j.checkpointing--; j.checkpointing == 0 {
 			h.disk.Trim()

@@ -61,7 +61,7 @@ func (r *replica) changed() {
 	if !r.unsaved {
 		r.unsaved = true
 		r.h.unsaved = append(r.h.unsaved, r)
-		r.h.state.Reserve(1024 + min(32<<10, 48*len(r.retries.slots)))
+		r.h.state.Reserve(1024 + min(store.SmallSize, 48*len(r.retries.slots)))
 		r.h.saveSoon()
 	}
 }

@@ -11,6 +11,7 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/kringle/kringle/internal/wire"
+	"github.com/kringle/kringle/store"
 )
 
 // replica is this peer's copy of one arc.
@@ -35,6 +36,9 @@ type replica struct {
 	// moving counts the changes of voters that are applied but not yet saved.
 	moving  int
 	mailbox []mail
+
+	// applying is the entry that is being applied, as the shared log has it.
+	applying store.Part
 
 	history  history
 	expiry   expiry

@@ -22,6 +22,8 @@ const (
 	// maxHeldBytes bounds the requests that a peer has taken on and not answered.
 	maxHeldBytes = 48 << 20
 	maxSessions  = 1 << 14
+	// maxLargeReads bounds those off the event loop. More hold the loop up instead.
+	maxLargeReads = 16
 	// throttleFor is the longest that a large write waits for a lagging follower.
 	throttleFor = 250 * time.Millisecond
 )
@@ -264,7 +266,11 @@ func (r *replica) read(q *request) {
 		r.lead.poll(q)
 		return
 	}
-	rec, err := r.record(q.name(), store.WholeIf(q.Op.Kind == kv.Get))
+	depth := store.Head
+	if q.Op.Kind == kv.Get {
+		depth = store.Quick
+	}
+	rec, err := r.record(q.name(), depth)
 	if err != nil {
 		r.readFailed(q, err)
 		return
@@ -285,7 +291,40 @@ func (r *replica) read(q *request) {
 		if q.Op.Kind == kv.Get || rec.manifest {
 			result.Value = rec.value
 		}
-		r.decide(q, result)
+		if q.Op.Kind == kv.Get && len(rec.value) < rec.size {
+			r.readLarge(q, result)
+		} else {
+			r.decide(q, result)
+		}
+	}
+}
+
+// readLarge fills in a value off the event loop, because it may come from the disk.
+func (r *replica) readLarge(q *request, result wire.Result) {
+	h, key, view := r.h, r.space.recordKey(q.name()), r.h.state.View()
+	var err error
+	work := func() {
+		defer view.Close()
+		var found store.Value
+		err = view.Scan(key, key+"\x00", store.Whole, func(_ string, v store.Value) bool { found = v; return false })
+		if rec, _ := parseRecord(found); err == nil && rec.version != result.Version {
+			err = store.ErrDamaged
+		} else {
+			result.Value = rec.value
+		}
+	}
+	done := func() {
+		if h.largeReads--; err != nil {
+			r.readFailed(q, err)
+		} else {
+			r.decide(q, result)
+		}
+	}
+	if h.largeReads++; h.largeReads <= maxLargeReads {
+		h.disk.Background(work, done)
+	} else {
+		work()
+		done()
 	}
 }
 

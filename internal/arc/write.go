@@ -144,18 +144,20 @@ func (r *replica) store(n name, rec *record) kv.Version {
 	rec.version, rec.size = r.version, len(rec.value)
 	r.careful = r.careful || rec.needsCare()
 	data := rec.encode()
-	r.h.putRecord(r.space, n, data, rec.expires)
+	r.h.state.Logged(r.h.putRecord(r.space, n, data, rec.expires), data, rec.value, r.applying)
 	r.expiry.note(rec.expires)
 	rec.value = data[len(data)-rec.size:] // so that the history pins no log entry
 	r.history.add(n, *rec, wire.Written, r.h.tailBytes())
 	return rec.version
 }
 
-func (h *Host) putRecord(s space, n name, data []byte, expires millis) {
-	h.state.Put(s.recordKey(n), data)
+func (h *Host) putRecord(s space, n name, data []byte, expires millis) (key string) {
+	key = s.recordKey(n)
+	h.state.Put(key, data)
 	if expires != 0 {
 		h.state.Put(s.expiryKey(expires, n), []byte{1})
 	}
+	return key
 }
 
 // release undoes all that hangs on a record which is about to go.

@@ -22,6 +22,9 @@ type Codec struct {
 	// OnPeer, if set, sees each peer that is written, so that a link can send
 	// its address ahead.
 	OnPeer func(guid.ID)
+	// Divert, if set, may take over a byte slice that is written. The slice is then
+	// not copied, and belongs after what Buf holds so far.
+	Divert func([]byte) bool
 
 	reading, failed bool
 }
@@ -118,7 +121,9 @@ func (c *Codec) Bytes(v *[]byte) {
 	Uint(c, &n)
 	switch {
 	case !c.reading:
-		c.Buf = append(c.Buf, *v...)
+		if c.Divert == nil || !c.Divert(*v) {
+			c.Buf = append(c.Buf, *v...)
+		}
 	case n == 0:
 		*v = nil
 	default:

@@ -4,21 +4,25 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tidwall/btree"
+
 	"github.com/kringle/kringle/store"
 	"github.com/kringle/kringle/testnet/sim"
 )
+
+type records = btree.Map[string, []byte]
 
 // platter is what a disk has synced, and so what outlives a crash.
 type platter struct {
 	life     uint64
 	segments [][][]byte
-	state    *store.Batch
+	state    *records
 	// damaged keys fail their checksum until they are written again.
 	damaged map[string]bool
 }
 
 func newPlatter(life uint64) *platter {
-	return &platter{life: life | 1, segments: make([][][]byte, 1), state: new(store.Batch), damaged: map[string]bool{}}
+	return &platter{life: life | 1, segments: make([][][]byte, 1), state: new(records), damaged: map[string]bool{}}
 }
 
 func (p *platter) clone() *platter {
@@ -75,7 +79,11 @@ func (d *Disk) Full() bool { return d.NoRoom }
 func (d *Disk) Replay() [][]byte { return slices.Concat(d.segments...) }
 
 // Append implements store.Disk.
-func (d *Disk) Append(data []byte, done func()) {
+func (d *Disk) Append(parts []store.Part, done func()) {
+	var data []byte
+	for _, p := range parts {
+		data = append(data, p.Data...)
+	}
 	if d.Lying {
 		d.node.After(0, done)
 		done = nil
@@ -114,7 +122,8 @@ func (d *Disk) value(key string, data []byte, depth store.Depth) (store.Value, e
 		return store.Value{}, nil
 	case d.damaged[key]:
 		return store.Value{}, store.ErrDamaged
-	case depth == store.Head && len(data) > 32<<10:
+	case depth < store.Whole && len(data) > store.HeadSize:
+		// Far sooner than a Folder does, so that short runs take this way too.
 		return store.Value{Data: data[:store.HeadSize], Size: len(data)}, nil
 	}
 	return store.Value{Data: data, Size: len(data)}, nil
@@ -142,7 +151,7 @@ func (d *Disk) Background(work, done func()) {
 
 type view struct {
 	disk  *Disk
-	state *store.Batch
+	state *records
 }
 
 func (v view) Close() { v.disk.views-- }

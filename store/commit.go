@@ -1,0 +1,114 @@
+package store
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"os"
+
+	"github.com/dgraph-io/badger/v4"
+)
+
+// packAbove is how much of large values a commit must have, beyond those in the
+// log, for a file of their own to be worth its syncs. Less goes into Badger.
+const packAbove = 128 << 10
+
+// write commits a batch.
+func (r *records) write(b *Batch) error {
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	return r.writeAlone(b)
+}
+
+func (r *records) writeAlone(b *Batch) error {
+	number := r.committed() + 1
+	c := commit{txn: r.db.NewTransactionAt(number, true), keys: b.Len()}
+	defer c.txn.Discard()
+	c.set(commitKey, inBadger, binary.BigEndian.AppendUint64(nil, number))
+	var loose []pair
+	deleted, size := 0, 0
+	b.Scan(func(key string, value []byte) bool {
+		if size += len(value); value == nil {
+			deleted++
+		}
+		if len(value) <= SmallSize {
+			c.set(key, inBadger, value)
+		} else if at, ok := r.blobs.use(b.logged[key], number); ok {
+			c.point(key, value, at)
+		} else {
+			loose = append(loose, pair{key, value})
+		}
+		return c.err == nil
+	})
+	if err := errors.Join(c.pack(loose, r.blobs, fileID{number, 1}), c.err); err != nil {
+		return err
+	}
+	if err := c.txn.CommitAt(number, nil); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	r.commit, r.deleted, r.added = number, r.deleted+deleted, r.added+int64(size)
+	r.mu.Unlock()
+	r.db.SetDiscardTs(r.horizon())
+	return nil
+}
+
+type pair struct {
+	key   string
+	value []byte
+}
+
+// commit is a batch on its way into one Badger transaction.
+type commit struct {
+	txn   *badger.Txn
+	keys  int
+	arena []byte // spares two allocations a key
+	err   error
+}
+
+func (c *commit) set(key string, place byte, value []byte) {
+	if need := len(key) + 5 + len(value); cap(c.arena)-len(c.arena) < need {
+		c.arena = make([]byte, 0, max(need, min(256<<10, c.keys*need)))
+	}
+	c.arena = append(c.arena[len(c.arena):], key...)
+	k := c.arena[:len(key):len(key)]
+	if value == nil {
+		c.err = errors.Join(c.err, c.txn.Delete(k))
+		return
+	}
+	c.arena = append(append(c.arena, 0, 0, 0, 0, place), value...)
+	v := c.arena[len(key):]
+	binary.LittleEndian.PutUint32(v, valueSum(k, v[4:]))
+	c.err = errors.Join(c.err, c.txn.Set(k, v))
+}
+
+func (c *commit) point(key string, value []byte, rest address) {
+	p := pointer{rest, uint32(len(value)), crc32.Checksum(value, castagnoli), value[:HeadSize]}
+	c.set(key, inFile, p.append(make([]byte, 0, pointerSize)))
+}
+
+// pack stores large values that the log does not have, as those of a snapshot.
+func (c *commit) pack(values []pair, b *blobs, id fileID) error {
+	total, largest := 0, 0
+	for _, v := range values {
+		total, largest = total+len(v.value), max(largest, len(v.value))
+	}
+	if total <= packAbove && largest <= inlineLimit {
+		for _, v := range values {
+			c.set(v.key, inBadger, v.value)
+		}
+		return nil
+	}
+	f, err := os.OpenFile(b.path(id), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	w, at := bufio.NewWriterSize(f, 256<<10), address{file: id}
+	for _, v := range values {
+		c.point(v.key, v.value, at)
+		n, _ := w.Write(v.value[HeadSize:]) // Flush reports a failure.
+		at.offset += int64(n)
+	}
+	return errors.Join(w.Flush(), syncData(f), f.Close(), syncDir(b.dir))
+}
