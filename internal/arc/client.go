@@ -269,8 +269,14 @@ func (cl *client) answered(a *wire.Answer) {
 	case a.Verdict == wire.Decided, a.Verdict == wire.Declined && awaited && !c.mayHaveHappened():
 		cl.finish(c, a.Result)
 		return
-	case a.Verdict == wire.TooOld && c.mayHaveHappened():
+	case a.Verdict == wire.TooOld && c.unclear:
 		cl.fail(c)
+		return
+	case a.Verdict == wire.TooOld && c.mayHaveHappened():
+		// The answers to the other attempts may still settle it.
+		if awaited {
+			c.attempt, c.due = 0, h.env.Now()+heartbeat
+		}
 		return
 	case a.Verdict == wire.TooOld:
 		cl.counter++
