@@ -1,6 +1,8 @@
 package store
 
 import (
+	"hash/crc32"
+	"slices"
 	"sync/atomic"
 	"unsafe"
 
@@ -24,14 +26,54 @@ func (p Part) offsetOf(inner []byte) (int, bool) {
 	return int(offset), offset < uintptr(len(p.Data)) && int(offset)+len(inner) <= len(p.Data)
 }
 
-// Batch is a set of changes to the state. A nil value deletes its key.
-type Batch struct {
-	btree.Map[string, []byte]
-	logged map[string]logged
+// Batch is a set of changes to the state.
+type Batch struct{ changes btree.Map[string, change] }
+
+// Set changes a key. A nil value deletes it.
+func (b *Batch) Set(key string, value []byte) { b.changes.Set(key, change{data: value}) }
+
+// All yields the changes in the order of their keys.
+func (b *Batch) All(yield func(key string, value []byte) bool) {
+	b.changes.Scan(func(key string, c change) bool { return yield(key, c.value(Whole).Data) })
 }
 
-// logged says that all of a value but its head is in the log already.
+// change is a key's new value. That is data, unless the log has all but its head.
+type change struct {
+	data   []byte
+	logged *logged
+}
+
 type logged struct {
+	rest []byte
+	// The rest lies at this offset in the part with this place.
 	place  *Place
 	offset int
+}
+
+// split returns the head of a large value, and the rest.
+func (c change) split() (head, rest []byte) {
+	if c.logged != nil {
+		return c.data, c.logged.rest
+	}
+	return c.data[:HeadSize], c.data[HeadSize:]
+}
+
+func (c change) size() int {
+	if c.logged != nil {
+		return HeadSize + len(c.logged.rest)
+	}
+	return len(c.data)
+}
+
+func (c change) value(depth Depth) Value {
+	if c.logged != nil && depth.whole(c.size()) {
+		return Value{slices.Concat(c.data, c.logged.rest), c.size()}
+	}
+	return Value{c.data, c.size()}
+}
+
+// pointer describes a large value whose rest is at an address.
+func (c change) pointer(at address) pointer {
+	head, rest := c.split()
+	return pointer{at, uint32(c.size()), crc32.Update(crc32.Checksum(head, castagnoli), castagnoli, rest), head}
 }

@@ -109,7 +109,7 @@ func (b *blobs) path(id fileID) string { return filepath.Join(b.dir, id.String()
 
 // read must be called with mu held.
 func (b *blobs) read(p pointer, depth Depth) (Value, error) {
-	if depth == Head || depth == Quick && p.size > QuickSize {
+	if !depth.whole(int(p.size)) {
 		return Value{p.head, int(p.size)}, nil
 	}
 	path := b.path(p.file)
@@ -135,8 +135,8 @@ func (b *blobs) read(p pointer, depth Depth) (Value, error) {
 }
 
 // use reports where a commit may point for a value in the log, if anywhere.
-func (b *blobs) use(l logged, commit uint64) (address, bool) {
-	if l.place == nil {
+func (b *blobs) use(l *logged, commit uint64) (address, bool) {
+	if l == nil || l.place == nil {
 		return address{}, false
 	}
 	b.mu.RLock()

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"encoding/binary"
 	"errors"
-	"hash/crc32"
 	"os"
 
 	"github.com/dgraph-io/badger/v4"
@@ -23,19 +22,19 @@ func (r *records) write(b *Batch) error {
 
 func (r *records) writeAlone(b *Batch) error {
 	number := r.committed() + 1
-	c := commit{txn: r.db.NewTransactionAt(number, true), keys: b.Len()}
+	c := commit{txn: r.db.NewTransactionAt(number, true), keys: b.changes.Len()}
 	defer c.txn.Discard()
 	c.set(commitKey, inBadger, binary.BigEndian.AppendUint64(nil, number))
 	var loose []pair
 	deleted, size := 0, 0
-	b.Scan(func(key string, value []byte) bool {
-		if size += len(value); value == nil {
+	b.changes.Scan(func(key string, value change) bool {
+		if size += value.size(); value.data == nil {
 			deleted++
 		}
-		if len(value) <= SmallSize {
-			c.set(key, inBadger, value)
-		} else if at, ok := r.blobs.use(b.logged[key], number); ok {
-			c.point(key, value, at)
+		if value.size() <= SmallSize {
+			c.set(key, inBadger, value.data)
+		} else if at, ok := r.blobs.use(value.logged, number); ok {
+			c.point(key, value.pointer(at))
 		} else {
 			loose = append(loose, pair{key, value})
 		}
@@ -55,8 +54,8 @@ func (r *records) writeAlone(b *Batch) error {
 }
 
 type pair struct {
-	key   string
-	value []byte
+	key string
+	change
 }
 
 // commit is a batch on its way into one Badger transaction.
@@ -83,8 +82,7 @@ func (c *commit) set(key string, place byte, value []byte) {
 	c.err = errors.Join(c.err, c.txn.Set(k, v))
 }
 
-func (c *commit) point(key string, value []byte, rest address) {
-	p := pointer{rest, uint32(len(value)), crc32.Checksum(value, castagnoli), value[:HeadSize]}
+func (c *commit) point(key string, p pointer) {
 	c.set(key, inFile, p.append(make([]byte, 0, pointerSize)))
 }
 
@@ -92,11 +90,11 @@ func (c *commit) point(key string, value []byte, rest address) {
 func (c *commit) pack(values []pair, b *blobs, id fileID) error {
 	total, largest := 0, 0
 	for _, v := range values {
-		total, largest = total+len(v.value), max(largest, len(v.value))
+		total, largest = total+v.size(), max(largest, v.size())
 	}
 	if total <= packAbove && largest <= inlineLimit {
 		for _, v := range values {
-			c.set(v.key, inBadger, v.value)
+			c.set(v.key, inBadger, v.value(Whole).Data)
 		}
 		return nil
 	}
@@ -106,8 +104,9 @@ func (c *commit) pack(values []pair, b *blobs, id fileID) error {
 	}
 	w, at := bufio.NewWriterSize(f, 256<<10), address{file: id}
 	for _, v := range values {
-		c.point(v.key, v.value, at)
-		n, _ := w.Write(v.value[HeadSize:]) // Flush reports a failure.
+		c.point(v.key, v.pointer(at))
+		_, rest := v.split()
+		n, _ := w.Write(rest) // Flush reports a failure.
 		at.offset += int64(n)
 	}
 	return errors.Join(w.Flush(), syncData(f), f.Close(), syncDir(b.dir))

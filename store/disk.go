@@ -47,6 +47,8 @@ const (
 	Whole
 )
 
+func (d Depth) whole(size int) bool { return d == Whole || d == Quick && size <= QuickSize }
+
 // WholeIf returns Whole or Head.
 func WholeIf(whole bool) Depth {
 	if whole {

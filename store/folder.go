@@ -192,7 +192,7 @@ func (f *Folder) writeLog() {
 func (f *Folder) writeState() {
 	for jobs := range f.commits.batches {
 		for i, job := range jobs {
-			if job.batch.Len() > 0 && !f.persist(func() error { return f.records.write(job.batch) }) {
+			if job.batch.changes.Len() > 0 && !f.persist(func() error { return f.records.write(job.batch) }) {
 				return
 			}
 			f.options.Post(job.done)

@@ -263,9 +263,11 @@ func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 
 func FuzzSegment(f *testing.F) {
 	f.Add([]byte("first"), []byte("tail"))
-	f.Add([]byte{0}, appendFrame(nil, nil, 0, 1, 0))
+	seal, _ := frameHeader(nil, 0, 1, 0)
+	f.Add([]byte{0}, seal)
 	f.Fuzz(func(t *testing.T, payload, tail []byte) {
-		frame := appendFrame(nil, []Part{{Data: payload}}, 7, 1, 0)
+		frame, _ := frameHeader([]Part{{Data: payload}}, 7, 1, 0)
+		frame = append(frame, payload...)
 		c := parseSegment(append(frame, tail...), 1)
 		if c.end < len(frame) || len(payload) > 0 && !bytes.Equal(c.payloads[0], payload) {
 			t.Fatal("what follows a frame hid it")

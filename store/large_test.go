@@ -15,8 +15,11 @@ func (b *bench) putLogged(state *State, key string, body []byte) []byte {
 	entry := Part{append([]byte("entry:"), body...), new(Place)}
 	b.appendParts(Part{Data: []byte("record")}, entry)
 	value := append([]byte("header:"), body...)
-	state.Put(key, value)
-	state.Logged(key, value, entry.Data[len("entry:"):], entry)
+	if len(body) > SmallSize {
+		state.PutLogged(key, []byte("header:"), entry.Data[len("entry:"):], entry)
+	} else {
+		state.Put(key, value)
+	}
 	return value
 }
 
@@ -150,7 +153,7 @@ func TestMoveOfAValueYieldsToALaterWrite(t *testing.T) {
 	var moves []move
 	v := b.records.view(true)
 	v.pointers(nil, func(key []byte, p pointer) bool {
-		moves = append(moves, move{pair{string(key), old}, p.address})
+		moves = append(moves, move{string(key), old, p.address})
 		return true
 	})
 	v.Close()

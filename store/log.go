@@ -15,7 +15,8 @@ type log struct {
 	blobs *blobs
 	// segments are the numbers of its files, oldest first.
 	segments []uint64
-	*segmentWriter
+	newest   *segmentWriter
+	buffers  buffers
 }
 
 func segmentPath(dir string, segment uint64) string {
@@ -74,11 +75,14 @@ func readLog(b *blobs) (*log, history, error) {
 // open cuts off all that readLog did not return, and readies the log to append.
 func (l *log) open(h history) (err error) {
 	dir := l.blobs.logDir
+	if l.buffers, err = newBuffers(); err != nil {
+		return err
+	}
 	if h.lost {
 		// Values beyond the damage may be sound, so the old segments stay as they are,
 		// and what could be read starts a new log. A gap keeps the two apart.
 		fresh := slices.Max(append([]uint64{l.blobs.trimmed}, l.segments...)) + 2
-		if l.segmentWriter, err = openSegment(dir, fresh, nil); err != nil {
+		if l.newest, err = openSegment(dir, fresh, nil); err != nil {
 			return err
 		}
 		l.segments = append(l.segments, fresh)
@@ -97,22 +101,26 @@ func (l *log) open(h history) (err error) {
 		}
 		l.segments = l.segments[:n]
 	}
-	l.segmentWriter, err = openSegment(dir, h.last, h.kept)
+	l.newest, err = openSegment(dir, h.last, h.kept)
 	return err
+}
+
+func (l *log) write(parts []Part, commit uint64) error {
+	return l.newest.write(l.buffers, parts, commit)
 }
 
 // rotate seals the newest segment with word that another follows, so that the
 // loss of that one does not pass for a clean stop.
 func (l *log) rotate(commit uint64) error {
-	next, err := openSegment(l.blobs.logDir, l.number+1, nil)
+	next, err := openSegment(l.blobs.logDir, l.newest.number+1, nil)
 	if err != nil {
 		return err
 	}
 	if err := l.write(nil, commit|continuedBit); err != nil {
 		return errors.Join(err, next.release())
 	}
-	old := l.segmentWriter
-	l.segmentWriter, l.segments = next, append(l.segments, next.number)
+	old := l.newest
+	l.newest, l.segments = next, append(l.segments, next.number)
 	return old.release()
 }
 
@@ -128,5 +136,5 @@ func (l *log) trim() error {
 
 // close seals the log, so that damage to its last frame does not pass for a torn write.
 func (l *log) close(commit uint64) error {
-	return errors.Join(l.write(nil, commit), l.release())
+	return errors.Join(l.write(nil, commit), l.newest.release(), l.buffers.free())
 }

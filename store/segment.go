@@ -29,19 +29,18 @@ func headerSum(header []byte, segment uint64, offset int64) uint32 {
 	return crc32.Checksum(b[:], castagnoli)
 }
 
-// appendFrame frames the concatenation of parts.
-func appendFrame(buf []byte, parts []Part, commit, segment uint64, offset int64) []byte {
-	start := len(buf)
-	buf = append(buf, make([]byte, headerSize)...)
+// frameHeader returns the header of a frame of parts, and the length of its payload.
+func frameHeader(parts []Part, commit, segment uint64, offset int64) (header []byte, size int) {
+	var sum uint32
 	for _, p := range parts {
-		buf = append(buf, p.Data...)
+		size, sum = size+len(p.Data), crc32.Update(sum, castagnoli, p.Data)
 	}
-	header, payload := buf[start:], buf[start+headerSize:]
-	binary.LittleEndian.PutUint32(header, uint32(len(payload)+1))
-	binary.LittleEndian.PutUint32(header[4:], crc32.Checksum(payload, castagnoli))
+	header = make([]byte, headerSize)
+	binary.LittleEndian.PutUint32(header, uint32(size+1))
+	binary.LittleEndian.PutUint32(header[4:], sum)
 	binary.LittleEndian.PutUint64(header[8:], commit)
 	binary.LittleEndian.PutUint32(header[16:], headerSum(header, segment, offset))
-	return buf
+	return header, size
 }
 
 // frameAt returns the frame at an offset, if there is a whole one.

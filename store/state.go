@@ -1,6 +1,10 @@
 package store
 
-import "github.com/tidwall/btree"
+import (
+	"slices"
+
+	"github.com/tidwall/btree"
+)
 
 const (
 	// batchCost keeps a batch within one Badger transaction of 1.2 MiB, together
@@ -27,27 +31,26 @@ type State struct {
 func NewState(disk Disk) *State { return &State{disk: disk, open: new(Batch)} }
 
 // Put sets a key. The value must not be empty, and must not change afterwards.
-func (s *State) Put(key string, value []byte) {
-	s.open.Set(key, value)
-	s.recent.forget(key)
-	delete(s.open.logged, key)
-	s.bytes += len(value)
-	if len(value) > SmallSize {
-		s.Reserve(len(key) + pointerSize)
+func (s *State) Put(key string, value []byte) { s.set(key, change{data: value}) }
+
+// PutLogged sets a key to a short header followed by a body of more than SmallSize.
+// If the body is a slice of a part of the log, it is neither copied nor written again.
+func (s *State) PutLogged(key string, header, body []byte, in Part) {
+	if offset, inside := in.offsetOf(body); inside {
+		n := HeadSize - len(header)
+		s.set(key, change{slices.Concat(header, body[:n]), &logged{body[n:], in.Place, offset + n}})
 	} else {
-		s.Reserve(len(key) + len(value))
+		s.Put(key, slices.Concat(header, body))
 	}
 }
 
-// Logged says that the value just put ends with a copy of tail. If tail is a slice
-// of a part of the log, and is all of the value but its head, the disk uses that.
-func (s *State) Logged(key string, value, tail []byte, in Part) {
-	offset, inside := in.offsetOf(tail)
-	if skip := HeadSize - (len(value) - len(tail)); inside && skip >= 0 && len(value) > SmallSize {
-		if s.open.logged == nil {
-			s.open.logged = map[string]logged{}
-		}
-		s.open.logged[key] = logged{in.Place, offset + skip}
+func (s *State) set(key string, c change) {
+	s.open.changes.Set(key, c)
+	s.recent.forget(key)
+	if s.bytes += c.size(); c.size() > SmallSize {
+		s.Reserve(len(key) + pointerSize)
+	} else {
+		s.Reserve(len(key) + c.size())
 	}
 }
 
@@ -80,15 +83,15 @@ func (s *State) Commit(done func()) {
 
 // Get reads a key.
 func (s *State) Get(key string, depth Depth) (Value, error) {
-	data, ok := s.recent.get(key)
-	if !ok {
-		data, ok = s.open.Get(key)
+	if data, ok := s.recent.get(key); ok {
+		return Value{data, len(data)}, nil
 	}
+	c, ok := s.open.changes.Get(key)
 	for i := len(s.sealed) - 1; !ok && i >= 0; i-- {
-		data, ok = s.sealed[i].Get(key)
+		c, ok = s.sealed[i].changes.Get(key)
 	}
 	if ok {
-		return Value{data, len(data)}, nil
+		return c.value(depth), nil
 	}
 	v, err := s.disk.Get(key, depth)
 	if err == nil && depth >= Quick && len(v.Data) == v.Size && v.Size <= recentValue {
@@ -101,14 +104,14 @@ func (s *State) Get(key string, depth Depth) (Value, error) {
 func (s *State) View() View {
 	view := s.disk.View()
 	for _, b := range s.sealed {
-		view = layer{&b.Map, view}
+		view = layer{&b.changes, view}
 	}
-	return layer{s.open.Copy(), view}
+	return layer{s.open.changes.Copy(), view}
 }
 
 // layer is a batch on top of a view.
 type layer struct {
-	batch *btree.Map[string, []byte]
+	batch *btree.Map[string, change]
 	View
 }
 
@@ -117,8 +120,8 @@ func (l layer) Scan(from, to string, depth Depth, visit func(string, Value) bool
 	more, stopped := it.Seek(from), false
 	// next visits the batch's next change, unless it is a deletion.
 	next := func() {
-		if data := it.Value(); data != nil {
-			stopped = !visit(it.Key(), Value{data, len(data)})
+		if c := it.Value(); c.data != nil {
+			stopped = !visit(it.Key(), c.value(depth))
 		}
 		more = it.Next()
 	}

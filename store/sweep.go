@@ -104,7 +104,7 @@ func (v view) vacate(files map[fileID]bool, stop <-chan struct{}) (moved bool, e
 		v.blobs.mu.RLock()
 		value, unread := v.blobs.read(p, Whole)
 		if v.blobs.mu.RUnlock(); unread == nil {
-			moves = append(moves, move{pair{string(key), value.Data}, p.address})
+			moves = append(moves, move{string(key), value.Data, p.address})
 			cost, bytes = cost+keyCost+len(key)+pointerSize, bytes+value.Size
 		}
 		if cost >= batchCost || bytes >= batchBytes {
@@ -117,8 +117,9 @@ func (v view) vacate(files map[fileID]bool, stop <-chan struct{}) (moved bool, e
 }
 
 type move struct {
-	pair
-	from address
+	key   string
+	value []byte
+	from  address
 }
 
 // rewrite commits again those of the values that nothing has replaced meanwhile.

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"os"
 	"slices"
-	"sync"
 	"syscall"
 )
 
@@ -19,10 +18,19 @@ const (
 	blockSize = 4096
 )
 
-var (
-	zeros   [reserveStep]byte
-	buffers = sync.Pool{New: func() any { return new([]byte) }}
-)
+var zeros [reserveStep]byte
+
+// buffers are what frames pass through on their way to the files.
+type buffers struct {
+	small, large []byte
+	free         func() error
+}
+
+func newBuffers() (b buffers, err error) {
+	b.small = make([]byte, directSize)
+	b.large, b.free, err = directBuffer(4 << 20)
+	return b, err
+}
 
 // segmentWriter appends frames to one segment of the log.
 type segmentWriter struct {
@@ -50,19 +58,22 @@ func openSegment(dir string, number uint64, kept []byte) (*segmentWriter, error)
 }
 
 // write appends one frame and syncs it. After a failed write it may be called again.
-func (w *segmentWriter) write(parts []Part, commit uint64) error {
-	size, large := headerSize, false
-	for _, p := range parts {
-		size, large = size+len(p.Data), large || len(p.Data) >= directSize
+func (w *segmentWriter) write(b buffers, parts []Part, commit uint64) error {
+	header, size := frameHeader(parts, commit, w.number, w.end)
+	frame := append([]Part{{Data: w.partial}, {Data: header}}, parts...)
+	var partial []byte
+	// EINVAL says that the disk wants other blocks than these.
+	err := error(syscall.EINVAL)
+	if w.direct != nil && slices.ContainsFunc(parts, func(p Part) bool { return len(p.Data) >= directSize }) {
+		partial, err = w.put(w.direct, b.large, frame)
 	}
-	pooled := buffers.Get().(*[]byte)
-	defer buffers.Put(pooled)
-	*pooled = slices.Grow((*pooled)[:0], size+2*blockSize)
-	blocks := appendFrame(append(*pooled, w.partial...), parts, commit, w.number, w.end)
-	if err := w.put(blocks, large); err != nil {
+	if errors.Is(err, syscall.EINVAL) {
+		partial, err = w.put(w.file, b.small, frame)
+	}
+	if err != nil {
 		return err
 	}
-	end := w.end + int64(size)
+	end := w.end + headerSize + int64(size)
 	if end > w.reserved && len(parts) > 0 && size < reserveStep/16 {
 		if _, err := w.file.WriteAt(zeros[:], end); err != nil {
 			return err
@@ -79,21 +90,28 @@ func (w *segmentWriter) write(parts []Part, commit uint64) error {
 		}
 		offset += int64(len(p.Data))
 	}
-	w.end, w.partial = end, append(w.partial[:0], blocks[len(blocks)-len(blocks)%blockSize:]...)
+	w.end, w.partial = end, append(w.partial[:0], partial...)
 	return nil
 }
 
-// put writes bytes that start with the partial block, and have room for one more.
-func (w *segmentWriter) put(blocks []byte, large bool) error {
-	if large && w.direct != nil {
-		// Go puts a buffer of this size at the start of a page.
-		_, err := w.direct.WriteAt(append(blocks, zeros[:-len(blocks)&(blockSize-1)]...), w.end-int64(len(w.partial)))
-		if !errors.Is(err, syscall.EINVAL) { // which says that the disk wants other blocks
-			return err
+// put writes whole blocks, from the start of the partial one. It returns the
+// bytes of the next partial one.
+func (w *segmentWriter) put(f *os.File, buf []byte, parts []Part) (partial []byte, err error) {
+	at, n := w.end-int64(len(w.partial)), 0
+	for _, p := range parts {
+		for data := p.Data; len(data) > 0; {
+			if n == len(buf) {
+				if _, err := f.WriteAt(buf, at); err != nil {
+					return nil, err
+				}
+				at, n = at+int64(n), 0
+			}
+			copied := copy(buf[n:], data)
+			n, data = n+copied, data[copied:]
 		}
 	}
-	_, err := w.file.WriteAt(blocks[len(w.partial):], w.end)
-	return err
+	_, err = f.WriteAt(append(buf[:n], zeros[:-n&(blockSize-1)]...), at)
+	return buf[n-n%blockSize : n], err
 }
 
 // release closes the segment, without the zeros at its end.

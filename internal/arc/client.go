@@ -22,7 +22,7 @@ const (
 	// maxSlots writes may be in flight. It is well below what an arc remembers.
 	maxSlots       = 512
 	maxActive      = 1 << 14
-	maxActiveBytes = 12 << 20
+	maxActiveBytes = 16 << 20
 	smallBytes     = 1 << 10 // such calls never wait for large ones
 	maxQueuedBytes = 64 << 20
 )

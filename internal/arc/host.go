@@ -37,6 +37,7 @@ type Host struct {
 	unsaved   []*replica // those whose header the next commit must write
 	saveTimer proc.Timer
 
+	scratch   []byte // for encoding a proposal
 	journal   journal
 	pace      pace
 	directory directory

@@ -84,8 +84,8 @@ type journal struct {
 	syncing []*logWrite // oldest first
 	// written counts the bytes since the last checkpoint began.
 	written, checkpointSize int
-	checkpointing           int // writes that a checkpoint still waits for
-	retained                int // bytes of entries in memory, in all logs
+	checkpoint              *checkpoint // nil between two
+	retained                int         // bytes of entries in memory, in all logs
 }
 
 type replies struct {
@@ -114,6 +114,7 @@ func (j *journal) save(r *replica, m *pb.Message) {
 		rec := logRecord{logName: r.logName(), term: l.term, vote: l.vote, commit: l.commit, entries: entries}
 		if len(entries) > 0 {
 			rec.prev = entries[0].GetIndex() - 1
+			r.rewrites(rec.prev)
 		}
 		if !r.based {
 			rec.base, r.based = new(l.base), true
@@ -139,9 +140,7 @@ func (r *replica) editLog(edit func()) {
 // flush hands the disk all that the replicas have saved, for one sync.
 func (j *journal) flush() {
 	j.write(nil)
-	if j.checkpointing == 0 && j.written > max(j.h.config.Limits.SegmentBytes, 16*j.checkpointSize) {
-		j.checkpoint()
-	}
+	j.tendCheckpoint()
 }
 
 func (j *journal) write(done func()) {
@@ -187,30 +186,6 @@ func (j *journal) release() {
 
 func (j *journal) stalled() bool {
 	return len(j.syncing) > 0 && j.h.env.Now()-j.syncing[0].began > stallAfter
-}
-
-// checkpoint starts a segment with each replica's term, vote and live entries,
-// so that an idle arc pins no old segment. Those go once this and the state
-// that it builds on are both synced.
-func (j *journal) checkpoint() {
-	h := j.h
-	j.write(nil)
-	h.disk.Rotate()
-	j.buf.renew()
-	for _, r := range h.replicas {
-		l := &r.log
-		base := l.point(l.tail(max(l.base.Index, min(r.applied.Index, l.lastIndex())), h.tailBytes()/8))
-		rec := logRecord{r.logName(), l.term, l.vote, l.commit, &base, base.Index, l.after(base.Index)}
-		rec.Code(&j.buf.Codec)
-	}
-	j.checkpointing, j.checkpointSize, j.written = 2, j.buf.size(), 0
-	synced := func() {
-		if j.checkpointing--; j.checkpointing == 0 {
-			h.disk.Trim()
-		}
-	}
-	j.write(synced)
-	h.commit(synced)
 }
 
 const (

@@ -116,12 +116,13 @@ func (r *record) ttl(now millis) time.Duration {
 	return time.Duration(max(1, r.expires-now)) * time.Millisecond
 }
 
-func (r *record) encode() []byte {
-	c := codec.Codec{Buf: make([]byte, 0, 16+len(r.value))}
+// header returns what precedes the value on disk, with room for more.
+func (r *record) header(room int) []byte {
+	c := codec.Codec{Buf: make([]byte, 0, 16+room)}
 	c.Flags(&r.manifest)
 	codec.Uint(&c, &r.version)
 	codec.Uint(&c, new(uint64(r.expires)))
-	return append(c.Buf, r.value...)
+	return c.Buf
 }
 
 func parseRecord(v store.Value) (record, error) {

@@ -1,6 +1,8 @@
 package arc
 
 import (
+	pb "go.etcd.io/raft/v3/raftpb"
+
 	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/store"
 )
@@ -46,6 +48,15 @@ func (b *logBuffer) take() []store.Part {
 
 // renew forgets the entries that are not written again before the next take.
 func (b *logBuffer) renew() { b.former, b.places = b.places, map[*byte]*store.Place{} }
+
+// keep exempts entries from that.
+func (b *logBuffer) keep(entries []*pb.Entry) {
+	for _, e := range entries {
+		if data := e.GetData(); len(data) > 0 && b.former[&data[0]] != nil {
+			b.places[&data[0]] = b.former[&data[0]]
+		}
+	}
+}
 
 // claim returns an entry that is about to be applied, if its place is known.
 func (b *logBuffer) claim(entry []byte) store.Part {

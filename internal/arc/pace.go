@@ -18,9 +18,9 @@ type pace struct {
 
 // mayWrite holds proposals back while a sync is under way, which they would have
 // to wait for in any case. Other arcs' leaders can keep a slow disk busy for good,
-// so no write is held for more than two ticks.
+// so no write is held for more than two ticks, and none that fills an entry alone.
 func (l *leadership) mayWrite() bool {
-	if len(l.h.journal.syncing) == 0 || l.h.steady-l.writes[0].arrived >= 2*tick {
+	if first := l.writes[0]; len(l.h.journal.syncing) == 0 || opBytes(&first.Op) > maxEntryBytes || l.h.steady-first.arrived >= 2*tick {
 		return true
 	}
 	if p := &l.h.pace; !l.waitsToWrite {

@@ -170,7 +170,7 @@ func (h *Host) load() error {
 		}
 	}
 	h.each((*replica).start)
-	h.journal.checkpoint()
+	h.journal.beginCheckpoint(false)
 	h.trash.clean()
 	return nil
 }

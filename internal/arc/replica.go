@@ -54,6 +54,8 @@ type replica struct {
 	based    bool
 	unsynced bool
 	awaited  int
+	// outgrows is the index that it must apply before the old segments may go.
+	outgrows uint64
 }
 
 func (r *replica) arc() wire.Arc { return r.desc.Arc }

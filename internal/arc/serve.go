@@ -211,7 +211,8 @@ func (l *leadership) proposeWrites() bool {
 	for i, q := range batch {
 		p.commands[i] = command{q.Stamp, q.pos, q.Op}
 	}
-	if l.node.Propose(codec.Append(make([]byte, 0, size-n*192+32), &p)) != nil {
+	l.h.scratch = codec.Append(l.h.scratch[:0], &p) // Raft takes a copy.
+	if l.node.Propose(l.h.scratch) != nil {
 		return false
 	}
 	l.proposed = append(l.proposed, batch)

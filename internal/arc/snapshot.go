@@ -202,7 +202,9 @@ func (r *replica) stage(pairs []wire.Pair) bool {
 		if err != nil || !rec.exists() || !r.arc().Contains(p.Position) || len(p.Key) > kv.MaxKey {
 			return false
 		}
-		r.h.putRecord(r.incoming.staging.space, name{p.Table, p.Position, p.Key}, p.Record, rec.expires)
+		s, n := r.incoming.staging.space, name{p.Table, p.Position, p.Key}
+		r.h.state.Put(s.recordKey(n), p.Record)
+		r.h.indexExpiry(s, n, rec.expires)
 		r.h.commitIfRipe()
 	}
 	r.h.saveSoon()

@@ -38,9 +38,6 @@ func (h *history) add(n name, rec record, kind wire.Change, limit int) {
 	if n.table == wire.Chunks {
 		return
 	}
-	if len(rec.value) > wire.MaxPolledValue {
-		rec.value = nil
-	}
 	h.changes = append(h.changes, change{n, rec, kind})
 	if h.bytes += h.changes[len(h.changes)-1].bytes(); h.bytes <= 2*limit {
 		return

@@ -1,6 +1,7 @@
 package arc
 
 import (
+	"bytes"
 	"errors"
 	"strconv"
 	"time"
@@ -143,21 +144,26 @@ func (r *replica) store(n name, rec *record) kv.Version {
 	r.version++
 	rec.version, rec.size = r.version, len(rec.value)
 	r.careful = r.careful || rec.needsCare()
-	data := rec.encode()
-	r.h.state.Logged(r.h.putRecord(r.space, n, data, rec.expires), data, rec.value, r.applying)
+	// The history gets a copy of the value, or none, so that it pins no log entry.
+	if key := r.space.recordKey(n); rec.size <= store.SmallSize {
+		data := append(rec.header(rec.size), rec.value...)
+		r.h.state.Put(key, data)
+		rec.value = data[len(data)-rec.size:]
+	} else if r.h.state.PutLogged(key, rec.header(0), rec.value, r.applying); rec.size <= wire.MaxPolledValue {
+		rec.value = bytes.Clone(rec.value)
+	} else {
+		rec.value = nil
+	}
+	r.h.indexExpiry(r.space, n, rec.expires)
 	r.expiry.note(rec.expires)
-	rec.value = data[len(data)-rec.size:] // so that the history pins no log entry
 	r.history.add(n, *rec, wire.Written, r.h.tailBytes())
 	return rec.version
 }
 
-func (h *Host) putRecord(s space, n name, data []byte, expires millis) (key string) {
-	key = s.recordKey(n)
-	h.state.Put(key, data)
+func (h *Host) indexExpiry(s space, n name, expires millis) {
 	if expires != 0 {
 		h.state.Put(s.expiryKey(expires, n), []byte{1})
 	}
-	return key
 }
 
 // release undoes all that hangs on a record which is about to go.

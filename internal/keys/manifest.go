@@ -15,7 +15,7 @@ const (
 	sumSize = crc32.Size
 	// maxWindow is the most chunks that a transfer has in flight. Transfers
 	// share sharedWindow, so that many at once take little more memory than few.
-	maxWindow    = 8
+	maxWindow    = 16
 	sharedWindow = 32
 	maxTransfers = 128
 )

@@ -18,9 +18,21 @@ const (
 	// pageSize is the size past which an outbox starts a new page, so that a
 	// long queue is never copied to grow.
 	pageSize = 128 << 10
+	// largeSize is the size from which a byte slice is not worth copying.
+	largeSize = 32 << 10
 )
 
-type page struct{ frames []byte }
+// page is a run of frames, but for the large byte slices in them. Nobody changes
+// what was sent, so those are written from where they are.
+type page struct {
+	frames []byte
+	large  []insert
+}
+
+type insert struct {
+	at   int
+	data []byte
+}
 
 // Pages are shared, so that an idle link holds none.
 var pages = sync.Pool{New: func() any { return new(page) }}
@@ -48,19 +60,31 @@ func (o *outbox) signal() {
 type encoder struct {
 	codec codec.Codec
 	named []guid.ID
+	large []insert
 }
 
 func (e *encoder) init() {
 	e.codec.OnPeer = func(peer guid.ID) { e.named = append(e.named, peer) }
+	e.codec.Divert = func(data []byte) bool {
+		if len(data) >= largeSize {
+			e.large = append(e.large, insert{len(e.codec.Buf), data})
+		}
+		return len(data) >= largeSize
+	}
 }
 
-func (e *encoder) appendFrame(buf []byte, m wire.Message) []byte {
-	e.codec.Buf = append(buf, 0, 0, 0, 0)
+// appendFrame adds a frame to a page, and returns the length of its body.
+func (e *encoder) appendFrame(p *page, m wire.Message) int {
+	start, inserts := len(p.frames), len(p.large)
+	e.codec.Buf, e.large = append(p.frames, 0, 0, 0, 0), p.large
 	wire.Code(&e.codec, &m)
-	grown := e.codec.Buf
-	e.codec.Buf = nil
-	binary.BigEndian.PutUint32(grown[len(buf):], uint32(len(grown)-len(buf)-headerSize))
-	return grown
+	p.frames, p.large, e.codec.Buf, e.large = e.codec.Buf, e.large, nil, nil
+	size := len(p.frames) - start - headerSize
+	for _, in := range p.large[inserts:] {
+		size += len(in.data)
+	}
+	binary.BigEndian.PutUint32(p.frames[start:], uint32(size))
+	return size
 }
 
 // Send queues a message until the next Flush. It never blocks, and dials if it must.
@@ -101,39 +125,44 @@ func (t *Transport) enqueue(l *link, m wire.Message) {
 		l.pages = append(l.pages, pages.Get().(*page))
 	}
 	p := l.pages[len(l.pages)-1]
-	start := len(p.frames)
+	start, inserts := len(p.frames), len(p.large)
 	t.encoder.named = t.encoder.named[:0]
-	p.frames = t.encoder.appendFrame(p.frames, m)
-	if size := len(p.frames) - start - headerSize; size > wire.MaxFrame {
-		p.frames = p.frames[:start]
+	size := t.encoder.appendFrame(p, m)
+	if size > wire.MaxFrame {
+		p.frames, p.large = p.frames[:start], p.large[:inserts]
 		t.load.dropped.Add(1)
 		t.log.Error("dropped a message that is too large", "type", fmt.Sprintf("%T", m), "bytes", size)
 		return
 	}
 	if len(t.encoder.named) > 0 && t.cfg.Identity.Role() == ring.Member {
-		p.frames = slices.Insert(p.frames, start, t.introduce(l, t.encoder.named)...)
+		ahead := t.introduce(l, t.encoder.named)
+		p.frames, size = slices.Insert(p.frames, start, ahead...), size+len(ahead)
+		for i := inserts; i < len(p.large); i++ {
+			p.large[i].at += len(ahead)
+		}
 	}
-	l.queued += len(p.frames) - start
+	l.queued += headerSize + size
 	t.load.sent.Add(1)
 }
 
 // introduce returns the frames that let l's peer reach the named peers.
-func (t *Transport) introduce(l *link, named []guid.ID) (frames []byte) {
+func (t *Transport) introduce(l *link, named []guid.ID) []byte {
+	var p page // These messages are too small to have large slices.
 	for _, peer := range named {
 		if peer == l.peer || peer == t.self {
 			continue
 		}
 		if a := t.book.get(peer).record; a == nil {
 			if t.openLink(peer) != nil || t.via.Contains(peer) {
-				frames = t.encoder.appendFrame(frames, &wire.Via{Guest: peer})
+				t.encoder.appendFrame(&p, &wire.Via{Guest: peer})
 			}
 		} else if l.told[peer] != a.Serial {
 			if len(l.told) >= bookSize/8 {
 				clear(l.told)
 			}
 			l.told[peer] = a.Serial
-			frames = t.encoder.appendFrame(frames, a)
+			t.encoder.appendFrame(&p, a)
 		}
 	}
-	return frames
+	return p.frames
 }

@@ -1,6 +1,9 @@
 package p2p
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 const (
 	// writeTimeout ends a link whose peer talks but does not read.
@@ -51,13 +54,29 @@ func (t *Transport) writeDirectly(l *link) bool {
 }
 
 // seal encrypts a page into the socket's buffer, and frees it.
-func (t *Transport) seal(c *connection, p *page) error {
-	n, err := c.first.Write(p.frames)
-	if err != nil {
+func (t *Transport) seal(c *connection, p *page) (err error) {
+	write := func(data []byte) {
+		if err == nil {
+			var n int
+			n, err = c.first.Write(data)
+			t.load.bytesSent.Add(uint64(n))
+		}
+	}
+	from := 0
+	for _, in := range p.large {
+		write(p.frames[from:in.at])
+		for piece := range slices.Chunk(in.data, pageSize) {
+			// The socket's buffer stays small enough for the processor's cache.
+			if write(piece); err == nil {
+				err = c.raw.release()
+			}
+		}
+		from = in.at
+	}
+	if write(p.frames[from:]); err != nil {
 		c.cut()
 	}
-	t.load.bytesSent.Add(uint64(n))
-	p.frames = p.frames[:0]
+	p.frames, p.large = p.frames[:0], nil
 	pages.Put(p)
 	return err
 }

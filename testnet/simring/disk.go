@@ -105,14 +105,13 @@ func (d *Disk) Trim() {
 // Commit implements store.Disk.
 func (d *Disk) Commit(b *store.Batch, done func()) {
 	d.write(&d.stateFree, func() {
-		b.Scan(func(key string, value []byte) bool {
+		for key, value := range b.All {
 			if delete(d.damaged, key); value == nil {
 				d.state.Delete(key)
 			} else {
 				d.state.Set(key, value)
 			}
-			return true
-		})
+		}
 	}, done)
 }
 
