@@ -5,14 +5,17 @@ import (
 	"crypto/rand"
 	"errors"
 	"flag"
+	"fmt"
 	"io"
 	"io/fs"
 	"iter"
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/kringle/kringle/dht"
+	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/kv"
 	"github.com/kringle/kringle/testnet"
 )
@@ -71,6 +74,35 @@ func TestBigValuesThroughEveryMethod(t *testing.T) {
 	if left := sure(os.ReadDir(filepath.Join(a.Dir(), "spool"))); len(left) > 0 {
 		t.Fatalf("imports left %v", left)
 	}
+}
+
+func TestHeaviestWritesFitTheStore(t *testing.T) {
+	t.Parallel()
+	n := testnet.ForTest(t, 1, dht.Config{}).Node(0)
+	// Long keys of one arc share log entries, and each rewrite moves one in the index of expiries.
+	var names []string
+	for i := 0; len(names) < 60; i++ {
+		if name := fmt.Sprintf("%0*d", kv.MaxKey, i); guid.Of([]byte(name)).Digit(0) == 0 {
+			names = append(names, name)
+		}
+	}
+	ttl := time.Hour
+	putAll := func(names []string) {
+		results := make(chan error, len(names))
+		ttl += time.Hour
+		for _, name := range names {
+			n.Submit(kv.Op{Kind: kv.Put, Key: name, Value: []byte("v"), TTL: ttl}, func(_ kv.Result, err error) { results <- err })
+		}
+		for range names {
+			noError(t, <-results)
+		}
+	}
+	// The heaviest entry meets a batch of each size.
+	for few := range 30 {
+		putAll(names[:few])
+		putAll(names[30:])
+	}
+	noError(t, errors.Join(n.Close(), n.Err()))
 }
 
 func TestCallersMayReuseTheirBuffers(t *testing.T) {

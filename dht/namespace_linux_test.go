@@ -1,55 +1,25 @@
 package dht_test
 
 import (
-	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
-	"syscall"
 	"testing"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kringle/kringle/dht"
+	"github.com/kringle/kringle/internal/namespace"
 	"github.com/kringle/kringle/kv"
 )
 
 // ownNetwork reruns the test in a network namespace whose one card has the
 // address 10.9.0.1 and leads nowhere. It reports whether this is that run.
 func ownNetwork(t *testing.T) bool {
-	const mark = "KRINGLE_TEST_NAMESPACE"
-	if os.Getenv(mark) != "" {
-		runIP(t, "link set lo up", "link add near type veth peer name far", "addr add 10.9.0.1/24 dev near", "link set near up", "link set far up")
-		return true
+	inside := namespace.Enter(t)
+	if inside {
+		namespace.IP(t, "link add near type veth peer name far", "addr add 10.9.0.1/24 dev near", "link set near up", "link set far up")
 	}
-	if _, err := exec.LookPath("ip"); err != nil {
-		t.Skip("needs iproute2")
-	}
-	cmd := exec.CommandContext(bounded(t), os.Args[0], "-test.run=^"+t.Name()+"$")
-	cmd.Env = append(os.Environ(), mark+"=1")
-	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET,
-		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
-		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
-	}
-	out, err := cmd.CombinedOutput()
-	if cmd.ProcessState == nil || strings.Contains(string(out), "Operation not permitted") {
-		t.Skipf("cannot make a network namespace: %v", err)
-	}
-	if err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
-	return false
-}
-
-func runIP(t *testing.T, commands ...string) {
-	t.Helper()
-	for _, c := range commands {
-		if out, err := exec.Command("ip", strings.Fields(c)...).CombinedOutput(); err != nil {
-			t.Fatalf("ip %s: %v: %s", c, err, out)
-		}
-	}
+	return inside
 }
 
 func TestThirtyPeersBehindOneAddressJoinAtOnce(t *testing.T) {
@@ -91,7 +61,7 @@ func TestMDNSFindsARingWhoseAddressesHaveChanged(t *testing.T) {
 	a.Abort()
 	b.Abort()
 
-	runIP(t, "addr add 10.9.1.2/24 dev near", "addr add 10.9.1.3/24 dev near")
+	namespace.IP(t, "addr add 10.9.1.2/24 dev near", "addr add 10.9.1.3/24 dev near")
 	a = startReady(t, dht.Config{Dir: a.Dir(), Listen: at("10.9.1.2"), MDNS: true})
 	startReady(t, dht.Config{Dir: b.Dir(), Listen: at("10.9.1.3"), MDNS: true})
 	waitUntil(t, "the members have met again", func() bool { return len(sure(a.Status(ctx)).LeafSet) == 1 })

@@ -11,7 +11,7 @@ import (
 
 // packAbove is how much of large values a commit must have, beyond those in the
 // log, for a file of their own to be worth its syncs. Less goes into Badger.
-const packAbove = 128 << 10
+const packAbove = 96 << 10
 
 // write commits a batch.
 func (r *records) write(b *Batch) error {
@@ -60,10 +60,10 @@ type pair struct {
 
 // commit is a batch on its way into one Badger transaction.
 type commit struct {
-	txn   *badger.Txn
-	keys  int
-	arena []byte // spares two allocations a key
-	err   error
+	txn        *badger.Txn
+	keys, size int
+	arena      []byte // spares two allocations a key
+	err        error
 }
 
 func (c *commit) set(key string, place byte, value []byte) {
@@ -71,6 +71,7 @@ func (c *commit) set(key string, place byte, value []byte) {
 		c.arena = make([]byte, 0, max(need, min(256<<10, c.keys*need)))
 	}
 	c.arena = append(c.arena[len(c.arena):], key...)
+	c.size += keyCost + len(key) + len(value)
 	k := c.arena[:len(key):len(key)]
 	if value == nil {
 		c.err = errors.Join(c.err, c.txn.Delete(k))
@@ -92,7 +93,7 @@ func (c *commit) pack(values []pair, b *blobs, id fileID) error {
 	for _, v := range values {
 		total, largest = total+v.size(), max(largest, v.size())
 	}
-	if total <= packAbove && largest <= inlineLimit {
+	if total <= packAbove && c.size <= 2*batchCost && largest <= inlineLimit {
 		for _, v := range values {
 			c.set(v.key, inBadger, v.value(Whole).Data)
 		}

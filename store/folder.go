@@ -15,10 +15,6 @@ import (
 	"time"
 )
 
-// DefaultReserve is the room that a peer leaves free. Badger maps its files, so
-// a disk that is really full would end the process.
-const DefaultReserve = 256 << 20
-
 // Options are the settings of a Folder. Only Post is required.
 type Options struct {
 	// Post runs f on the event loop. It must not block.
@@ -71,6 +67,9 @@ func Open(dir string, o Options) (*Folder, error) {
 		return nil, err
 	}
 	f := &Folder{dir: dir, options: o, stop: make(chan struct{})}
+	if err := f.needRoom(); err != nil {
+		return nil, fmt.Errorf("open the store in %s: %w; free some room, then start the peer again", dir, err)
+	}
 	if err := f.openState(); err != nil {
 		return nil, fmt.Errorf("open the store in %s: %w", dir, err)
 	}
@@ -80,7 +79,7 @@ func Open(dir string, o Options) (*Folder, error) {
 	f.checkRoom()
 	f.appends.init()
 	f.commits.init()
-	for _, work := range []func(){f.writeLog, f.writeState, f.upkeep, f.watchRoom} {
+	for _, work := range []func(){f.writeLog, f.writeState, f.upkeep} {
 		f.workers.Go(work)
 	}
 	return f, nil
@@ -136,7 +135,12 @@ func (f *Folder) Close() error {
 	f.appends.close()
 	f.commits.close()
 	f.workers.Wait()
-	return errors.Join(f.log.close(f.records.committed()), f.records.db.Close())
+	err := f.log.close(f.records.committed())
+	if full := f.needRoom(); full != nil {
+		// Closing Badger writes a table.
+		return fmt.Errorf("the store in %s stays open until this process ends, and has lost nothing: %w", f.dir, full)
+	}
+	return errors.Join(err, f.records.db.Close())
 }
 
 // persist does a write, waiting for room if need be. Any other failure leaves
@@ -161,6 +165,7 @@ func (f *Folder) persist(write func() error) bool {
 
 // writeLog gives all the appends that wait one frame and one sync.
 func (f *Folder) writeLog() {
+	room := chore{least: 50 * time.Millisecond}
 	for jobs := range f.appends.batches {
 		for len(jobs) > 0 {
 			var parts []Part
@@ -184,6 +189,7 @@ func (f *Folder) writeLog() {
 					job.done()
 				}
 			})
+			_ = room.run(func() error { f.checkRoom(); return nil })
 			jobs = jobs[n:]
 		}
 	}
@@ -192,13 +198,20 @@ func (f *Folder) writeLog() {
 func (f *Folder) writeState() {
 	for jobs := range f.commits.batches {
 		for i, job := range jobs {
-			if job.batch.changes.Len() > 0 && !f.persist(func() error { return f.records.write(job.batch) }) {
+			if job.batch.changes.Len() > 0 && !f.persist(func() error { return f.write(job.batch) }) {
 				return
 			}
 			f.options.Post(job.done)
 			jobs[i] = commitJob{}
 		}
 	}
+}
+
+func (f *Folder) write(b *Batch) error {
+	if err := f.needRoom(); err != nil {
+		return err
+	}
+	return f.records.write(b)
 }
 
 // Life implements Disk.

@@ -51,13 +51,15 @@ func openRecords(dir, logDir string, logger *slog.Logger) (*records, error) {
 	// after compactions that a few large values never cause.
 	opts := badger.DefaultOptions(dir).
 		WithSyncWrites(true).WithDetectConflicts(false).WithMetricsEnabled(false).
-		WithMemTableSize(8 << 20).WithNumMemtables(2).WithNumCompactors(2).
-		WithBaseTableSize(5 << 20).WithBaseLevelSize(64 << 20).
+		WithMemTableSize(4 << 20).WithNumMemtables(2).WithNumCompactors(2).
+		WithNumLevelZeroTables(12).WithNumLevelZeroTablesStall(24).
+		WithBaseTableSize(2 << 20).WithBaseLevelSize(12 << 20).WithLevelSizeMultiplier(4).
 		WithValueThreshold(2 * inlineLimit).WithValueLogFileSize(1 << 20).
 		WithCompression(options.None).WithBlockCacheSize(0).
 		WithLogger(badgerLog{logger})
-	// Badger pools eight table builders, each with twice a table's size. With every
-	// table small, and a memtable fitting in that, none of them grows.
+	// Most of a busy peer's memory is table builders, each of twice a table's size,
+	// rounded up to a power of two. With every table small, and a memtable fitting
+	// in that, none grows. With levels close in size, few run at once.
 	opts.TableSizeMultiplier = 1
 	if r.db, err = badger.OpenManaged(opts); err != nil {
 		return nil, asDamage(err, dir)

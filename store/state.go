@@ -7,9 +7,9 @@ import (
 )
 
 const (
-	// batchCost keeps a batch within one Badger transaction of 1.2 MiB, together
-	// with packAbove and the log entry that fills it, at three keys for each write.
-	batchCost = 512 << 10
+	// batchCost keeps a batch within one Badger transaction of 614 KiB, together with
+	// the log entry that fills it: 128 KiB of long keys, each written three times.
+	batchCost = 224 << 10
 	// batchBytes bounds a batch of large values, which cost Badger little.
 	batchBytes = 4 << 20
 	keyCost    = 64

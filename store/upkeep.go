@@ -90,6 +90,7 @@ func (f *Folder) upkeep() {
 			return
 		case <-tick.C:
 		}
+		f.checkRoom()
 		horizon := f.records.horizon()
 		err := errors.Join(verify.run(f.records.verify), sweep.consider(f))
 		// A compaction of ours holds up Badger's own, so it waits for a quiet second.
@@ -105,27 +106,5 @@ func (f *Folder) upkeep() {
 		if err != nil {
 			f.options.Logger.Warn("could not free disk room", "error", err)
 		}
-	}
-}
-
-// watchRoom has a goroutine of its own, because a disk can fill during a chore.
-func (f *Folder) watchRoom() {
-	tick := time.NewTicker(250 * time.Millisecond)
-	defer tick.Stop()
-	for {
-		select {
-		case <-f.stop:
-			return
-		case <-tick.C:
-			f.checkRoom()
-		}
-	}
-}
-
-func (f *Folder) checkRoom() {
-	free, err := FreeBytes(f.dir)
-	full := err == nil && free < f.options.Reserve
-	if f.full.Swap(full) != full && full {
-		f.options.Logger.Warn("the disk is nearly full: puts are refused until there is room", "free_bytes", free)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -97,21 +98,21 @@ func (c *callers) call(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	_ = c.do(ctx, 1+rand.IntN(c.ring.Len()), op, n%100 == 0)
+	_ = c.do(ctx, 1+rand.IntN(c.ring.Len()), op, repeats[rand.IntN(len(repeats))])
 }
 
-// do records one operation. A big put repeats its value, and is recorded without
-// the repeats.
-func (c *callers) do(ctx context.Context, peer int, op kv.Op, big bool) error {
-	const short, repeats = 8, 150_000
+// repeats makes values of each size that is stored in a way of its own.
+var repeats = slices.Concat(slices.Repeat([]int{1}, 30), slices.Repeat([]int{1000}, 16), []int{40_000, 40_000, 40_000, 150_000})
+
+// do records one operation. A put repeats its value, and is recorded without the repeats.
+func (c *callers) do(ctx context.Context, peer int, op kv.Op, times int) error {
+	const short = 8
 	c.mu.Lock()
 	end := c.history.Begin(op, time.Since(c.began))
 	c.mu.Unlock()
-	if big {
-		op.Value = bytes.Repeat(op.Value, repeats)
-	}
+	op.Value = bytes.Repeat(op.Value, times)
 	r, err := c.ring.Client(peer).Do(ctx, op)
-	if len(r.Value) > short && bytes.Equal(r.Value, bytes.Repeat(r.Value[:short], repeats)) {
+	if times = len(r.Value) / short; slices.Contains(repeats, times) && bytes.Equal(r.Value, bytes.Repeat(r.Value[:short], times)) {
 		r.Value = bytes.Clone(r.Value[:short])
 	}
 	c.mu.Lock()
@@ -160,7 +161,7 @@ func underFaults(ctx context.Context, t *testing.T, r *testnet.Processes, faults
 	stop()
 	all.Wait()
 	for call := int64(0); call <= c.calls.Load(); {
-		err := c.do(ctx, 1+rand.IntN(r.Len()), kv.Op{Key: keyOf(call)}, false)
+		err := c.do(ctx, 1+rand.IntN(r.Len()), kv.Op{Key: keyOf(call)}, 1)
 		if err == nil || errors.Is(err, kv.ErrNotFound) {
 			call += callsPerKey
 		} else if ctx.Err() != nil {

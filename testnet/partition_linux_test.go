@@ -9,36 +9,9 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/kringle/kringle/internal/namespace"
 	"github.com/kringle/kringle/testnet"
 )
-
-// asRouter reruns the test in a network namespace of its own, which leads nowhere,
-// and reports whether this is that run.
-func asRouter(t *testing.T) bool {
-	const mark = "KRINGLE_TEST_ROUTER"
-	if os.Getenv(mark) != "" {
-		return true
-	}
-	for _, program := range []string{"ip", "nsenter"} {
-		if _, err := exec.LookPath(program); err != nil {
-			t.Skip("needs", program)
-		}
-	}
-	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$", "-peer", *binary, "-rounds", strconv.Itoa(*rounds))
-	cmd.Env = append(os.Environ(), mark+"=1")
-	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET,
-		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
-		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
-	}
-	out, err := cmd.CombinedOutput()
-	if cmd.ProcessState == nil {
-		t.Skipf("cannot make a network namespace: %v", err)
-	}
-	t.Logf("%s", out)
-	noError(t, err)
-	return false
-}
 
 // lan gives each peer a network namespace, with a cable to this process's, which
 // routes between them. So callers reach every peer during a partition.
@@ -101,7 +74,7 @@ func (l *lan) cut(from, to []int, oneWay bool) (mend func()) {
 
 func TestLinearizableAcrossRealPartitions(t *testing.T) {
 	t.Parallel()
-	if !asRouter(t) {
+	if !namespace.Enter(t, "-peer", *binary, "-rounds", strconv.Itoa(*rounds)) {
 		return
 	}
 	const peers = 5
