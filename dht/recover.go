@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -22,6 +23,8 @@ const (
 	reviveTopic = "revive"
 	revivals    = 16
 	revivalWait = 30 * time.Second
+	// absentAfter is how long a peer has to show that its replicas are not lost.
+	absentAfter = 3 * time.Second
 )
 
 // PlanRecovery returns the arcs that have no live majority, and changes nothing.
@@ -48,7 +51,46 @@ func (n *Node) outages(ctx context.Context) ([]arc.Outage, error) {
 	if ready, err := look(ctx, n, func() bool { return n.core.Overlay.Ready() }); err != nil || !ready {
 		return nil, cmp.Or(err, fmt.Errorf("%w: this peer is still looking for its ring; try again in a few seconds", kv.ErrUnavailable))
 	}
-	return n.survey(ctx)
+	copies, err := n.copies(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// A broadcast reaches only the ring as this peer sees it, which lags after a
+	// restart or a partition. So no replica counts as lost before it was asked itself.
+	for asked := map[guid.ID]bool{}; ctx.Err() == nil; {
+		outages := arc.Survey(copies)
+		var missing []guid.ID
+		for _, o := range outages {
+			for _, id := range o.Missing {
+				if _, answered := copies[id]; !answered && !asked[id] {
+					asked[id], missing = true, append(missing, id)
+				}
+			}
+		}
+		if len(missing) == 0 {
+			return outages, nil
+		}
+		n.askForCopies(ctx, missing, copies)
+	}
+	return nil, fmt.Errorf("%w: %w", kv.ErrUnavailable, ctx.Err())
+}
+
+// askForCopies adds the replicas of those peers that answer.
+func (n *Node) askForCopies(ctx context.Context, peers []guid.ID, copies map[guid.ID][]wire.Copy) {
+	ctx, cancel := context.WithTimeout(ctx, absentAfter)
+	defer cancel()
+	answers := make([][]byte, len(peers))
+	var all sync.WaitGroup
+	for i, id := range peers {
+		all.Go(func() { answers[i], _ = n.AskPeer(ctx, id, copiesTopic, nil) })
+	}
+	all.Wait()
+	for i, id := range peers {
+		var list copyList
+		if codec.Decode(answers[i], &list) == nil {
+			copies[id] = list
+		}
+	}
 }
 
 // Recover revives the arcs of a plan that are still out, each from its best copy

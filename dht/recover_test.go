@@ -72,3 +72,25 @@ func TestRecoveryRevivesArcsAndSetsLostWritesAside(t *testing.T) {
 		return err == nil && string(found.Value) == "write" && found.Version > lost
 	})
 }
+
+func TestPeerThatForgotTheRingTakesNoLiveReplicaForLost(t *testing.T) {
+	t.Parallel()
+	ctx, r := bounded(t), testnet.ForTest(t, 1, dht.Config{ReplaceAfter: time.Hour})
+	known := filepath.Join(r.Dir(0), "known")
+	var nobody []byte
+	waitUntil(t, "the founder has saved whom it knows", func() bool { nobody, _ = os.ReadFile(known); return nobody != nil })
+	sure(r.Add(ctx, dht.Member))
+	sure(r.Add(ctx, dht.Member))
+	noError(t, r.Settle(ctx))
+	// As after a crash that comes before the joiners are saved.
+	r.Kill(0)
+	waitUntil(t, "the others have given it up", func() bool {
+		return len(sure(r.Node(1).Status(ctx)).LeafSet)+len(sure(r.Node(2).Status(ctx)).LeafSet) == 2
+	})
+	noError(t, errors.Join(os.WriteFile(known, nobody, 0o600), os.RemoveAll(filepath.Join(r.Dir(0), "addresses"))))
+	n := sure(r.Restart(ctx, 0))
+	sure(insist(ctx, n, kv.Op{Kind: kv.Put, Key: "k"}))
+	if plan := sure(n.PlanRecovery(ctx)); len(plan) > 0 {
+		t.Fatalf("a sound ring would recover %v", plan)
+	}
+}
