@@ -66,7 +66,7 @@ func (c change) size() int {
 }
 
 func (c change) value(depth Depth) Value {
-	if c.logged != nil && depth.whole(c.size()) {
+	if c.logged != nil && depth >= Quick {
 		return Value{slices.Concat(c.data, c.logged.rest), c.size()}
 	}
 	return Value{c.data, c.size()}

@@ -77,7 +77,8 @@ type blobs struct {
 
 func openBlobs(dir, logDir string) (*blobs, error) {
 	b := &blobs{dir: dir, logDir: logDir, lastUse: map[uint64]uint64{}}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	// A crash may have come between a segment's move and the sync of its name.
+	if err := errors.Join(os.MkdirAll(dir, 0o700), syncDir(dir)); err != nil {
 		return nil, err
 	}
 	sizes, err := b.list()
@@ -109,7 +110,7 @@ func (b *blobs) path(id fileID) string { return filepath.Join(b.dir, id.String()
 
 // read must be called with mu held.
 func (b *blobs) read(p pointer, depth Depth) (Value, error) {
-	if !depth.whole(int(p.size)) {
+	if depth == Head || depth == Quick && p.size > quickSize {
 		return Value{p.head, int(p.size)}, nil
 	}
 	path := b.path(p.file)
@@ -166,27 +167,29 @@ func (b *blobs) usedUntil(id fileID) (commit uint64, used bool) {
 	return commit, used
 }
 
-// takeOver takes a segment from the log, and keeps it if it may hold a value.
+// takeOver takes a segment from the log, and keeps it if it may hold a value. After
+// a failure it may be called again.
 func (b *blobs) takeOver(segment uint64) (err error) {
 	id, from := fileID{number: segment}, segmentPath(b.logDir, segment)
 	b.mu.Lock()
 	_, keep := b.usedUntil(id)
-	if keep = keep && segment > b.trimmed; keep {
+	if keep && segment > b.trimmed {
 		err = os.Rename(from, b.path(id))
 	}
 	if err == nil {
 		b.trimmed = max(b.trimmed, segment)
 	}
 	b.mu.Unlock()
-	switch {
-	case err != nil:
-		return err
-	case keep:
+	if keep && err == nil {
 		err = syncDir(b.dir)
-	default:
-		err = os.Remove(from)
 	}
-	return errors.Join(err, syncDir(b.logDir))
+	if err == nil {
+		err = os.RemoveAll(from) // unless it has moved
+	}
+	if err != nil {
+		return err
+	}
+	return syncDir(b.logDir)
 }
 
 // remove deletes a file that no reader can find any more.

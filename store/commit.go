@@ -21,6 +21,9 @@ func (r *records) write(b *Batch) error {
 }
 
 func (r *records) writeAlone(b *Batch) error {
+	if err := needRoom(r.dir); err != nil {
+		return err
+	}
 	number := r.committed() + 1
 	c := commit{txn: r.db.NewTransactionAt(number, true), keys: b.changes.Len()}
 	defer c.txn.Discard()
@@ -44,6 +47,10 @@ func (r *records) writeAlone(b *Batch) error {
 		return err
 	}
 	if err := c.txn.CommitAt(number, nil); err != nil {
+		return err
+	}
+	// Badger does not sync the name of a memtable's new file.
+	if err := syncDir(r.dir); err != nil {
 		return err
 	}
 	r.mu.Lock()
@@ -91,7 +98,7 @@ func (c *commit) point(key string, p pointer) {
 func (c *commit) pack(values []pair, b *blobs, id fileID) error {
 	total, largest := 0, 0
 	for _, v := range values {
-		total, largest = total+v.size(), max(largest, v.size())
+		total, largest = total+keyCost+len(v.key)+v.size(), max(largest, v.size())
 	}
 	if total <= packAbove && c.size <= 2*batchCost && largest <= inlineLimit {
 		for _, v := range values {

@@ -21,8 +21,8 @@ const (
 	// SmallSize is the size of the largest value that always goes into Badger, which
 	// writes each of its bytes ten times or more as it compacts.
 	SmallSize = 2 << 10
-	// QuickSize is the size of the largest value that a Quick read returns whole.
-	QuickSize = 128 << 10
+	// quickSize is the size of the largest value that a Quick read takes from a file.
+	quickSize = 128 << 10
 	// inlineLimit is the size of the largest value that may go into Badger.
 	inlineLimit = 32 << 10
 )
@@ -46,8 +46,6 @@ const (
 	Quick
 	Whole
 )
-
-func (d Depth) whole(size int) bool { return d == Whole || d == Quick && size <= QuickSize }
 
 // WholeIf returns Whole or Head.
 func WholeIf(whole bool) Depth {

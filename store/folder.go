@@ -63,14 +63,20 @@ func Open(dir string, o Options) (*Folder, error) {
 	if o.Fail == nil {
 		o.Fail = func(err error) { o.Logger.Error("the store has stopped", "error", err) }
 	}
-	if err := claimFormat(dir); err != nil {
+	format, err := readFormat(dir)
+	if err != nil {
 		return nil, err
 	}
 	f := &Folder{dir: dir, options: o, stop: make(chan struct{})}
-	if err := f.needRoom(); err != nil {
+	if err := needRoom(f.dir); err != nil {
 		return nil, fmt.Errorf("open the store in %s: %w; free some room, then start the peer again", dir, err)
 	}
-	if err := f.openState(); err != nil {
+	if format == 1 {
+		if err := f.upgrade(); err != nil {
+			return nil, fmt.Errorf("upgrade the store in %s: %w", dir, err)
+		}
+	}
+	if err := f.openState(memtable); err != nil {
 		return nil, fmt.Errorf("open the store in %s: %w", dir, err)
 	}
 	if err := f.openLog(); err != nil {
@@ -85,9 +91,20 @@ func Open(dir string, o Options) (*Folder, error) {
 	return f, nil
 }
 
-func (f *Folder) openState() (err error) {
+// upgrade makes a folder of format 1 one of format 2, which reads all the rest as it is.
+func (f *Folder) upgrade() error {
+	if err := f.openState(format1Memtable); err != nil {
+		return err
+	}
+	if err := f.records.db.Close(); err != nil {
+		return err
+	}
+	return markFormat(f.dir)
+}
+
+func (f *Folder) openState(memtable int64) (err error) {
 	dir, logDir := filepath.Join(f.dir, "state"), filepath.Join(f.dir, "log")
-	if f.records, err = openRecords(dir, logDir, f.options.Logger); !errors.Is(err, ErrDamaged) {
+	if f.records, err = openRecords(dir, logDir, memtable, f.options.Logger); !errors.Is(err, ErrDamaged) {
 		return err
 	}
 	aside := fmt.Sprintf("%s.damaged-%d", dir, time.Now().UnixMilli())
@@ -95,7 +112,7 @@ func (f *Folder) openState() (err error) {
 	if err := os.Rename(dir, aside); err != nil {
 		return err
 	}
-	f.records, err = openRecords(dir, logDir, f.options.Logger)
+	f.records, err = openRecords(dir, logDir, memtable, f.options.Logger)
 	return err
 }
 
@@ -136,7 +153,7 @@ func (f *Folder) Close() error {
 	f.commits.close()
 	f.workers.Wait()
 	err := f.log.close(f.records.committed())
-	if full := f.needRoom(); full != nil {
+	if full := needRoom(f.dir); full != nil {
 		// Closing Badger writes a table.
 		return fmt.Errorf("the store in %s stays open until this process ends, and has lost nothing: %w", f.dir, full)
 	}
@@ -198,20 +215,13 @@ func (f *Folder) writeLog() {
 func (f *Folder) writeState() {
 	for jobs := range f.commits.batches {
 		for i, job := range jobs {
-			if job.batch.changes.Len() > 0 && !f.persist(func() error { return f.write(job.batch) }) {
+			if job.batch.changes.Len() > 0 && !f.persist(func() error { return f.records.write(job.batch) }) {
 				return
 			}
 			f.options.Post(job.done)
 			jobs[i] = commitJob{}
 		}
 	}
-}
-
-func (f *Folder) write(b *Batch) error {
-	if err := f.needRoom(); err != nil {
-		return err
-	}
-	return f.records.write(b)
 }
 
 // Life implements Disk.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -258,6 +259,28 @@ func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 	_, err := Open(dir, Options{})
 	if files, _ := os.ReadDir(dir); err == nil || !strings.Contains(err.Error(), "newer release") || len(files) != 1 {
 		t.Fatalf("error %v, files %v", err, files)
+	}
+}
+
+func TestFormat1OpensAfterACrashWithAFullMemtable(t *testing.T) {
+	running, crashed := t.TempDir(), t.TempDir()
+	r, err := openRecords(running+"/state", running+"/log", format1Memtable, slog.New(slog.DiscardHandler))
+	must(t, err)
+	value := make([]byte, SmallSize)
+	const commits, keys = 35, 100
+	for i := range commits {
+		var batch Batch
+		for k := range keys {
+			batch.Set(fmt.Sprint(i*keys+k), value)
+		}
+		must(t, r.write(&batch))
+	}
+	must(t, errors.Join(os.CopyFS(crashed, os.DirFS(running)), r.db.Close(), os.WriteFile(crashed+"/format", []byte("1\n"), 0o600)))
+	b := open(t, crashed, Options{})
+	defer b.Close()
+	b.expect(fmt.Sprint(commits*keys-1), value)
+	if format, err := readFormat(crashed); format != Format {
+		t.Fatalf("the folder has format %d: %v", format, err)
 	}
 }
 

@@ -21,15 +21,6 @@ func CheckFormat(dir string) error {
 	return err
 }
 
-// claimFormat keeps earlier releases out of a folder that this one will write to.
-// What they wrote is read as it is.
-func claimFormat(dir string) error {
-	if found, err := readFormat(dir); err != nil || found == Format {
-		return err
-	}
-	return markFormat(dir)
-}
-
 func markFormat(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
@@ -71,6 +62,14 @@ func WriteFile(path string, data []byte) error {
 		return err
 	}
 	return syncDir(filepath.Dir(path))
+}
+
+func syncFile(path string) error {
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
 }
 
 func syncDir(dir string) error {

@@ -54,8 +54,9 @@ func readLog(b *blobs) (*log, history, error) {
 		if h.lost || segment <= b.trimmed {
 			continue
 		}
+		// What is read counts as synced from here on, though a crash may have come first.
 		data, err := os.ReadFile(segmentPath(b.logDir, segment))
-		if err != nil {
+		if err = errors.Join(err, syncFile(segmentPath(b.logDir, segment))); err != nil {
 			return nil, h, err
 		}
 		if h.last != 0 && (!previous.sealed || segment != h.last+1) {

@@ -26,6 +26,7 @@ const (
 // records is the state: small values in Badger, large ones in files beside it.
 // Each commit has a number, which is its Badger timestamp.
 type records struct {
+	dir   string
 	db    *badger.DB
 	blobs *blobs
 	// These are held for each commit, and for each sweep.
@@ -38,20 +39,27 @@ type records struct {
 	added   int64          // bytes of values, since the opening
 }
 
-func openRecords(dir, logDir string, logger *slog.Logger) (*records, error) {
-	if err := removeEmptyFiles(dir); err != nil {
+// memtable is the size of Badger's. It fails to replay a larger one, such as
+// format 1 left after a crash.
+const (
+	memtable        = 4 << 20
+	format1Memtable = 8 << 20
+)
+
+func openRecords(dir, logDir string, memtable int64, logger *slog.Logger) (*records, error) {
+	if err := tidyAfterCrash(dir); err != nil {
 		return nil, err
 	}
 	blobs, err := openBlobs(filepath.Join(dir, "large"), logDir)
 	if err != nil {
 		return nil, err
 	}
-	r := &records{blobs: blobs, views: map[uint64]int{}}
+	r := &records{dir: dir, blobs: blobs, views: map[uint64]int{}}
 	// The value log stays unused: it hides read errors, and frees room only
 	// after compactions that a few large values never cause.
 	opts := badger.DefaultOptions(dir).
 		WithSyncWrites(true).WithDetectConflicts(false).WithMetricsEnabled(false).
-		WithMemTableSize(4 << 20).WithNumMemtables(2).WithNumCompactors(2).
+		WithMemTableSize(memtable).WithNumMemtables(2).WithNumCompactors(2).
 		WithNumLevelZeroTables(12).WithNumLevelZeroTablesStall(24).
 		WithBaseTableSize(2 << 20).WithBaseLevelSize(12 << 20).WithLevelSizeMultiplier(4).
 		WithValueThreshold(2 * inlineLimit).WithValueLogFileSize(1 << 20).
@@ -74,18 +82,22 @@ func openRecords(dir, logDir string, logger *slog.Logger) (*records, error) {
 	return r, nil
 }
 
-// removeEmptyFiles clears what a crash can leave behind and Badger cannot open.
-func removeEmptyFiles(dir string) error {
+// tidyAfterCrash removes the empty files that Badger cannot open. It syncs the
+// others that Badger replays, because later commits build on all that is read.
+func tidyAfterCrash(dir string) (err error) {
 	files, _ := os.ReadDir(dir) // a new folder has none
 	for _, f := range files {
-		info, err := f.Info()
-		if ext := filepath.Ext(f.Name()); err == nil && info.Size() == 0 && (ext == ".mem" || ext == ".vlog") {
-			if err := os.Remove(filepath.Join(dir, f.Name())); err != nil {
-				return err
-			}
+		path := filepath.Join(dir, f.Name())
+		info, gone := f.Info()
+		switch ext := filepath.Ext(path); {
+		case gone != nil || ext != ".mem" && ext != ".vlog":
+		case info.Size() == 0:
+			err = errors.Join(err, os.Remove(path))
+		default:
+			err = errors.Join(err, syncFile(path))
 		}
 	}
-	return nil
+	return err
 }
 
 // asDamage tells damage from other failures. Badger flattens its errors to text,

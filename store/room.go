@@ -17,8 +17,8 @@ const (
 )
 
 // needRoom fails as a write to a full disk does, if Badger may not be written to.
-func (f *Folder) needRoom() error {
-	if free, err := FreeBytes(f.dir); err == nil && free < leastRoom {
+func needRoom(dir string) error {
+	if free, err := FreeBytes(dir); err == nil && free < leastRoom {
 		return fmt.Errorf("%w: under %d MiB are free", syscall.ENOSPC, leastRoom>>20)
 	}
 	return nil

@@ -49,7 +49,7 @@ func (r *records) sweep(room int64, stop <-chan struct{}) (needed int64, moved b
 			sparse[id], room = true, room-live[id]
 		}
 	}
-	if len(sparse) == 0 || err != nil {
+	if len(sparse) == 0 || err != nil || needRoom(r.dir) != nil {
 		return needed, false, err
 	}
 	moved, err = v.vacate(sparse, stop)

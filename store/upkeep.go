@@ -14,7 +14,7 @@ func (r *records) compact() error {
 		keys += int(t.KeyCount)
 	}
 	r.mu.Lock()
-	due := keys > 0 && r.deleted > keys/3
+	due := keys > 0 && r.deleted > keys/3 && needRoom(r.dir) == nil
 	if due {
 		r.deleted = 0
 	}

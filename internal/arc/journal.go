@@ -56,8 +56,14 @@ func (logs replayed) Code(c *codec.Codec) {
 			logs[rec.logName] = l
 		}
 		l.term, l.vote, l.commit = rec.term, rec.vote, rec.commit
-		// A checkpoint may have cut the log on disk shorter than the one in memory.
-		if rec.base != nil && rec.base.Index >= l.base.Index {
+		// A checkpoint may have cut the log on disk shorter than the one in memory. Only
+		// a record with all the entries after its base may lengthen it again.
+		switch {
+		case rec.base == nil:
+		case rec.base.Index == rec.prev && (rec.prev > 0 || len(rec.entries) > 0):
+			l.rebase(*rec.base)
+			l.gap = false
+		case rec.base.Index >= l.base.Index:
 			l.rebase(*rec.base)
 		}
 		l.gap = l.gap || len(rec.entries) > 0 && rec.prev > l.lastIndex()

@@ -49,6 +49,8 @@ type Disk struct {
 	// The log and the state each write one thing at a time, and are next free then.
 	logFree, stateFree time.Duration
 	views              int
+	// untrimmed counts the segments that the next Trim drops.
+	untrimmed int
 }
 
 func (d *Disk) delay() time.Duration { return 1 + time.Duration(d.node.Rand().Int64N(int64(d.Sync))) }
@@ -67,7 +69,10 @@ func (d *Disk) write(free *time.Duration, effect, done func()) {
 }
 
 // slow reports that a write which began while Sync was longer has yet to end.
-func (d *Disk) slow() bool { return max(d.logFree, d.stateFree) > d.node.Now()+d.Sync }
+func (d *Disk) slow() bool { return max(d.logFree, d.stateFree) > d.node.Now()+4*d.Sync }
+
+// Segments counts those of the log.
+func (d *Disk) Segments() int { return len(d.segments) }
 
 // Life implements store.Disk.
 func (d *Disk) Life() uint64 { return d.life }
@@ -76,7 +81,10 @@ func (d *Disk) Life() uint64 { return d.life }
 func (d *Disk) Full() bool { return d.NoRoom }
 
 // Replay implements store.Disk.
-func (d *Disk) Replay() [][]byte { return slices.Concat(d.segments...) }
+func (d *Disk) Replay() [][]byte {
+	d.untrimmed = len(d.segments) - 1
+	return slices.Concat(d.segments...)
+}
 
 // Append implements store.Disk.
 func (d *Disk) Append(parts []store.Part, done func()) {
@@ -95,11 +103,18 @@ func (d *Disk) Append(parts []store.Part, done func()) {
 }
 
 // Rotate implements store.Disk.
-func (d *Disk) Rotate() { d.write(&d.logFree, func() { d.segments = append(d.segments, nil) }, nil) }
+func (d *Disk) Rotate() {
+	d.untrimmed++
+	d.write(&d.logFree, func() { d.segments = append(d.segments, nil) }, nil)
+}
 
 // Trim implements store.Disk.
 func (d *Disk) Trim() {
-	d.write(&d.logFree, func() { d.segments = d.segments[len(d.segments)-1:] }, nil)
+	// One at a time, so that a crash can fall between two.
+	for ; d.untrimmed > 0; d.untrimmed-- {
+		d.logFree = max(d.logFree, d.node.Now()) + d.delay()
+		d.write(&d.logFree, func() { d.segments = d.segments[1:] }, nil)
+	}
 }
 
 // Commit implements store.Disk.

@@ -178,3 +178,27 @@ func TestLeadersLearnOfALeaveAndAFullDiskThoughTheNewsIsLost(t *testing.T) {
 		t.Fatalf("the peer never left\n%v", r)
 	}
 }
+
+func TestCrashAtEachStepOfACheckpointThatWaitsInVainRetiresNothing(t *testing.T) {
+	// The log has one segment, gets two more, and loses them one at a time.
+	steps := []int{2, 3, 2, 1}
+	for last := range steps {
+		r := ringOf(t, 3, small)
+		expect(t, r.Peers[0], put("k", "old"), wire.OK)
+		leader, _ := replicasOf(r, "k")
+		r.Run(2 * time.Second)
+		r.Isolate(leader)
+		leader.Submit(put("k", string(make([]byte, 2*small.Limits.SegmentBytes))), func(wire.Result) {})
+		for _, segments := range steps[:last+1] {
+			if !r.RunUntil(func() bool { return leader.Disk.Segments() == segments }, 5*time.Second) {
+				t.Fatalf("the log never had %d segments", segments)
+			}
+		}
+		leader.Crash()
+		leader.Start()
+		r.Heal()
+		if must(t, r.Converge(time.Minute)); len(r.Errors) > 0 {
+			t.Fatalf("after step %d: %v", last, r.Errors)
+		}
+	}
+}
