@@ -4,7 +4,11 @@ import (
 	"bufio"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
 
 	"github.com/dgraph-io/badger/v4"
 )
@@ -49,8 +53,7 @@ func (r *records) writeAlone(b *Batch) error {
 	if err := c.txn.CommitAt(number, nil); err != nil {
 		return err
 	}
-	// Badger does not sync the name of a memtable's new file.
-	if err := syncDir(r.dir); err != nil {
+	if err := r.syncMemtableName(); err != nil {
 		return err
 	}
 	r.mu.Lock()
@@ -58,6 +61,30 @@ func (r *records) writeAlone(b *Batch) error {
 	r.mu.Unlock()
 	r.db.SetDiscardTs(r.horizon())
 	return nil
+}
+
+// syncMemtableName syncs the folder if Badger has begun a memtable, which it does
+// not do itself. A sync after every commit would cost a tenth of all puts.
+func (r *records) syncMemtableName() error {
+	if _, err := os.Stat(filepath.Join(r.dir, fmt.Sprintf("%05d.mem", r.memtable+1))); err != nil {
+		return nil //nolint:nilerr // There is none.
+	}
+	if err := syncDir(r.dir); err != nil {
+		return err
+	}
+	r.memtable++
+	return nil
+}
+
+// newestMemtable returns the number of the memtable that Badger writes to.
+func newestMemtable(dir string) (newest int, err error) {
+	files, err := os.ReadDir(dir)
+	for _, f := range files {
+		if n, err := strconv.Atoi(strings.TrimSuffix(f.Name(), ".mem")); err == nil {
+			newest = max(newest, n)
+		}
+	}
+	return newest, errors.Join(err, syncDir(dir))
 }
 
 type pair struct {

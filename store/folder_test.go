@@ -284,6 +284,21 @@ func TestFormat1OpensAfterACrashWithAFullMemtable(t *testing.T) {
 	}
 }
 
+func TestEachMemtableOfBadgerIsNoticed(t *testing.T) {
+	b := open(t, t.TempDir(), Options{})
+	defer b.Close()
+	for i := range 3 * memtable / (100 * SmallSize) {
+		var batch Batch
+		for k := range 100 {
+			batch.Set(fmt.Sprint(i, k), make([]byte, SmallSize))
+		}
+		b.await(func(done func()) { b.Commit(&batch, done) })
+	}
+	if newest, err := newestMemtable(b.records.dir); newest < 3 || b.records.memtable != newest {
+		t.Fatalf("noticed %d of %d: %v", b.records.memtable, newest, err)
+	}
+}
+
 func FuzzSegment(f *testing.F) {
 	f.Add([]byte("first"), []byte("tail"))
 	seal, _ := frameHeader(nil, 0, 1, 0)

@@ -31,6 +31,8 @@ type records struct {
 	blobs *blobs
 	// These are held for each commit, and for each sweep.
 	writing, sweeping sync.Mutex
+	// memtable is the number of the newest one whose name is synced.
+	memtable int
 
 	mu      sync.Mutex
 	commit  uint64
@@ -74,6 +76,9 @@ func openRecords(dir, logDir string, memtable int64, logger *slog.Logger) (*reco
 	}
 	if err = r.verify(); err == nil {
 		r.commit, err = r.number(commitKey)
+	}
+	if err == nil {
+		r.memtable, err = newestMemtable(dir)
 	}
 	if err != nil {
 		_ = r.db.Close() // the first error is the one to report
