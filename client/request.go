@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -228,12 +229,13 @@ func lines[T any](ctx context.Context, c *Client, r request, each func(T) bool) 
 		return err
 	}
 	defer response.Body.Close()
-	var line json.RawMessage
-	for d := json.NewDecoder(response.Body); ; {
-		if err := d.Decode(&line); err == io.EOF {
-			return nil
-		} else if err != nil {
+	for body := bufio.NewReaderSize(response.Body, 32<<10); ; {
+		line, err := body.ReadBytes('\n')
+		if err != nil && err != io.EOF { //nolint:errorlint // A wrapped EOF is a failure.
 			return err
+		}
+		if line = bytes.TrimSpace(line); len(line) == 0 && err != nil {
+			return nil
 		}
 		if e := new(rpc.Error); bytes.HasPrefix(line, []byte(`{"error":`)) && json.Unmarshal(line, e) == nil {
 			return e

@@ -78,7 +78,7 @@ func benchKV(c *cli.Context, cl *client.Client) error {
 	}
 	all := loads[len(loads)-1]
 	if all.Size <= kv.MaxWatched {
-		all.Callers = max(all.Callers, 64)
+		all.Callers = max(all.Callers, 256)
 	}
 	defer removeBenchKeys(c, cl, all)
 	target := kvload.Stores{Peers: []kv.Store{cl}, Streamed: all.Size > kv.MaxInline}
