@@ -231,7 +231,7 @@ func lines[T any](ctx context.Context, c *Client, r request, each func(T) bool) 
 	defer response.Body.Close()
 	for body := bufio.NewReaderSize(response.Body, 32<<10); ; {
 		line, err := body.ReadBytes('\n')
-		if err != nil && err != io.EOF { //nolint:errorlint // A wrapped EOF is a failure.
+		if err != nil && err != io.EOF {
 			return err
 		}
 		if line = bytes.TrimSpace(line); len(line) == 0 && err != nil {

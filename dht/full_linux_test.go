@@ -39,7 +39,8 @@ func TestFileSystemThatReallyFillsUp(t *testing.T) {
 	}
 	wantKind(t, err, kv.ErrDiskFull)
 	stillThere()
-	for i := 1; i < stored; i++ {
+	// Each file keeps most of its values.
+	for i := 1; i < stored; i += 3 {
 		noError(t, n.Remove(ctx, seedKey(i)))
 	}
 	waitUntil(t, "the removes have made room", func() bool {

@@ -98,9 +98,9 @@ func TestLargeValuesAgreeWithAMapWhileTheirRoomIsFreed(t *testing.T) {
 	b := open(t, t.TempDir(), Options{})
 	r, state, want := rand.New(rand.NewPCG(3, 4)), NewState(b), map[string][]byte{}
 	sweep := func() bool {
-		_, moved, err := b.records.sweep(1<<30, nil)
+		result, err := b.records.sweep(sweepPlan{below: 0.5, room: 1 << 30}, nil)
 		must(t, err)
-		return moved
+		return result.moved
 	}
 	moves := 0
 	for range 600 {

@@ -6,54 +6,99 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/dgraph-io/badger/v4"
 )
 
+// sweeper decides when to sweep, which reads every key.
+type sweeper struct {
+	// seen is what the last sweep saw.
+	seen struct{ horizon, trimmed uint64 }
+	// The next comes after a rest, or once so many bytes were added.
+	restUntil time.Time
+	dueAt     int64
+}
+
+func (s *sweeper) consider(f *Folder) error {
+	r, now := f.records, s.seen
+	r.mu.Lock()
+	added := r.added
+	now.horizon = r.oldest()
+	r.mu.Unlock()
+	r.blobs.mu.RLock()
+	now.trimmed = r.blobs.trimmed
+	r.blobs.mu.RUnlock()
+	if now == s.seen || added < s.dueAt && time.Now().Before(s.restUntil) && !f.Full() {
+		return nil
+	}
+	free, _ := FreeBytes(f.dir) // If that is unknown, nothing moves.
+	// Moving a file that is half dead costs a write for each byte that it frees.
+	plan := sweepPlan{below: 0.5, room: int64(free / 4)}
+	if f.Full() {
+		plan.below = 0.98
+	}
+	result, err := r.sweep(plan, f.stop)
+	s.seen, s.restUntil, s.dueAt = now, time.Now().Add(50*result.reading), added+max(result.needed/4, 64<<20)
+	if result.moved {
+		s.dueAt = 0
+	}
+	return err
+}
+
+// sweepPlan says which files to vacate: those whose live share is below a limit,
+// until room bytes have moved.
+type sweepPlan struct {
+	below float64
+	room  int64
+}
+
+type sweepResult struct {
+	// needed is the size of all live records, and reading how long it took to see them.
+	needed  int64
+	reading time.Duration
+	moved   bool
+}
+
 // sweep frees the room of large values that no reader can reach any more. It
-// removes the files that hold nothing else, and moves up to room bytes of values
-// out of those that are mostly dead, for the next sweep to remove.
-//
-// It returns how many bytes the store still needs, and whether it moved any.
-func (r *records) sweep(room int64, stop <-chan struct{}) (needed int64, moved bool, err error) {
+// removes the files that hold nothing else, and vacates others for the next sweep.
+func (r *records) sweep(plan sweepPlan, stop <-chan struct{}) (result sweepResult, err error) {
 	defer damageOnPanic(&err)
 	r.sweeping.Lock()
 	defer r.sweeping.Unlock()
+	began := time.Now()
 	sizes, err := r.blobs.list()
-	if err != nil {
-		return 0, false, err
-	}
 	v := r.view(false)
 	defer v.Close()
 	maps.DeleteFunc(sizes, func(id fileID, _ int64) bool {
 		commit, _ := r.blobs.usedUntil(id)
 		return commit > v.at
 	})
-	if len(sizes) == 0 {
-		return 0, false, nil
+	if len(sizes) == 0 || err != nil {
+		return result, err
 	}
 	live := map[fileID]int64{}
 	needed, whole := v.pointers(stop, func(_ []byte, p pointer) bool {
 		live[p.file] += int64(p.size)
 		return true
 	})
-	if !whole {
-		return needed, false, nil
+	if result.needed, result.reading = needed, time.Since(began); !whole {
+		return result, nil
 	}
+	share := func(id fileID) float64 { return float64(live[id]) / float64(sizes[id]+1) }
 	sparse := map[fileID]bool{}
-	for _, id := range slices.SortedFunc(maps.Keys(sizes), func(a, b fileID) int { return cmp.Compare(live[a], live[b]) }) {
+	for _, id := range slices.SortedFunc(maps.Keys(sizes), func(a, b fileID) int { return cmp.Compare(share(a), share(b)) }) {
 		switch {
 		case live[id] == 0:
 			err = errors.Join(err, r.blobs.remove(id))
-		case live[id] < sizes[id]/2 && live[id] <= room:
-			sparse[id], room = true, room-live[id]
+		case share(id) < plan.below && live[id] <= plan.room:
+			sparse[id], plan.room = true, plan.room-live[id]
 		}
 	}
-	if len(sparse) == 0 || err != nil || needRoom(r.dir) != nil {
-		return needed, false, err
+	if len(sparse) > 0 && err == nil && needRoom(r.dir) == nil {
+		result.moved, err = v.vacate(sparse, stop)
 	}
-	moved, err = v.vacate(sparse, stop)
-	return needed, moved, err
+	return result, err
 }
 
 // pointers visits the pointers of all large values. It returns the size of the

@@ -43,45 +43,11 @@ func (c *chore) run(work func() error) error {
 	return err
 }
 
-// sweeper decides when to sweep, which reads every key.
-type sweeper struct {
-	chore
-	// seen is what the last sweep saw.
-	seen struct{ horizon, trimmed uint64 }
-	// dueAt is the count of added bytes at which one comes without a rest.
-	dueAt int64
-}
-
-func (s *sweeper) consider(f *Folder) error {
-	r, now := f.records, s.seen
-	r.mu.Lock()
-	added := r.added
-	now.horizon = r.oldest()
-	r.mu.Unlock()
-	r.blobs.mu.RLock()
-	now.trimmed = r.blobs.trimmed
-	r.blobs.mu.RUnlock()
-	if now == s.seen {
-		return nil
-	}
-	if added >= s.dueAt || f.Full() {
-		s.next = time.Time{}
-	}
-	return s.run(func() error {
-		free, _ := FreeBytes(f.dir) // If that is unknown, nothing moves.
-		needed, moved, err := r.sweep(int64(free/4), f.stop)
-		if s.seen, s.dueAt = now, added+max(needed/4, 64<<20); moved {
-			s.dueAt = 0
-		}
-		return err
-	})
-}
-
 // upkeep frees what is dead and looks for damage.
 func (f *Folder) upkeep() {
 	tick := time.NewTicker(time.Second)
 	defer tick.Stop()
-	sweep := sweeper{chore: chore{rest: 100}}
+	var sweep sweeper
 	verify := chore{least: 10 * time.Second, rest: 500}
 	var compacted, last uint64
 	for {
