@@ -186,7 +186,12 @@ func (cl *client) try(c *call, now time.Duration) {
 		return
 	}
 	cl.counter++
+	held := h.holder(c.pos)
 	if c.stamp.Seq == 0 {
+		// With an old index, a write that met a dead leader could not be repeated.
+		if held != nil && held.arc() == route.desc.Arc && held.desc.Generation == route.desc.Generation {
+			route.index = max(route.index, held.applied.Index)
+		}
 		c.stamp.Seq, c.stamp.Since = cl.counter, route.index
 	}
 	c.attempt, c.sent, c.due = cl.counter, now, now+patience/2
@@ -204,8 +209,8 @@ func (cl *client) try(c *call, now time.Duration) {
 	}
 	h.peers.get(c.target).used = now
 	h.env.Send(c.target, new(m))
-	if r := h.holder(c.pos); r != nil {
-		r.want()
+	if held != nil {
+		held.want()
 	}
 }
 

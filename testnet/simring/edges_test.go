@@ -202,3 +202,16 @@ func TestCrashAtEachStepOfACheckpointThatWaitsInVainRetiresNothing(t *testing.T)
 		}
 	}
 }
+
+func TestRareWriterOnABusyArcRidesOutTheLeadersDeath(t *testing.T) {
+	r := ringOf(t, 3, arc.Config{Limits: arc.Limits{Retries: 8}})
+	expect(t, r.Peers[0], put("n", "0"), wire.OK)
+	r.Run(5 * time.Second)
+	leader, followers := replicasOf(r, "n")
+	touch := wire.Op{Op: kv.Op{Kind: kv.Touch, Key: "n"}}
+	all(t, r, leader, 50, func(string) wire.Op { return touch }, func(string, wire.Result) bool { return true })
+	r.Run(time.Second)
+	leader.Kill()
+	expect(t, followers[0], wire.Op{Op: kv.Op{Kind: kv.Add, Key: "n", Delta: 1}}, wire.OK)
+	expectValue(t, followers[1], "n", "1")
+}

@@ -3,6 +3,7 @@ package simring_test
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -52,7 +53,7 @@ func (t *tasks) archive() func() error {
 			t.done["export"]++
 		}
 	})
-	return func() error { return t.run(func(task keys.Task) error { return restoreFixed(task, latest) }) }
+	return func() error { return t.run(func(task keys.Task) error { return t.restoreFixed(task, latest) }) }
 }
 
 func (t *tasks) listFixed(_ *simring.Peer, task keys.Task) {
@@ -74,9 +75,15 @@ func (t *tasks) listFixed(_ *simring.Peer, task keys.Task) {
 }
 
 // restoreFixed removes the fixed keys, and wants an export to bring them back.
-func restoreFixed(task keys.Task, file []byte) error {
+func (t *tasks) restoreFixed(task keys.Task, file []byte) error {
 	for i := range fixedKeys {
-		if _, err := task.Do(kv.Op{Kind: kv.Remove, Key: fixed(i).Key}); err != nil {
+		remove := kv.Op{Kind: kv.Remove, Key: fixed(i).Key}
+		_, err := task.Do(remove)
+		// A peer with an old route may have sent it to a lost one, which never answers.
+		if errors.Is(err, kv.ErrUnknown) && slices.Contains(t.Mix, "lose a peer") {
+			_, err = task.Do(remove)
+		}
+		if err != nil {
 			return err
 		}
 	}
