@@ -5,22 +5,20 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/internal/wire"
 )
 
-// headerSize is the length of a frame's header, which holds the length of its body.
-const headerSize = 4
-
 // WriteFrame writes body with its length ahead.
 func WriteFrame(w io.Writer, body []byte) error {
-	frame := make([]byte, 0, headerSize+len(body))
+	frame := make([]byte, 0, codec.HeaderSize+len(body))
 	_, err := w.Write(append(binary.BigEndian.AppendUint32(frame, uint32(len(body))), body...))
 	return err
 }
 
 // ReadFrame reads what WriteFrame wrote, if it is at most limit bytes long.
 func ReadFrame(r io.Reader, limit int) ([]byte, error) {
-	var header [headerSize]byte
+	var header [codec.HeaderSize]byte
 	if _, err := io.ReadFull(r, header[:]); err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"io"
 
+	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/ring"
 )
@@ -29,12 +30,12 @@ func (t *Transport) readFrames(l *link, c *connection) error {
 	var batch []wire.Message
 	size := 0
 	for {
-		header, err := r.Peek(headerSize)
+		header, err := r.Peek(codec.HeaderSize)
 		if err != nil {
 			return err
 		}
 		length := binary.BigEndian.Uint32(header)
-		_, _ = r.Discard(headerSize)
+		_, _ = r.Discard(codec.HeaderSize)
 		body, err := readBody(r, length, wire.MaxFrame)
 		if err != nil {
 			return err
@@ -62,14 +63,14 @@ func (t *Transport) readFrames(l *link, c *connection) error {
 
 // holdsFrame reports whether another frame can be read without waiting.
 func holdsFrame(r *bufio.Reader) bool {
-	if r.Buffered() < headerSize {
+	if r.Buffered() < codec.HeaderSize {
 		return false
 	}
-	header, _ := r.Peek(headerSize)
-	return uint64(binary.BigEndian.Uint32(header)) <= uint64(r.Buffered()-headerSize)
+	header, _ := r.Peek(codec.HeaderSize)
+	return uint64(binary.BigEndian.Uint32(header)) <= uint64(r.Buffered()-codec.HeaderSize)
 }
 
-var pulseSize = headerSize + len(wire.Append(nil, &wire.Pulse{}))
+var pulseSize = codec.HeaderSize + len(wire.Append(nil, &wire.Pulse{}))
 
 // noticing counts bytes as signs of life, so that a big message on a slow
 // network does not look like silence.

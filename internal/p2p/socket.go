@@ -10,6 +10,8 @@ import (
 
 	ma "github.com/multiformats/go-multiaddr"
 	manet "github.com/multiformats/go-multiaddr/net"
+
+	"github.com/kringle/kringle/internal/codec"
 )
 
 // socket is a TCP connection as TLS sees it. It limits what a stranger may send,
@@ -25,7 +27,7 @@ type socket struct {
 	mu sync.Mutex
 	// gathers sends all writes to held, until offer or release passes them on.
 	gathers bool
-	held    *page
+	held    *codec.Page
 }
 
 func newSocket(c net.Conn) *socket {
@@ -54,12 +56,12 @@ func (s *socket) Write(p []byte) (int, error) {
 	}
 	defer s.mu.Unlock()
 	if s.held == nil {
-		s.held = pages.Get().(*page)
+		s.held = pages.Get().(*codec.Page)
 	}
-	if len(s.held.frames) > maxQueued {
+	if len(s.held.Buf) > maxQueued {
 		return 0, errors.New("the peer does not read")
 	}
-	s.held.frames = append(s.held.frames, p...)
+	s.held.Buf = append(s.held.Buf, p...)
 	return len(p), nil
 }
 
@@ -78,9 +80,9 @@ func (s *socket) offer() bool {
 	if s.held == nil || s.direct == nil {
 		return s.held == nil
 	}
-	data := s.held.frames
+	data := s.held.Buf
 	if n := writeOnce(s.direct, data); n < len(data) {
-		s.held.frames = data[:copy(data, data[n:])]
+		s.held.Buf = data[:copy(data, data[n:])]
 		return false
 	}
 	s.free()
@@ -95,14 +97,14 @@ func (s *socket) release() error {
 		return nil
 	}
 	_ = s.SetWriteDeadline(time.Now().Add(writeTimeout))
-	_, err := s.Conn.Write(s.held.frames)
+	_, err := s.Conn.Write(s.held.Buf)
 	_ = s.SetWriteDeadline(time.Time{})
 	s.free()
 	return err
 }
 
 func (s *socket) free() {
-	s.held.frames = s.held.frames[:0]
+	s.held.Buf = s.held.Buf[:0]
 	pages.Put(s.held)
 	s.held = nil
 }

@@ -3,6 +3,8 @@ package p2p
 import (
 	"slices"
 	"time"
+
+	"github.com/kringle/kringle/internal/codec"
 )
 
 const (
@@ -54,7 +56,7 @@ func (t *Transport) writeDirectly(l *link) bool {
 }
 
 // seal encrypts a page into the socket's buffer, and frees it.
-func (t *Transport) seal(c *connection, p *page) (err error) {
+func (t *Transport) seal(c *connection, p *codec.Page) (err error) {
 	write := func(data []byte) {
 		if err == nil {
 			var n int
@@ -62,21 +64,22 @@ func (t *Transport) seal(c *connection, p *page) (err error) {
 			t.load.bytesSent.Add(uint64(n))
 		}
 	}
-	from := 0
-	for _, in := range p.large {
-		write(p.frames[from:in.at])
-		for piece := range slices.Chunk(in.data, pageSize) {
+	for data, large := range p.Pieces() {
+		if !large {
+			write(data)
+			continue
+		}
+		for piece := range slices.Chunk(data, pageSize) {
 			// The socket's buffer stays small enough for the processor's cache.
 			if write(piece); err == nil {
 				err = c.raw.release()
 			}
 		}
-		from = in.at
 	}
-	if write(p.frames[from:]); err != nil {
+	if err != nil {
 		c.cut()
 	}
-	p.frames, p.large = p.frames[:0], nil
+	p.Cut(codec.Mark{})
 	pages.Put(p)
 	return err
 }

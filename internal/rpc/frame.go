@@ -71,7 +71,7 @@ func (r *Reply) Code(c *codec.Codec) {
 
 // ReadFrame fills v from the next frame. What v points to is its own.
 func ReadFrame(r *bufio.Reader, v codec.Coder) error {
-	head, err := r.Peek(4)
+	head, err := r.Peek(codec.HeaderSize)
 	if err != nil {
 		return err
 	}
@@ -79,7 +79,7 @@ func ReadFrame(r *bufio.Reader, v codec.Coder) error {
 	if n > maxFrame {
 		return fmt.Errorf("%w: a frame of %d bytes", codec.ErrMalformed, n)
 	}
-	_, _ = r.Discard(4)
+	_, _ = r.Discard(codec.HeaderSize)
 	body := make([]byte, n)
 	if _, err := io.ReadFull(r, body); err != nil {
 		return err

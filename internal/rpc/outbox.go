@@ -1,7 +1,6 @@
 package rpc
 
 import (
-	"encoding/binary"
 	"io"
 	"runtime"
 	"sync"
@@ -15,10 +14,10 @@ const keptBuffer = 1 << 20
 // Outbox gathers the frames of many goroutines into few writes. Its users bound
 // it, by Backlog.
 type Outbox struct {
-	mu    sync.Mutex
-	more  sync.Cond
-	queue codec.Codec
-	spare []byte
+	mu   sync.Mutex
+	more sync.Cond
+	// spare is the page that is being written, or else empty.
+	queue, spare *codec.Page
 	// w is nil until Run, and while a write is under way.
 	w io.Writer
 	// taken counts the bytes that were handed to w, and written those it is done with.
@@ -29,21 +28,19 @@ type Outbox struct {
 
 // NewOutbox returns an Outbox that queues until Run.
 func NewOutbox() *Outbox {
-	o := &Outbox{}
+	o := &Outbox{queue: new(codec.Page), spare: new(codec.Page)}
 	o.more.L = &o.mu
 	return o
 }
 
 // Add queues a frame, and returns its offset in the stream. Follow it with Kick
-// or Flush.
+// or Flush. Nobody may change the frame's byte slices afterwards.
 func (o *Outbox) Add(v codec.Coder) int64 {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	start := len(o.queue.Buf)
+	start := o.queue.Len()
 	if !o.closed {
-		o.queue.Buf = append(o.queue.Buf, 0, 0, 0, 0)
-		v.Code(&o.queue)
-		binary.BigEndian.PutUint32(o.queue.Buf[start:], uint32(len(o.queue.Buf)-start-4))
+		o.queue.Add(v.Code)
 	}
 	return o.taken + int64(start)
 }
@@ -56,10 +53,10 @@ func (o *Outbox) Kick() { o.more.Signal() }
 func (o *Outbox) Flush(limit int) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.writable() && len(o.queue.Buf) <= limit {
+	if o.writable() && o.queue.Len() <= limit {
 		o.write()
 	}
-	if len(o.queue.Buf) > 0 || o.closed {
+	if o.queue.Len() > 0 || o.closed {
 		o.more.Signal()
 	}
 }
@@ -68,7 +65,7 @@ func (o *Outbox) Flush(limit int) {
 func (o *Outbox) Backlog() int {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return len(o.queue.Buf) + int(o.taken-o.written)
+	return o.queue.Len() + int(o.taken-o.written)
 }
 
 // Open reports whether frames are still taken.
@@ -84,7 +81,7 @@ func (o *Outbox) Run(w io.Writer, wrote func()) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.w = w
-	for !o.closed || len(o.queue.Buf) > 0 {
+	for !o.closed || o.queue.Len() > 0 {
 		if !o.writable() {
 			o.more.Wait()
 			continue
@@ -105,22 +102,27 @@ func (o *Outbox) Run(w io.Writer, wrote func()) error {
 	return o.err
 }
 
-func (o *Outbox) writable() bool { return o.w != nil && len(o.queue.Buf) > 0 }
+func (o *Outbox) writable() bool { return o.w != nil && o.queue.Len() > 0 }
 
 // write is called with the lock, and does without it while it waits.
 func (o *Outbox) write() {
-	w, batch := o.w, o.queue.Buf
-	o.w, o.queue.Buf, o.spare = nil, o.spare[:0], nil
-	o.taken += int64(len(batch))
+	w, batch := o.w, o.queue
+	o.w, o.queue, o.spare = nil, o.spare, batch
+	o.taken += int64(batch.Len())
 	o.mu.Unlock()
-	_, err := w.Write(batch)
+	var err error
+	for piece := range batch.Pieces() {
+		if _, err = w.Write(piece); err != nil {
+			break
+		}
+	}
+	if batch.Cut(codec.Mark{}); cap(batch.Buf) > keptBuffer {
+		batch.Buf = nil
+	}
 	o.mu.Lock()
 	o.w, o.written = w, o.taken
-	if cap(batch) <= keptBuffer {
-		o.spare = batch
-	}
 	if err != nil {
-		o.closed, o.err, o.queue.Buf = true, err, nil
+		o.closed, o.err, o.queue = true, err, new(codec.Page)
 	}
 }
 
@@ -137,7 +139,7 @@ func (o *Outbox) Close() {
 func (o *Outbox) Abort() int64 {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.closed, o.queue.Buf = true, nil
+	o.closed, o.queue = true, new(codec.Page)
 	o.more.Signal()
 	return o.taken
 }

@@ -59,6 +59,9 @@ type pipe struct {
 	room sync.Cond
 	// calls counts those that are not answered yet, and bytes their values.
 	calls, bytes int
+	// usual is the size of the latest values read. A get counts as that many bytes,
+	// so that few replies overflow and are read twice.
+	usual int
 }
 
 func newPipe(s *Server, conn net.Conn) *pipe {
@@ -111,15 +114,17 @@ func (p *pipe) wake() {
 }
 
 func (p *pipe) start(id uint64, op kv.Op) {
-	size := len(op.Value)
+	size, get := len(op.Value), op.Kind == kv.Get
 	p.mu.Lock()
 	for p.calls >= pipeCalls || p.bytes >= pipeBytes || p.out.Backlog() >= pipeBacklog {
 		p.room.Wait()
 	}
+	if get {
+		size = p.usual
+	}
 	p.calls, p.bytes = p.calls+1, p.bytes+size
 	p.mu.Unlock()
 
-	get := op.Kind == kv.Get
 	op.Inline = get
 	p.server.store.Submit(op, func(result kv.Result, err error) {
 		reply := rpc.Reply{ID: id, Result: result}
@@ -132,7 +137,9 @@ func (p *pipe) start(id uint64, op kv.Op) {
 		p.out.Add(&reply)
 		p.out.Kick()
 		p.mu.Lock()
-		p.calls, p.bytes = p.calls-1, p.bytes-size
+		if p.calls, p.bytes = p.calls-1, p.bytes-size; get {
+			p.usual += (len(result.Value) - p.usual) / 4
+		}
 		p.room.Signal()
 		p.mu.Unlock()
 	})
