@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 )
 
 // fileID names a file that holds large values. With count 0 it is the segment of
@@ -69,16 +71,22 @@ type blobs struct {
 	mu sync.RWMutex
 	// trimmed is the newest segment that has left the log.
 	trimmed uint64
+	// open spares Quick reads the opening of a file, which costs more than the read.
+	// Other reads open it anew, so a scrub notices one that has gone.
+	open *lru.Cache[fileID, *os.File]
 
 	useMu sync.Mutex
 	// lastUse is the last commit that points into each segment.
 	lastUse map[uint64]uint64
 }
 
+const openFiles = 128
+
 func openBlobs(dir, logDir string) (*blobs, error) {
-	b := &blobs{dir: dir, logDir: logDir, lastUse: map[uint64]uint64{}}
+	open, err := lru.NewWithEvict(openFiles, func(_ fileID, f *os.File) { _ = f.Close() })
+	b := &blobs{dir: dir, logDir: logDir, open: open, lastUse: map[uint64]uint64{}}
 	// A crash may have come between a segment's move and the sync of its name.
-	if err := errors.Join(os.MkdirAll(dir, 0o700), syncDir(dir)); err != nil {
+	if err := errors.Join(err, os.MkdirAll(dir, 0o700), syncDir(dir)); err != nil {
 		return nil, err
 	}
 	sizes, err := b.list()
@@ -113,26 +121,40 @@ func (b *blobs) read(p pointer, depth Depth) (Value, error) {
 	if depth == Head || depth == Quick && p.size > quickSize {
 		return Value{p.head, int(p.size)}, nil
 	}
-	path := b.path(p.file)
-	if p.file.count == 0 && p.file.number > b.trimmed {
-		path = segmentPath(b.logDir, p.file.number)
-	}
-	f, err := os.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return Value{}, ErrDamaged
-	}
-	if err != nil {
-		return Value{}, err
-	}
-	defer f.Close()
 	data := make([]byte, p.size)
-	if _, err = f.ReadAt(data[copy(data, p.head):], p.offset); err != nil && !errors.Is(err, io.EOF) {
+	switch err := b.readAt(data[copy(data, p.head):], p.address, depth == Quick); {
+	case errors.Is(err, fs.ErrNotExist):
+		return Value{}, ErrDamaged
+	case err != nil && !errors.Is(err, io.EOF):
 		return Value{}, err
-	}
-	if crc32.Checksum(data, castagnoli) != p.sum {
+	case crc32.Checksum(data, castagnoli) != p.sum:
 		return Value{}, ErrDamaged
 	}
 	return Value{data, len(data)}, nil
+}
+
+func (b *blobs) readAt(data []byte, at address, keepOpen bool) error {
+	if f, ok := b.open.Get(at.file); ok && keepOpen {
+		// Another reader may have pushed it out meanwhile.
+		if _, err := f.ReadAt(data, at.offset); !errors.Is(err, os.ErrClosed) {
+			return err
+		}
+	}
+	path := b.path(at.file)
+	if at.file.count == 0 && at.file.number > b.trimmed {
+		path = segmentPath(b.logDir, at.file.number)
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	_, err = f.ReadAt(data, at.offset)
+	if keepOpen {
+		if known, _ := b.open.ContainsOrAdd(at.file, f); !known {
+			return err
+		}
+	}
+	return errors.Join(err, f.Close())
 }
 
 // use reports where a commit may point for a value in the log, if anywhere.
@@ -172,6 +194,7 @@ func (b *blobs) usedUntil(id fileID) (commit uint64, used bool) {
 func (b *blobs) takeOver(segment uint64) (err error) {
 	id, from := fileID{number: segment}, segmentPath(b.logDir, segment)
 	b.mu.Lock()
+	b.open.Remove(id) // Windows moves no open file.
 	_, keep := b.usedUntil(id)
 	if keep && segment > b.trimmed {
 		err = os.Rename(from, b.path(id))
@@ -195,6 +218,7 @@ func (b *blobs) takeOver(segment uint64) (err error) {
 // remove deletes a file that no reader can find any more.
 func (b *blobs) remove(id fileID) error {
 	b.mu.Lock() // It waits for those who found it earlier.
+	b.open.Remove(id)
 	b.useMu.Lock()
 	if id.count == 0 {
 		delete(b.lastUse, id.number)

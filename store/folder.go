@@ -152,6 +152,7 @@ func (f *Folder) Close() error {
 	f.appends.close()
 	f.commits.close()
 	f.workers.Wait()
+	f.records.blobs.open.Purge()
 	err := f.log.close(f.records.committed())
 	if full := needRoom(f.dir); full != nil {
 		// Closing Badger writes a table.

@@ -70,6 +70,30 @@ func TestValueInTheLogIsWrittenOnceAndOutlivesIt(t *testing.T) {
 	eventually(t, "the segment is freed", func() bool { return b.largeBytes() == 0 })
 }
 
+func TestFileKeptOpenForQuickReadsIsStillCheckedAndFreed(t *testing.T) {
+	b := open(t, t.TempDir(), Options{})
+	defer b.Close()
+	state := NewState(b)
+	value := b.putLogged(state, "key", bytes.Repeat([]byte("value"), SmallSize))
+	b.checkpoint(state)
+	for range 2 {
+		if v, err := b.Get("key", Quick); err != nil || !bytes.Equal(v.Data, value) {
+			t.Fatalf("read %d bytes: %v", len(v.Data), err)
+		}
+	}
+	file, aside := only(t, b.dir+"/state/large/*"), b.dir+"/aside"
+	must(t, os.Rename(file, aside))
+	if _, err := b.Get("key", Whole); !errors.Is(err, ErrDamaged) {
+		t.Fatalf("a whole read missed the file's loss: %v", err)
+	}
+	must(t, os.Rename(aside, file))
+	b.set("key", nil)
+	eventually(t, "the file is removed", func() bool { return b.largeBytes() == 0 })
+	if n := b.records.blobs.open.Len(); n > 0 {
+		t.Fatalf("%d removed files stay open, and keep their room", n)
+	}
+}
+
 func TestValueWhoseSegmentHasGoneIsWrittenAgain(t *testing.T) {
 	b := open(t, t.TempDir(), Options{})
 	defer b.Close()
