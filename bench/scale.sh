@@ -31,7 +31,7 @@ until grep -q '^get' "$dir/rates"; do kill -0 $!; sleep 0.02; done
 end bench # before it has removed more than a few of its keys
 cat "$dir/rates"
 grep -E 'RssAnon|VmRSS' "/proc/${pid[1]}/status"
-du -sh "$dir/1" | cut -f1
+du -sh "$dir/1" 2>/dev/null | cut -f1 || true # compaction removes files meanwhile
 timed "restart after kill -9" restart
 [ "${3:-}" != rates ] || exit 0
 timed list "$peer" list
