@@ -55,7 +55,8 @@ func (c *Cache) serveStream(caller ring.Caller, stream ring.Stream) {
 		c.countBytes(a, sent)
 	}
 	// A home that is stopping just falls silent, and the asker resumes elsewhere.
-	if cut != nil && ctx.Err() == nil {
+	// A stop may reach the download before it reaches ctx, so c.ctx is asked too.
+	if cut != nil && c.ctx.Err() == nil && ctx.Err() == nil {
 		_ = out.write(frameCut, nil, true)
 	}
 }
