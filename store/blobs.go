@@ -134,10 +134,12 @@ func (b *blobs) read(p pointer, depth Depth) (Value, error) {
 }
 
 func (b *blobs) readAt(data []byte, at address, keepOpen bool) error {
-	if f, ok := b.open.Get(at.file); ok && keepOpen {
-		// Another reader may have pushed it out meanwhile.
-		if _, err := f.ReadAt(data, at.offset); !errors.Is(err, os.ErrClosed) {
-			return err
+	if keepOpen {
+		if f, ok := b.open.Get(at.file); ok {
+			// Another reader may have pushed it out meanwhile.
+			if _, err := f.ReadAt(data, at.offset); !errors.Is(err, os.ErrClosed) {
+				return err
+			}
 		}
 	}
 	path := b.path(at.file)
