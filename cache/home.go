@@ -25,10 +25,13 @@ func (c *Cache) serveStream(caller ring.Caller, stream ring.Stream) {
 	ctx, cancel := context.WithCancel(c.ctx)
 	defer cancel()
 	go c.beat(ctx, cancel, out)
+	// A home that is stopping just falls silent, and the asker goes on elsewhere.
+	// A stop may reach the download before it reaches ctx, so c.ctx is asked too.
+	talking := func() bool { return c.ctx.Err() == nil && ctx.Err() == nil }
 
 	a := c.answerPeer(ctx, caller, &q)
 	if a == nil {
-		if ctx.Err() == nil {
+		if talking() {
 			_ = out.write(frameMessage, codec.Append(nil, &reply{verdict: declined}), true)
 		}
 		return
@@ -54,9 +57,7 @@ func (c *Cache) serveStream(caller ring.Caller, stream ring.Stream) {
 	if counted {
 		c.countBytes(a, sent)
 	}
-	// A home that is stopping just falls silent, and the asker resumes elsewhere.
-	// A stop may reach the download before it reaches ctx, so c.ctx is asked too.
-	if cut != nil && c.ctx.Err() == nil && ctx.Err() == nil {
+	if cut != nil && talking() {
 		_ = out.write(frameCut, nil, true)
 	}
 }
