@@ -12,19 +12,19 @@ const module = "github.com/kringle/kringle/"
 // A package imports only from its own line and the lines above. An entry stands
 // for its subfolders too.
 var layers = [][]string{
-	{"guid", "kv", "internal/namespace"},
+	{"guid", "kv", "internal/namespace", "internal/budget", "internal/frame"},
 	{"leafset", "routing", "ring", "internal/codec"},
 	{"proc"},
 	{"store"},
 	{"internal/wire", "internal/statefile", "internal/access", "internal/job", "internal/tally"},
 	{"internal/overlay"},
-	{"internal/arc", "internal/keys"},
+	{"internal/arc", "internal/keys", "internal/scribe"},
 	{"internal/core", "coord"},
 	{"internal/trust", "internal/loop", "internal/p2p"},
 	{"dht"},
 	{"cache"},
 	{"internal/rpc", "client", "server"},
-	{"testnet"},
+	{"testnet", "internal/simring"},
 	{"bench"},
 	{"cmd/peer"},
 }

@@ -13,6 +13,14 @@ import (
 // A guest's limits are enforced here, by the member that its message reaches
 // first. Members trust each other, so later hops need not know who asked.
 
+func (n machine) Receive(from guid.ID, role Role, m wire.Message) {
+	if role != Member && !n.guestMay(role, m) {
+		return
+	}
+	n.sender = Caller{ID: from, Role: role}
+	n.core.Receive(from, m)
+}
+
 // guestMay reports whether a message from a guest is handled at all.
 func (n *Node) guestMay(role Role, m wire.Message) bool {
 	if !overlay.GuestMay(m) {

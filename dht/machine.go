@@ -1,8 +1,6 @@
 package dht
 
 import (
-	"context"
-	"errors"
 	"math/rand/v2"
 	"time"
 
@@ -39,14 +37,6 @@ func (e *env) Dial(peer guid.ID)                          { e.n.transport.Dial(p
 // machine is what the loop runs.
 type machine struct{ *Node }
 
-func (n machine) Receive(from guid.ID, role Role, m wire.Message) {
-	if role != Member && !n.guestMay(role, m) {
-		return
-	}
-	n.sender = Caller{ID: from, Role: role}
-	n.core.Receive(from, m)
-}
-
 func (n machine) Flush() {
 	n.core.Flush()
 	for _, p := range n.processes {
@@ -65,62 +55,4 @@ func (n machine) Flush() {
 		close(n.firstReady)
 		n.events.publish(Event{Kind: EventReady, Peer: n.id})
 	}
-}
-
-// linkEvents passes what the transport hears to the loop.
-type linkEvents struct{ n *Node }
-
-func (h linkEvents) Deliver(from guid.ID, role Role, batch []wire.Message, size int) {
-	h.n.loop.Deliver(from, role, batch, size)
-}
-
-func (h linkEvents) LinkClosed(peer guid.ID) {
-	h.tellWatchers(func(w proc.LinkWatcher) { w.LinkClosed(peer) })
-}
-
-func (h linkEvents) DialFailed(peer guid.ID) {
-	h.tellWatchers(func(w proc.LinkWatcher) { w.DialFailed(peer) })
-}
-
-func (h linkEvents) tellWatchers(tell func(proc.LinkWatcher)) {
-	h.n.post(func() {
-		tell(h.n.core)
-		for _, p := range h.n.processes {
-			if w, ok := p.Process.(proc.LinkWatcher); ok {
-				tell(w)
-			}
-		}
-	})
-}
-
-// Unknown looks the peer's own GUID up. It is that key's root, so it answers,
-// and its answer brings a link.
-func (h linkEvents) Unknown(peer guid.ID) {
-	h.n.post(func() { h.n.core.Overlay.Lookup(peer, func(guid.ID, bool) {}) })
-}
-
-func (h linkEvents) Banned(ban wire.Ban) {
-	if ban.Kind == wire.BanPeer {
-		h.n.events.publish(Event{Kind: EventEvicted, Peer: ban.Subject})
-	}
-	h.n.post(func() {
-		h.n.core.Overlay.Forget(ban.Subject)
-		h.n.core.Arcs.Evict(ban.Subject)
-	})
-}
-
-func (h linkEvents) Refused(err error) { h.n.halt(err) }
-
-func (h linkEvents) Vacancy(ctx context.Context) (wire.Vacancy, error) {
-	gap, err := await(ctx, h.n, func(done func(*wire.Vacancy)) {
-		if !h.n.core.Overlay.Ready() {
-			done(nil)
-			return
-		}
-		h.n.core.Overlay.Gap(func(middle, width guid.ID) { done(&wire.Vacancy{Middle: middle, Width: width}) })
-	})
-	if gap == nil {
-		return wire.Vacancy{}, errors.Join(err, errors.New("not ready"))
-	}
-	return *gap, nil
 }

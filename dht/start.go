@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/kringle/kringle/guid"
-	"github.com/kringle/kringle/internal/arc"
 	"github.com/kringle/kringle/internal/core"
 	"github.com/kringle/kringle/internal/loop"
 	"github.com/kringle/kringle/internal/overlay"
@@ -19,7 +18,6 @@ import (
 	"github.com/kringle/kringle/internal/trust"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
-	"github.com/kringle/kringle/store"
 )
 
 // Start runs a peer until Close. It returns before the peer is ready, except
@@ -81,83 +79,8 @@ type starter struct {
 	origin    Origin
 }
 
-// prepare gives the peer its ports and its identity. Ports come first, so that
-// a taken one costs no admission.
-func (s *starter) prepare(ctx context.Context) (err error) {
-	if s.identity, err = s.folder.identity(); err != nil {
-		return err
-	}
-	if s.settings, err = s.folder.settings(s.cfg); err != nil {
-		return err
-	}
-	member, err := s.plan()
-	if err != nil {
-		return err
-	}
-	if s.origin == Resumed {
-		if err := p2p.CheckAlone(ctx, s.cfg.Dir, s.identity, s.cfg.Dial); err != nil {
-			return err
-		}
-	}
-	if member {
-		if s.listeners, err = s.settings.listen(); err != nil {
-			return err
-		}
-	}
-	if s.origin != Resumed {
-		if err := s.enrol(ctx); err != nil {
-			return err
-		}
-	}
-	if r := s.identity.Replicas; s.cfg.Replicas != 0 && s.cfg.Replicas != r {
-		return fmt.Errorf("%w: this ring keeps %d replicas, which its founder fixed; start again without --replicas", kv.ErrInvalid, r)
-	}
-	if err := checkLeafSet(s.settings.LeafSet, s.identity.Replicas); err != nil {
-		return err
-	}
-	return s.folder.saveSettings(s.settings)
-}
-
-// plan decides between founding, joining and resuming.
-func (s *starter) plan() (member bool, err error) {
-	switch id := s.identity; {
-	case id == nil && s.ticket != nil:
-		s.origin = Joined
-		return !s.cfg.Guest && s.ticket.Grant.Role == Member, nil
-	case id == nil && s.cfg.Guest:
-		return false, fmt.Errorf("%w: a guest cannot found a ring; give it --join with a ticket from `peer invite`", kv.ErrInvalid)
-	case id == nil && s.cfg.Restored:
-		return false, fmt.Errorf("%w: %s holds no peer to restore; check --data, or drop --restored to found a new ring", kv.ErrInvalid, s.cfg.Dir)
-	case id == nil:
-		s.origin = Founded
-		return true, nil
-	case s.ticket != nil && s.ticket.Ring != id.Ring.ID():
-		return false, fmt.Errorf("%w: it is for another ring, %s, and the peer in %s belongs to ring %s; drop --join, or give --data an empty folder",
-			ErrTicket, s.ticket.Ring.Short(), s.cfg.Dir, id.Ring.ID().Short())
-	case s.cfg.Guest && id.Role() == Member:
-		return false, fmt.Errorf("%w: the peer in %s is a member; drop --guest, or run `peer leave` and join again from an empty folder", kv.ErrInvalid, s.cfg.Dir)
-	}
-	s.origin = Resumed
-	return s.identity.Role() == Member, nil
-}
-
-func (s *starter) enrol(ctx context.Context) (err error) {
-	if s.origin == Founded {
-		s.identity = trust.Found(cmp.Or(s.cfg.Replicas, arc.DefaultReplicas))
-		// A refused first start must not fix the number of replicas for good.
-		if err := checkLeafSet(s.settings.LeafSet, s.identity.Replicas); err != nil {
-			return err
-		}
-	} else if s.identity, err = p2p.Join(ctx, p2p.JoinConfig{
-		Ticket: *s.ticket, Dir: s.cfg.Dir, Guest: s.cfg.Guest, MDNS: s.cfg.MDNS, Dial: s.cfg.Dial, Logger: s.cfg.Logger,
-	}); err != nil {
-		return err
-	}
-	return statefile.Write(s.folder.path(identityFile), s.identity)
-}
-
 // launch wires the state machines to the network, the disk and the clock.
-func (s *starter) launch() (_ *Node, err error) {
+func (s *starter) launch() (*Node, error) {
 	n := &Node{
 		folder: s.folder, identity: s.identity, id: s.identity.ID(), origin: s.origin,
 		started: time.Now(), log: s.cfg.Logger, loop: loop.New(),
@@ -168,29 +91,17 @@ func (s *starter) launch() (_ *Node, err error) {
 	n.beginLife()
 	n.calls.init(n)
 	n.env = newEnv(n)
-	if n.transport, err = p2p.New(p2p.Config{
-		Identity: s.identity, Dir: s.cfg.Dir, Listeners: s.listeners,
-		MaxLinks: s.cfg.MaxLinks, MDNS: s.cfg.MDNS, Dial: s.cfg.Dial, Logger: n.log,
-	}, linkEvents{n}); err != nil {
+	if err := s.openTransport(n); err != nil {
 		return nil, err
 	}
-	// This peer's own address must be on disk, or a copy could not find the original.
-	if err := n.transport.Save(); err != nil {
+	disk, err := s.openDisk(n)
+	if err != nil {
 		return nil, err
-	}
-	var disk store.Disk
-	if n.Role() == Member {
-		if n.disk, err = store.Open(s.cfg.Dir, store.Options{
-			Post: n.loop.Assist, Fail: n.halt, Logger: n.log, Restored: s.cfg.Restored,
-		}); err != nil {
-			return nil, err
-		}
-		disk = n.disk
 	}
 
 	cfg := core.Config{
 		Overlay: overlay.Config{LeafSet: s.settings.LeafSet, Remember: s.cfg.Remember, Guest: n.Role() != Member},
-		Arcs:    arc.Config{Replicas: s.identity.Replicas, ReplaceAfter: s.settings.ReplaceAfter, Logger: n.log, Allow: n.allow, OnEvent: n.onArc},
+		Arcs:    s.arcConfig(n),
 		Message: n.onLetter, Gather: n.onQuestion, OnOverlay: n.onOverlay,
 	}
 	n.post(n.entrance())
@@ -204,10 +115,7 @@ func (s *starter) launch() (_ *Node, err error) {
 		return nil, errors.Join(err, n.closeDisk())
 	}
 	n.background(n.keepKnown)
-	n.transport.Start()
-	if s.origin == Resumed && s.ticket != nil {
-		n.transport.Meet(p2p.TicketAddresses(*s.ticket))
-	}
+	s.startTransport(n)
 	go n.runLoop()
 	go n.supervise()
 	return n, nil

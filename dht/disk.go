@@ -1,0 +1,17 @@
+package dht
+
+import "github.com/kringle/kringle/store"
+
+// openDisk opens a member's store. A guest has none.
+func (s *starter) openDisk(n *Node) (_ store.Disk, err error) {
+	if n.Role() != Member {
+		return nil, nil
+	}
+	n.disk, err = store.Open(s.cfg.Dir, store.Options{
+		Post: n.loop.Assist, Fail: n.halt, Logger: n.log, Restored: s.cfg.Restored,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return n.disk, nil
+}

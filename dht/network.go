@@ -1,0 +1,88 @@
+package dht
+
+import (
+	"context"
+	"errors"
+
+	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/internal/p2p"
+	"github.com/kringle/kringle/internal/wire"
+	"github.com/kringle/kringle/proc"
+)
+
+func (s *starter) openTransport(n *Node) (err error) {
+	n.transport, err = p2p.New(p2p.Config{
+		Identity: s.identity, Dir: s.cfg.Dir, Listeners: s.listeners,
+		MaxLinks: s.cfg.MaxLinks, MDNS: s.cfg.MDNS, Dial: s.cfg.Dial, Logger: n.log,
+	}, linkEvents{n})
+	if err != nil {
+		return err
+	}
+	// This peer's own address must be on disk, or a copy could not find the original.
+	return n.transport.Save()
+}
+
+func (s *starter) startTransport(n *Node) {
+	n.transport.Start()
+	if s.origin == Resumed && s.ticket != nil {
+		n.transport.Meet(p2p.TicketAddresses(*s.ticket))
+	}
+}
+
+// linkEvents passes what the transport hears to the loop.
+type linkEvents struct{ n *Node }
+
+func (h linkEvents) Deliver(from guid.ID, role Role, batch []wire.Message, size int) {
+	h.n.loop.Deliver(from, role, batch, size)
+}
+
+func (h linkEvents) LinkClosed(peer guid.ID) {
+	h.tellWatchers(func(w proc.LinkWatcher) { w.LinkClosed(peer) })
+}
+
+func (h linkEvents) DialFailed(peer guid.ID) {
+	h.tellWatchers(func(w proc.LinkWatcher) { w.DialFailed(peer) })
+}
+
+func (h linkEvents) tellWatchers(tell func(proc.LinkWatcher)) {
+	h.n.post(func() {
+		tell(h.n.core)
+		for _, p := range h.n.processes {
+			if w, ok := p.Process.(proc.LinkWatcher); ok {
+				tell(w)
+			}
+		}
+	})
+}
+
+// Unknown looks the peer's own GUID up. It is that key's root, so it answers,
+// and its answer brings a link.
+func (h linkEvents) Unknown(peer guid.ID) {
+	h.n.post(func() { h.n.core.Overlay.Lookup(peer, func(guid.ID, bool) {}) })
+}
+
+func (h linkEvents) Banned(ban wire.Ban) {
+	if ban.Kind == wire.BanPeer {
+		h.n.events.publish(Event{Kind: EventEvicted, Peer: ban.Subject})
+	}
+	h.n.post(func() {
+		h.n.core.Overlay.Forget(ban.Subject)
+		h.n.core.Arcs.Evict(ban.Subject)
+	})
+}
+
+func (h linkEvents) Refused(err error) { h.n.halt(err) }
+
+func (h linkEvents) Vacancy(ctx context.Context) (wire.Vacancy, error) {
+	gap, err := await(ctx, h.n, func(done func(*wire.Vacancy)) {
+		if !h.n.core.Overlay.Ready() {
+			done(nil)
+			return
+		}
+		h.n.core.Overlay.Gap(func(middle, width guid.ID) { done(&wire.Vacancy{Middle: middle, Width: width}) })
+	})
+	if gap == nil {
+		return wire.Vacancy{}, errors.Join(err, errors.New("not ready"))
+	}
+	return *gap, nil
+}
