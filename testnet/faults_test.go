@@ -16,9 +16,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kringle/kringle/internal/simring"
 	"github.com/kringle/kringle/kv"
 	"github.com/kringle/kringle/testnet"
-	"github.com/kringle/kringle/testnet/simring"
 )
 
 var (

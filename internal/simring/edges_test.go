@@ -7,12 +7,12 @@ import (
 
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/arc"
+	"github.com/kringle/kringle/internal/simring"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
 	"github.com/kringle/kringle/proc"
 	"github.com/kringle/kringle/store"
 	"github.com/kringle/kringle/testnet/sim"
-	"github.com/kringle/kringle/testnet/simring"
 )
 
 func TestLeaderWritesWhileOtherArcsKeepItsDiskBusy(t *testing.T) {

@@ -11,9 +11,9 @@ import (
 
 	"github.com/kringle/kringle/internal/core"
 	"github.com/kringle/kringle/internal/keys"
+	"github.com/kringle/kringle/internal/simring"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
-	"github.com/kringle/kringle/testnet/simring"
 )
 
 var keySeeds = flag.Uint64("key-seeds", 3, "how many seeds the search of big values, lists, watches, exports and locks tries")

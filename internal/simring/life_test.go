@@ -9,10 +9,10 @@ import (
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/arc"
 	"github.com/kringle/kringle/internal/core"
+	"github.com/kringle/kringle/internal/simring"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/proc"
 	"github.com/kringle/kringle/testnet/sim"
-	"github.com/kringle/kringle/testnet/simring"
 )
 
 func TestGrowFromOneToTenUnderWrites(t *testing.T) {

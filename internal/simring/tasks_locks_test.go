@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/kringle/kringle/internal/keys"
+	"github.com/kringle/kringle/internal/simring"
 	"github.com/kringle/kringle/kv"
-	"github.com/kringle/kringle/testnet/simring"
 )
 
 // tenure is one holder's time with the lock.

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/kringle/kringle/internal/core"
-	"github.com/kringle/kringle/testnet/simring"
+	"github.com/kringle/kringle/internal/simring"
 )
 
 var (

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/kringle/kringle/internal/keys"
+	"github.com/kringle/kringle/internal/simring"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
 	"github.com/kringle/kringle/testnet/sim"
-	"github.com/kringle/kringle/testnet/simring"
 )
 
 // callsPerKey keeps the checker's search small, even if all have unknown outcomes.

@@ -7,9 +7,9 @@ import (
 
 	"github.com/kringle/kringle/internal/arc"
 	"github.com/kringle/kringle/internal/core"
+	"github.com/kringle/kringle/internal/simring"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
-	"github.com/kringle/kringle/testnet/simring"
 )
 
 // small limits make a short test trim logs and send snapshots of many pages.

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/kringle/kringle/internal/keys"
+	"github.com/kringle/kringle/internal/simring"
 	"github.com/kringle/kringle/kv"
-	"github.com/kringle/kringle/testnet/simring"
 )
 
 const fixedKeys = 12
