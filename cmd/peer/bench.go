@@ -2,26 +2,19 @@ package main
 
 import (
 	"io"
+	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/kringle/kringle/bench/chart"
 )
 
-// benches builds the subcommands of "peer bench".
-var benches []func() *cli.Command
-
-// registerBench adds an experiment. Each one's file calls it from init.
-func registerBench(build func() *cli.Command) { benches = append(benches, build) }
-
-func init() {
-	register(func() *cli.Command {
-		cmd := &cli.Command{Name: "bench", Usage: "run an experiment"}
-		for _, build := range benches {
-			cmd.Subcommands = append(cmd.Subcommands, build())
-		}
-		return cmd
-	})
+func benchCommand() *cli.Command {
+	return &cli.Command{
+		Name: "bench", Usage: "run an experiment",
+		Subcommands: slices.Concat([]*cli.Command{kvBench()}, routeBenches(), cacheBenches()),
+	}
 }
 
 // plotFlag refuses a file that cannot be drawn before the experiment runs.
@@ -51,4 +44,19 @@ func progressWriter(c *cli.Context) io.Writer {
 		return c.App.ErrWriter
 	}
 	return nil
+}
+
+// rangeFlag is a whole number from least to most.
+func rangeFlag(name, usage string, preset, least, most int) cli.Flag {
+	return &cli.IntFlag{Name: name, Usage: usage, Value: preset, Action: func(_ *cli.Context, n int) error {
+		if n < least || n > most {
+			return usageErrorf("--%s is %d; give %d to %d", name, n, least, most)
+		}
+		return nil
+	}}
+}
+
+// listFlag returns the words of a flag that may be repeated or hold commas.
+func listFlag(c *cli.Context, name string) []string {
+	return strings.Split(strings.ReplaceAll(strings.Join(c.StringSlice(name), ","), " ", ""), ",")
 }

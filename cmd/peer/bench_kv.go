@@ -1,10 +1,7 @@
 package main
 
 import (
-	"context"
 	"crypto/rand"
-	"fmt"
-	"io"
 	"slices"
 	"strconv"
 	"time"
@@ -12,7 +9,6 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 
-	"github.com/kringle/kringle/bench/chart"
 	"github.com/kringle/kringle/bench/kvload"
 	"github.com/kringle/kringle/client"
 	"github.com/kringle/kringle/kv"
@@ -26,19 +22,17 @@ const (
 	benchBytes = 256 << 20
 )
 
-func init() {
-	registerBench(func() *cli.Command {
-		return &cli.Command{
-			Name: "kv", Usage: "time puts and linearizable gets on a running ring", Action: connected(benchKV),
-			Description: "It writes keys of its own under peer-bench/, and removes them at the end.",
-			Flags: clientFlags(
-				&cli.StringSliceFlag{Name: "callers", Value: cli.NewStringSlice("1,64"), Usage: "`N` calls at once; may be a list"},
-				&cli.StringFlag{Name: "size", Value: "128", Usage: "each value has `SIZE` bytes, as in 16 or 1GiB"},
-				&cli.IntFlag{Name: "keys", DefaultText: "10000, or fewer big ones", Usage: "spread the calls over `N` keys"},
-				spanFlag("duration", "run each measurement for `D`", 3*time.Second),
-				plotFlag()),
-		}
-	})
+func kvBench() *cli.Command {
+	return &cli.Command{
+		Name: "kv", Usage: "time puts and linearizable gets on a running ring", Action: connected(benchKV),
+		Description: "It writes keys of its own under peer-bench/, and removes them at the end.",
+		Flags: clientFlags(
+			&cli.StringSliceFlag{Name: "callers", Value: cli.NewStringSlice("1,64"), Usage: "`N` calls at once; may be a list"},
+			&cli.StringFlag{Name: "size", Value: "128", Usage: "each value has `SIZE` bytes, as in 16 or 1GiB"},
+			&cli.IntFlag{Name: "keys", DefaultText: "10000, or fewer big ones", Usage: "spread the calls over `N` keys"},
+			spanFlag("duration", "run each measurement for `D`", 3*time.Second),
+			plotFlag()),
+	}
 }
 
 // kvLoads returns one load for each number of callers, the most last.
@@ -76,64 +70,18 @@ func benchKV(c *cli.Context, cl *client.Client) error {
 	if _, err := cl.Status(c.Context); err != nil {
 		return err
 	}
-	all := loads[len(loads)-1]
-	if all.Size <= kv.MaxWatched {
-		all.Callers = max(all.Callers, 256)
-	}
-	defer removeBenchKeys(c, cl, all)
-	target := kvload.Stores{Peers: []kv.Store{cl}, Streamed: all.Size > kv.MaxInline}
 	bar := progress(c, "measuring", int64(2*len(loads)), false)
-	defer func() { _ = bar.Finish() }()
-	if err := all.Fill(c.Context, target); err != nil {
-		return err
-	}
-	var results []kvload.Result
-	for _, measure := range []func(kvload.Load, context.Context, kvload.Target) (kvload.Result, error){kvload.Load.Put, kvload.Load.Get} {
-		for _, load := range loads {
-			result, err := measure(load, c.Context, target)
-			if err != nil {
-				return err
-			}
-			results = append(results, result)
-			_ = bar.Add(1)
-		}
-	}
-	if err := report(c, map[string]any{"results": results}, func(w io.Writer) { writeKVResults(w, results) }); err != nil {
-		return err
-	}
-	return savePlot(c, kvChart(results))
-}
-
-// removeBenchKeys also runs after an interrupt. A second one ends the process.
-func removeBenchKeys(c *cli.Context, cl *client.Client, load kvload.Load) {
-	load.Callers = 256
-	err := load.Each(context.WithoutCancel(c.Context), func(ctx context.Context, _, key int) error { return cl.Remove(ctx, load.Key(key)) })
+	results, err := kvload.Series{
+		Loads:    loads,
+		Measured: func() { _ = bar.Add(1) },
+		Left:     func(err error) { notef(c, "Keys under %s may be left: %s", loads[0].Prefix, harmless(err.Error())) },
+	}.Run(c.Context, cl)
+	_ = bar.Finish()
 	if err != nil {
-		notef(c, "Keys under %s may be left: %s", load.Prefix, harmless(err.Error()))
+		return err
 	}
-}
-
-func writeKVResults(w io.Writer, results []kvload.Result) {
-	fmt.Fprintln(w, "op\tcallers\tper second\tMB/s\tp50\tp99")
-	for _, r := range results {
-		rate := humanize.Comma(int64(r.Rate))
-		if r.Rate < 100 {
-			rate = fmt.Sprintf("%.2f", r.Rate)
-		}
-		fmt.Fprintf(w, "%s\t%d\t%s\t%.1f\t%v\t%v\n", r.Op, r.Callers, rate, r.Rate*float64(r.Size)/1e6, kvload.Round(r.P50), kvload.Round(r.P99))
+	if err := report(c, results, results.Write); err != nil {
+		return err
 	}
-}
-
-// kvChart takes the results of all puts, and then those of all gets.
-func kvChart(results []kvload.Result) chart.Chart {
-	plot := chart.Chart{Title: "Values of " + humanize.IBytes(uint64(results[0].Size)), XLabel: "callers", YLabel: "calls a second"}
-	for runs := range slices.Chunk(results, len(results)/2) {
-		series := chart.Series{Name: runs[0].Op}
-		plot.Groups = nil
-		for _, r := range runs {
-			series.Y, plot.Groups = append(series.Y, r.Rate), append(plot.Groups, strconv.Itoa(r.Callers))
-		}
-		plot.Series = append(plot.Series, series)
-	}
-	return plot
+	return savePlot(c, results.Chart())
 }

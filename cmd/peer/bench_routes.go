@@ -4,7 +4,6 @@ import (
 	"io"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -19,32 +18,24 @@ const (
 	maxReal      = 200
 )
 
-func init() {
-	registerBench(func() *cli.Command {
-		return &cli.Command{
-			Name: "hops", Usage: "count the hops of lookups in simulated rings",
-			Flags: append(simulationFlags("1000", 10_000),
-				boolFlag("real", "also count them in a ring of real peers on loopback, of up to 200")),
-			Action: benchHops,
-		}
-	})
-	registerBench(func() *cli.Command {
-		return &cli.Command{
-			Name: "churn", Usage: "count failed lookups while simulated peers crash and are replaced",
-			Flags: append(simulationFlags("1000", 30_000),
-				&cli.StringSliceFlag{Name: "median-life", Value: cli.NewStringSlice("42s"), Usage: "half the peers crash within `D`; may be a list"},
-				&cli.DurationFlag{Name: "duration", Value: 3 * time.Minute, Usage: "measure for `D` of simulated time"}),
-			Action: benchChurn,
-		}
-	})
-	registerBench(func() *cli.Command {
-		return &cli.Command{
-			Name: "repair", Usage: "crash many simulated peers at once, and count what repair costs",
-			Flags: append(simulationFlags("5000", 200_000),
-				&cli.IntFlag{Name: "percent", Value: 10, Usage: "`N` in 100 peers crash"}),
-			Action: benchRepair,
-		}
-	})
+func routeBenches() []*cli.Command {
+	return []*cli.Command{{
+		Name: "hops", Usage: "count the hops of lookups in simulated rings",
+		Flags: append(simulationFlags("1000", 10_000),
+			boolFlag("real", "also count them in a ring of real peers on loopback, of up to 200")),
+		Action: benchHops,
+	}, {
+		Name: "churn", Usage: "count failed lookups while simulated peers crash and are replaced",
+		Flags: append(simulationFlags("1000", 30_000),
+			&cli.StringSliceFlag{Name: "median-life", Value: cli.NewStringSlice("42s"), Usage: "half the peers crash within `D`; may be a list"},
+			&cli.DurationFlag{Name: "duration", Value: 3 * time.Minute, Usage: "measure for `D` of simulated time"}),
+		Action: benchChurn,
+	}, {
+		Name: "repair", Usage: "crash many simulated peers at once, and count what repair costs",
+		Flags: append(simulationFlags("5000", 200_000),
+			&cli.IntFlag{Name: "percent", Value: 10, Usage: "`N` in 100 peers crash"}),
+		Action: benchRepair,
+	}}
 }
 
 func simulationFlags(nodes string, lookups int) []cli.Flag {
@@ -56,11 +47,6 @@ func simulationFlags(nodes string, lookups int) []cli.Flag {
 		boolFlag("random-guids", "let joiners take any GUID, not one in a wide gap"),
 		plotFlag(), jsonFlag(),
 	}
-}
-
-// listFlag returns the words of a flag that may be repeated or hold commas.
-func listFlag(c *cli.Context, name string) []string {
-	return strings.Split(strings.ReplaceAll(strings.Join(c.StringSlice(name), ","), " ", ""), ",")
 }
 
 // simulatedRings reads the flags of simulationFlags.

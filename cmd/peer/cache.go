@@ -14,16 +14,14 @@ import (
 	"github.com/kringle/kringle/server/api"
 )
 
-func init() {
-	register(func() *cli.Command {
-		return &cli.Command{Name: "cache", Usage: "look at the web cache, or purge it", Subcommands: []*cli.Command{
-			{Name: "stats", Usage: "show hits by tier and the downloads saved, ring-wide", Flags: clientFlags(), Action: cacheStats},
-			{
-				Name: "purge", Usage: "remove a URL from every member's cache", ArgsUsage: "[URL]",
-				Flags: clientFlags(boolFlag("all", "remove everything")), Action: cachePurge,
-			},
-		}}
-	})
+func cacheCommands() []*cli.Command {
+	return []*cli.Command{{Name: "cache", Usage: "look at the web cache, or purge it", Subcommands: []*cli.Command{
+		{Name: "stats", Usage: "show hits by tier and the downloads saved, ring-wide", Flags: clientFlags(), Action: cacheStats},
+		{
+			Name: "purge", Usage: "remove a URL from every member's cache", ArgsUsage: "[URL]",
+			Flags: clientFlags(boolFlag("all", "remove everything")), Action: cachePurge,
+		},
+	}}}
 }
 
 func callCache(c *cli.Context, method, path string, in, out any) error {

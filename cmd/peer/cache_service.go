@@ -17,25 +17,24 @@ import (
 // cacheLeavesFree is the part of the disk that the cache leaves to the store.
 const cacheLeavesFree = 4 * store.DefaultReserve
 
-func init() {
-	addService(service{
+func cacheService() service {
+	return service{
 		Name: "cache",
-		Flags: func() []cli.Flag {
-			return []cli.Flag{
-				&cli.StringFlag{Name: "proxy", Usage: "serve a caching HTTP proxy at `HOST:PORT`"},
-				&cli.StringSliceFlag{Name: "mirror", Usage: "serve a caching mirror of a URL, as `HOST:PORT=URL`"},
-				&cli.StringFlag{Name: "cache-size", Value: humanize.IBytes(cache.DefaultSize), Usage: "the web cache may take `SIZE` of the disk"},
-				&cli.StringSliceFlag{Name: "allow", Usage: "the proxy and mirrors serve loopback and `CIDR`", DefaultText: "the private ranges"},
-			}
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "proxy", Usage: "serve a caching HTTP proxy at `HOST:PORT`"},
+			&cli.StringSliceFlag{Name: "mirror", Usage: "serve a caching mirror of a URL, as `HOST:PORT=URL`"},
+			&cli.StringFlag{Name: "cache-size", Value: humanize.IBytes(cache.DefaultSize), Usage: "the web cache may take `SIZE` of the disk"},
+			&cli.StringSliceFlag{Name: "allow", Usage: "the proxy and mirrors serve loopback and `CIDR`", DefaultText: "the private ranges"},
 		},
+		Ports: []string{"proxy", "mirror"},
 		Check: func(c *cli.Context) error {
 			_, _, err := cacheSettings(c)
 			return err
 		},
 		Start:        startCache,
-		TestnetFlags: func(int) []string { return []string{"--proxy", "127.0.0.1:0"} },
+		TestnetFlags: []string{"--proxy", "127.0.0.1:0"},
 		Demo:         demoCache,
-	})
+	}
 }
 
 type mirrorFlag struct {
@@ -94,7 +93,7 @@ func startCache(c *cli.Context, p *running) error {
 		return err
 	}
 	p.OnStop(web.Close)
-	p.Shared["cache"] = web
+	p.Metrics.Cache = web.Stats
 	p.API.HandleCache(web)
 	p.Node.Report("cache_hits", func() float64 { return float64(web.Stats().Hits()) })
 	p.Node.Report("cache_misses", func() float64 { return float64(web.Stats().Misses) })

@@ -37,22 +37,20 @@ complete -c peer -f -n 'count (__peer_complete) >/dev/null' -a '(__peer_complete
 `,
 }
 
-func init() {
-	register(func() *cli.Command {
-		return &cli.Command{
-			Name: "completion", ArgsUsage: "SHELL",
-			Usage:       "print the Tab completion script for bash, zsh or fish",
-			Description: "In ~/.bashrc: source <(peer completion bash)",
-			Action: func(c *cli.Context) error {
-				script, ok := completionScripts[c.Args().First()]
-				if !ok {
-					return usageErrorf("there is no script for %q; choose bash, zsh or fish", c.Args().First())
-				}
-				_, err := fmt.Fprint(c.App.Writer, script)
-				return err
-			},
-		}
-	})
+func completionCommand() *cli.Command {
+	return &cli.Command{
+		Name: "completion", ArgsUsage: "SHELL",
+		Usage:       "print the Tab completion script for bash, zsh or fish",
+		Description: "In ~/.bashrc: source <(peer completion bash)",
+		Action: func(c *cli.Context) error {
+			script, ok := completionScripts[c.Args().First()]
+			if !ok {
+				return usageErrorf("there is no script for %q; choose bash, zsh or fish", c.Args().First())
+			}
+			_, err := fmt.Fprint(c.App.Writer, script)
+			return err
+		},
+	}
 }
 
 // complete returns what the last of words may grow into.

@@ -18,21 +18,22 @@ import (
 	"github.com/kringle/kringle/testnet/simcoord"
 )
 
-func init() {
-	register(func() *cli.Command {
-		return &cli.Command{
-			Name: "coord", Usage: "run elections, synchronizers, snapshots and agreement",
-			Subcommands: []*cli.Command{{
-				Name: "list", Usage: "list the algorithms", Flags: []cli.Flag{jsonFlag()}, Action: coordList,
-			}, {
-				Name: "run", Usage: "run an algorithm, check its properties and show its cost", ArgsUsage: "NAME",
-				Description: "It runs in the simulator, where a seed replays exactly, or with --live on the running ring.\n" +
-					"It exits 1 if a property fails. An ID is a number, the start of a live peer's GUID, highest or lowest.",
-				Flags: clientFlags(coordFlags()...), Action: coordRun,
-			}},
-		}
-	})
-	addService(service{
+func coordCommand() *cli.Command {
+	return &cli.Command{
+		Name: "coord", Usage: "run elections, synchronizers, snapshots and agreement",
+		Subcommands: []*cli.Command{{
+			Name: "list", Usage: "list the algorithms", Flags: []cli.Flag{jsonFlag()}, Action: coordList,
+		}, {
+			Name: "run", Usage: "run an algorithm, check its properties and show its cost", ArgsUsage: "NAME",
+			Description: "It runs in the simulator, where a seed replays exactly, or with --live on the running ring.\n" +
+				"It exits 1 if a property fails. An ID is a number, the start of a live peer's GUID, highest or lowest.",
+			Flags: clientFlags(coordFlags()...), Action: coordRun,
+		}},
+	}
+}
+
+func coordService() service {
+	return service{
 		Name: "coord",
 		Start: func(_ *cli.Context, p *running) error {
 			p.API.HandleCoord(p.Node.Coordinate)
@@ -42,7 +43,7 @@ func init() {
 			d.Try(d.Peer(1)+" coord run bully --live", "an election across the ring")
 			return nil
 		},
-	})
+	}
 }
 
 func coordFlags() []cli.Flag {

@@ -12,22 +12,17 @@ import (
 	"github.com/kringle/kringle/kv"
 )
 
-func init() {
-	register(func() *cli.Command {
-		return &cli.Command{
-			Name: "export", ArgsUsage: "FILE", Category: groupData, Action: connected(export), Flags: clientFlags(),
-			Usage:       "write the ring's keys to a checksummed file",
-			Description: "FILE changes only once the export is complete. - is standard output.",
-		}
-	})
-	register(func() *cli.Command {
-		return &cli.Command{
-			Name: "import", ArgsUsage: "FILE", Category: groupData, Action: connected(importFile),
-			Usage:       "store the keys of an export file",
-			Description: "A cut or damaged file is refused before anything is written. - is standard input.",
-			Flags:       clientFlags(boolFlag("overwrite", "replace the keys that exist, which are otherwise left as they are")),
-		}
-	})
+func exportCommands() []*cli.Command {
+	return []*cli.Command{{
+		Name: "export", ArgsUsage: "FILE", Category: groupData, Action: connected(export), Flags: clientFlags(),
+		Usage:       "write the ring's keys to a checksummed file",
+		Description: "FILE changes only once the export is complete. - is standard output.",
+	}, {
+		Name: "import", ArgsUsage: "FILE", Category: groupData, Action: connected(importFile),
+		Usage:       "store the keys of an export file",
+		Description: "A cut or damaged file is refused before anything is written. - is standard input.",
+		Flags:       clientFlags(boolFlag("overwrite", "replace the keys that exist, which are otherwise left as they are")),
+	}}
 }
 
 func describeTotals(t kv.Totals) string {

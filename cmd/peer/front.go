@@ -10,7 +10,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/kringle/kringle/cache"
 	"github.com/kringle/kringle/internal/access"
 	"github.com/kringle/kringle/server/dashboard"
 	"github.com/kringle/kringle/server/metrics"
@@ -20,21 +19,23 @@ import (
 // redisGrace is how long a stopping peer waits for the Redis commands under way.
 const redisGrace = 2 * time.Second
 
-func init() {
-	addService(service{
-		Name: "redis", Order: 10, Start: startRedis, Demo: showRedis,
-		Flags: func() []cli.Flag {
-			return []cli.Flag{&cli.StringFlag{Name: "redis", Usage: "serve Redis clients on `HOST:PORT`, with the token as password"}}
-		},
-		TestnetFlags: func(int) []string { return []string{"--redis", "127.0.0.1:0"} },
-	})
-	addService(service{
-		Name: "monitoring", Order: 20, Start: startMonitoring,
+func redisService() service {
+	return service{
+		Name: "redis", Start: startRedis, Demo: showRedis,
+		Flags:        []cli.Flag{&cli.StringFlag{Name: "redis", Usage: "serve Redis clients on `HOST:PORT`, with the token as password"}},
+		Ports:        []string{"redis"},
+		TestnetFlags: []string{"--redis", "127.0.0.1:0"},
+	}
+}
+
+func monitoringService() service {
+	return service{
+		Name: "monitoring", Start: startMonitoring,
 		Demo: func(d *demo) error {
 			d.Show("ring page", dashboard.Link(d.URL, d.Token))
 			return nil
 		},
-	})
+	}
 }
 
 func startRedis(c *cli.Context, p *running) error {
@@ -47,7 +48,7 @@ func startRedis(c *cli.Context, p *running) error {
 		return err
 	}
 	server := redis.Serve(ln, redis.Config{Store: p.Node, Token: p.Token, Logger: p.Log})
-	p.Shared["redis"] = server
+	p.Metrics.Redis = server.Stats
 	p.OnStop(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), redisGrace)
 		defer cancel()
@@ -71,14 +72,8 @@ func showRedis(d *demo) error {
 }
 
 func startMonitoring(_ *cli.Context, p *running) error {
-	sources := metrics.Sources{Peer: p.Node}
-	if c, ok := p.Shared["cache"].(*cache.Cache); ok {
-		sources.Cache = c.Stats
-	}
-	if server, ok := p.Shared["redis"].(*redis.Server); ok {
-		sources.Redis = server.Stats
-	}
-	p.API.Handle("GET /metrics", metrics.Handler(sources))
+	p.Metrics.Peer = p.Node
+	p.API.Handle("GET /metrics", metrics.Handler(p.Metrics))
 	p.API.HandlePublic("GET "+dashboard.Path, dashboard.Handler(dashboard.Attach(p.Node), p.Token))
 	p.API.HandlePublic("GET /{$}", http.RedirectHandler(dashboard.Path, http.StatusFound))
 	p.Show("ring page", dashboard.Link(p.URL, p.Token))

@@ -15,41 +15,30 @@ import (
 	"github.com/kringle/kringle/kv"
 )
 
-func init() {
+func keyCommands() []*cli.Command {
 	ifVersion := func() cli.Flag {
 		return &cli.StringFlag{Name: "if-version", Usage: "only if the key has version `V`"}
 	}
 	stale := func() cli.Flag { return boolFlag("stale", "read any one replica, which may be behind") }
-	register(func() *cli.Command {
-		return &cli.Command{
-			Name: "put", ArgsUsage: "KEY [VALUE]", Category: groupKeys, Action: connected(put),
-			Usage: "store a value from the argument, a file or standard input, and print its version",
-			Flags: clientFlags(
-				&cli.StringFlag{Name: "file", Aliases: []string{"f"}, TakesFile: true, Usage: "read the value from `F`"},
-				spanFlag("ttl", "make the key expire after `D`, such as 30s or 7d", 0),
-				ifVersion(), boolFlag("if-absent", "only if the key does not exist")),
-		}
-	})
-	register(func() *cli.Command {
-		return &cli.Command{
-			Name: "get", ArgsUsage: "KEY", Category: groupKeys, Action: connected(get),
-			Usage: "write exactly the stored bytes",
-			Flags: clientFlags(stale(),
-				&cli.StringFlag{Name: "output", Aliases: []string{"o"}, TakesFile: true, Usage: "write the value to `F`, all or nothing"}),
-		}
-	})
-	register(func() *cli.Command {
-		return &cli.Command{
-			Name: "stat", ArgsUsage: "KEY", Category: groupKeys, Action: connected(stat),
-			Usage: "show a key's version, size and time to live", Flags: clientFlags(stale()),
-		}
-	})
-	register(func() *cli.Command {
-		return &cli.Command{
-			Name: "remove", Aliases: []string{"rm"}, ArgsUsage: "KEY", Category: groupKeys, Action: connected(remove),
-			Usage: "remove a key; removing an absent key succeeds", Flags: clientFlags(ifVersion()),
-		}
-	})
+	return []*cli.Command{{
+		Name: "put", ArgsUsage: "KEY [VALUE]", Category: groupKeys, Action: connected(put),
+		Usage: "store a value from the argument, a file or standard input, and print its version",
+		Flags: clientFlags(
+			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, TakesFile: true, Usage: "read the value from `F`"},
+			spanFlag("ttl", "make the key expire after `D`, such as 30s or 7d", 0),
+			ifVersion(), boolFlag("if-absent", "only if the key does not exist")),
+	}, {
+		Name: "get", ArgsUsage: "KEY", Category: groupKeys, Action: connected(get),
+		Usage: "write exactly the stored bytes",
+		Flags: clientFlags(stale(),
+			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, TakesFile: true, Usage: "write the value to `F`, all or nothing"}),
+	}, {
+		Name: "stat", ArgsUsage: "KEY", Category: groupKeys, Action: connected(stat),
+		Usage: "show a key's version, size and time to live", Flags: clientFlags(stale()),
+	}, {
+		Name: "remove", Aliases: []string{"rm"}, ArgsUsage: "KEY", Category: groupKeys, Action: connected(remove),
+		Usage: "remove a key; removing an absent key succeeds", Flags: clientFlags(ifVersion()),
+	}}
 }
 
 // keyArg returns the command's first argument, if it can be a key.

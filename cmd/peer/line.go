@@ -158,11 +158,12 @@ func checkArgs(c *cli.Context) error {
 	return nil
 }
 
-const typedKey = "typed"
+// typedKey finds the flags of the command line in a command's context.
+type typedKey struct{}
 
 // typed reports whether a flag is on the command line, not just in the environment.
 func typed(c *cli.Context, name string) bool {
-	words, _ := c.App.Metadata[typedKey].([]string)
+	words, _ := c.Context.Value(typedKey{}).([]string)
 	return slices.ContainsFunc(words, func(word string) bool {
 		word, _, _ = strings.Cut(word, "=")
 		return flagName(word) == name

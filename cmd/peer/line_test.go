@@ -37,7 +37,7 @@ func TestFlagsGoBeforeArguments(t *testing.T) {
 		"get k -h":                       "get --help",
 		"--version":                      "version --",
 	} {
-		l, err := parseLine(newApp().Commands, strings.Fields(typed))
+		l, err := parseLine(newApp(commands()).Commands, strings.Fields(typed))
 		if got := strings.Join(l.ordered()[1:], " "); got != want || err != nil {
 			t.Errorf("%q became %q, %v; want %q", typed, got, err, want)
 		}

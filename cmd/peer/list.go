@@ -16,23 +16,18 @@ import (
 	"github.com/kringle/kringle/kv"
 )
 
-func init() {
-	register(func() *cli.Command {
-		return &cli.Command{
-			Name: "list", Aliases: []string{"ls"}, ArgsUsage: "[PREFIX]", Category: groupKeys, Action: connected(list),
-			Usage: "print keys, one a line, in no useful order",
-			Flags: clientFlags(
-				boolFlag("long", "put each key's version, size and time to live before it"),
-				boolFlag("null", "end each key with a zero byte and never quote it, for xargs -0")),
-		}
-	})
-	register(func() *cli.Command {
-		return &cli.Command{
-			Name: "watch", ArgsUsage: "[KEY]", Category: groupKeys, Action: connected(watch),
-			Usage: "print the changes to a key as they happen",
-			Flags: clientFlags(boolFlag("prefix", "watch all keys that start with KEY")),
-		}
-	})
+func listCommands() []*cli.Command {
+	return []*cli.Command{{
+		Name: "list", Aliases: []string{"ls"}, ArgsUsage: "[PREFIX]", Category: groupKeys, Action: connected(list),
+		Usage: "print keys, one a line, in no useful order",
+		Flags: clientFlags(
+			boolFlag("long", "put each key's version, size and time to live before it"),
+			boolFlag("null", "end each key with a zero byte and never quote it, for xargs -0")),
+	}, {
+		Name: "watch", ArgsUsage: "[KEY]", Category: groupKeys, Action: connected(watch),
+		Usage: "print the changes to a key as they happen",
+		Flags: clientFlags(boolFlag("prefix", "watch all keys that start with KEY")),
+	}}
 }
 
 func list(c *cli.Context, cl *client.Client) error {

@@ -14,19 +14,17 @@ import (
 	"github.com/kringle/kringle/kv"
 )
 
-func init() {
-	register(func() *cli.Command {
-		return &cli.Command{
-			Name: "lock", ArgsUsage: "NAME -- COMMAND...", Category: groupKeys, Action: connected(lock),
-			Usage: "run a command while holding a lock, so that it runs on one machine at a time",
-			Description: "The command gets a fencing token, which only grows, in $PEER_FENCING_TOKEN. If the lease is lost,\n" +
-				"the command and its children are stopped, and the exit code is 6. Otherwise it is the command's.",
-			Flags: clientFlags(
-				spanFlag("lease", "others get the lock `D` after its holder has died", kv.DefaultLease),
-				spanFlag("timeout", "give up after waiting for `D`", 0),
-				boolFlag("no-wait", "exit with code 4 if another holds the lock")),
-		}
-	})
+func lockCommand() *cli.Command {
+	return &cli.Command{
+		Name: "lock", ArgsUsage: "NAME -- COMMAND...", Category: groupKeys, Action: connected(lock),
+		Usage: "run a command while holding a lock, so that it runs on one machine at a time",
+		Description: "The command gets a fencing token, which only grows, in $PEER_FENCING_TOKEN. If the lease is lost,\n" +
+			"the command and its children are stopped, and the exit code is 6. Otherwise it is the command's.",
+		Flags: clientFlags(
+			spanFlag("lease", "others get the lock `D` after its holder has died", kv.DefaultLease),
+			spanFlag("timeout", "give up after waiting for `D`", 0),
+			boolFlag("no-wait", "exit with code 4 if another holds the lock")),
+	}
 }
 
 func lock(c *cli.Context, cl *client.Client) error {

@@ -24,10 +24,14 @@ const (
 
 // commands builds the top-level commands. Flags hold their values, so each run
 // gets new ones.
-var commands []func() *cli.Command
-
-// register adds a top-level command. Each command's file calls it from init.
-func register(build func() *cli.Command) { commands = append(commands, build) }
+func commands() []*cli.Command {
+	return slices.Concat(
+		[]*cli.Command{upCommand(), testnetCommand(), lockCommand(), recoverCommand()},
+		statusCommands(), memberCommands(), networkCommands(),
+		keyCommands(), listCommands(), exportCommands(), cacheCommands(),
+		[]*cli.Command{coordCommand(), benchCommand(), completionCommand(), versionCommand()},
+	)
+}
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -38,37 +42,38 @@ func main() {
 
 // run carries out one command line and returns its exit code.
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	app := newApp()
+	app := newApp(commands())
 	app.Reader, app.Writer, app.ErrWriter = stdin, stdout, stderr
+	return runApp(ctx, app, args)
+}
+
+func runApp(ctx context.Context, app *cli.App, args []string) int {
 	if len(args) > 0 && args[0] == completeWord {
 		for _, word := range complete(app.Commands, args[1:]) {
-			fmt.Fprintln(stdout, word)
+			fmt.Fprintln(app.Writer, word)
 		}
 		return exitDone
 	}
 	line, err := parseLine(app.Commands, args)
 	if err == nil {
-		app.Metadata = map[string]any{typedKey: line.flags}
-		err = app.RunContext(ctx, line.ordered())
+		err = app.RunContext(context.WithValue(ctx, typedKey{}, line.flags), line.ordered())
 	}
-	return explain(stderr, line.name(), err)
+	return explain(app.ErrWriter, line.name(), err)
 }
 
-func newApp() *cli.App {
+func newApp(commands []*cli.Command) *cli.App {
 	app := &cli.App{
 		Name:      "peer",
 		Usage:     "one replicated key-value store and one download cache, on any set of machines",
 		UsageText: "peer COMMAND [ARGUMENTS] [FLAGS]",
 		Description: "Try it: peer testnet\n" +
 			"For real: run \"peer up\" and \"peer invite\" here, then \"peer up --join TICKET\" on other machines.",
+		Commands:                  commands,
 		HideHelpCommand:           true,
 		DisableSliceFlagSeparator: true,
 		OnUsageError:              onUsageError,
 		// The default exits on the spot, which skips deferred calls.
 		ExitErrHandler: func(*cli.Context, error) {},
-	}
-	for _, build := range commands {
-		app.Commands = append(app.Commands, build())
 	}
 	slices.SortFunc(app.Commands, func(a, b *cli.Command) int { return strings.Compare(a.Name, b.Name) })
 	for _, cmd := range app.Commands {

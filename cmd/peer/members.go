@@ -5,80 +5,22 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/kringle/kringle/client"
 	"github.com/kringle/kringle/guid"
-	"github.com/kringle/kringle/ring"
 )
 
-func init() {
-	register(func() *cli.Command {
-		return &cli.Command{
-			Name: "invite", Category: groupRing, Action: connected(invite),
-			Usage: "print a ticket: addresses and the right to join",
-			Flags: clientFlags(
-				spanFlag("expires", "admit nobody after `D`; those who joined stay", ring.DefaultExpiry),
-				boolFlag("guest", "admit only guests, which hold no replicas and cannot invite"),
-				boolFlag("read-only", "admit only guests that cannot change keys"),
-				boolFlag("cache-only", "admit only guests that use the web cache and no keys")),
-		}
-	})
-	register(func() *cli.Command {
-		return &cli.Command{
-			Name: "revoke", ArgsUsage: "TICKET...", Category: groupRing, Action: connected(revoke),
-			Usage: "make a ticket admit nobody more",
-			Flags: clientFlags(boolFlag("guests", "also shut out the guests that joined with it")),
-		}
-	})
-	register(func() *cli.Command {
-		return &cli.Command{
-			Name: "evict", ArgsUsage: "ID", Category: groupRing, Action: connected(evict), Flags: clientFlags(),
-			Usage:       "shut a peer out for good, and have its replicas replaced",
-			Description: "ID is the peer's GUID. For a member, its first 8 digits will do.",
-		}
-	})
-	register(func() *cli.Command {
-		return &cli.Command{
-			Name: "leave", Category: groupRing, Action: connected(leave), Flags: clientFlags(),
-			Usage: "have the peer hand everything over, leave for good and stop",
-		}
-	})
-}
-
-func invite(c *cli.Context, cl *client.Client) error {
-	i := ring.Invitation{Expires: spanOf(c, "expires")}
-	// The narrowest that is named wins.
-	for _, role := range []ring.Role{ring.Guest, ring.ReadOnly, ring.CacheOnly} {
-		if c.Bool(role.String()) {
-			i.Role = role
-		}
-	}
-	ticket, err := cl.Invite(c.Context, i)
-	if err != nil {
-		return err
-	}
-	until := time.Now().Add(i.Expires).Truncate(time.Second)
-	if isTerminal(c.App.Writer) && !c.Bool("json") {
-		defer notef(c, "\nUntil %s, anyone who has this can join as a %s peer:\n  peer up --join TICKET", until.Format(time.DateTime), i.Role)
-	}
-	return report(c, map[string]any{"ticket": ticket, "role": i.Role, "expires": until}, func(w io.Writer) {
-		fmt.Fprintln(w, ticket)
-	})
-}
-
-func revoke(c *cli.Context, cl *client.Client) error {
-	do, text := cl.Revoke, "The ticket admits nobody more. Those who joined with it stay."
-	if c.Bool("guests") {
-		do, text = cl.EvictGuestsOf, "The ticket admits nobody more, and the guests that joined with it are shut out."
-	}
-	// A ticket that was wrapped over lines comes as several arguments.
-	if err := do(c.Context, strings.Join(c.Args().Slice(), " ")); err != nil {
-		return err
-	}
-	return report(c, map[string]bool{"revoked": true, "guests": c.Bool("guests")}, func(w io.Writer) { fmt.Fprintln(w, text) })
+func memberCommands() []*cli.Command {
+	return []*cli.Command{{
+		Name: "evict", ArgsUsage: "ID", Category: groupRing, Action: connected(evict), Flags: clientFlags(),
+		Usage:       "shut a peer out for good, and have its replicas replaced",
+		Description: "ID is the peer's GUID. For a member, its first 8 digits will do.",
+	}, {
+		Name: "leave", Category: groupRing, Action: connected(leave), Flags: clientFlags(),
+		Usage: "have the peer hand everything over, leave for good and stop",
+	}}
 }
 
 func evict(c *cli.Context, cl *client.Client) error {

@@ -14,15 +14,13 @@ import (
 	"github.com/kringle/kringle/ring"
 )
 
-func init() {
-	register(func() *cli.Command {
-		return &cli.Command{
-			Name: "recover", Category: groupData, Action: connected(recoverArcs),
-			Usage:       "revive the arcs whose majority is gone for good; this may lose writes",
-			Description: "If the missing peers can be started, do that instead: it loses nothing.",
-			Flags:       clientFlags(boolFlag("yes", "skip the question")),
-		}
-	})
+func recoverCommand() *cli.Command {
+	return &cli.Command{
+		Name: "recover", Category: groupData, Action: connected(recoverArcs),
+		Usage:       "revive the arcs whose majority is gone for good; this may lose writes",
+		Description: "If the missing peers can be started, do that instead: it loses nothing.",
+		Flags:       clientFlags(boolFlag("yes", "skip the question")),
+	}
 }
 
 func recoverArcs(c *cli.Context, cl *client.Client) error {

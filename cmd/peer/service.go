@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -15,34 +14,34 @@ import (
 	"github.com/kringle/kringle/dht"
 	"github.com/kringle/kringle/internal/access"
 	"github.com/kringle/kringle/server/api"
+	"github.com/kringle/kringle/server/metrics"
 )
 
-// service is something that "peer up" runs beside the node and its API. All but
-// Name and Start are optional.
+// service is one part of "peer up". All but Name are optional.
 type service struct {
 	Name string
-	// Order is lower for a service that starts earlier and stops later.
-	Order int
 	// Flags are added to "peer up". Each gets a variable, and is remembered.
-	Flags func() []cli.Flag
+	Flags []cli.Flag
+	// NodeFlags are like Flags, but it is the node that remembers them.
+	NodeFlags []cli.Flag
+	// Ports names the Flags whose values are HOST:PORT or HOST:PORT=MORE. They
+	// are tried first, so that a peer does not join a ring only to exit.
+	Ports []string
 	// Check refuses bad flags before anything is created.
 	Check func(c *cli.Context) error
+	// Configure sets the service's part of the node's settings.
+	Configure func(c *cli.Context, cfg *dht.Config)
 	// Start is called once the node runs, perhaps before it is ready.
 	Start func(c *cli.Context, p *running) error
-	// TestnetFlags are the flags for a testnet's peer n.
-	TestnetFlags func(n int) []string
+	// TestnetFlags are given to each peer of a testnet.
+	TestnetFlags []string
 	// Demo is the service's part in the tour of "peer testnet".
 	Demo func(d *demo) error
 }
 
-var services []service
-
-// addService is called from init, in the service's file.
-func addService(s service) {
-	services = append(services, s)
-	slices.SortFunc(services, func(a, b service) int {
-		return cmp.Or(cmp.Compare(a.Order, b.Order), cmp.Compare(a.Name, b.Name))
-	})
+// services start in this order, and stop in the reverse.
+func services() []service {
+	return []service{networkService(), cacheService(), coordService(), redisService(), monitoringService()}
 }
 
 // running is the peer of "peer up", as its services see it.
@@ -52,9 +51,10 @@ type running struct {
 	Dir, Token, URL string
 	Log             *slog.Logger
 	API             *api.Server
-	// Shared holds what a service offers to later ones, by its name.
-	Shared map[string]any
+	// Metrics is filled in by each service that has some.
+	Metrics metrics.Sources
 
+	services  []service
 	settings  *settings
 	authority *access.Authority
 	banner    banner
@@ -127,15 +127,14 @@ func flagOf(name string) string {
 	return "--" + flag
 }
 
-// checkPorts tries each port that a flag names, so that a peer does not join a
-// ring only to exit.
-func checkPorts(flags []cli.Flag, s *settings) error {
-	for _, f := range flags {
-		if doc, ok := f.(cli.DocGenerationFlag); !ok || !strings.Contains(doc.GetUsage(), "`HOST:PORT") {
-			continue
-		}
-		name := f.Names()[0]
-		for _, value := range s.Flags[name] {
+// checkPorts tries each port that a flag names.
+func (p *running) checkPorts() error {
+	names := []string{"api"}
+	for _, s := range p.services {
+		names = append(names, s.Ports...)
+	}
+	for _, name := range names {
+		for _, value := range p.settings.Flags[name] {
 			address, _, _ := strings.Cut(value, "=")
 			host, port, err := splitAddress(name, address)
 			if err != nil {

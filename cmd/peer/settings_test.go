@@ -14,23 +14,20 @@ func startWith(t *testing.T, dir, flags string) (seen string) {
 	kept := withVariables([]cli.Flag{
 		&cli.StringFlag{Name: "one", Value: "default"}, &cli.StringSliceFlag{Name: "many"}, boolFlag("on", ""),
 	})
-	all := commands
-	defer func() { commands = all }()
-	commands = []func() *cli.Command{func() *cli.Command {
-		return &cli.Command{Name: "up", Flags: kept, Action: func(c *cli.Context) error {
-			s, err := loadSettings(dir)
-			if err == nil {
-				err = s.merge(c, kept)
-			}
-			if err != nil {
-				return err
-			}
-			seen = fmt.Sprintf("%s %q %t", c.String("one"), c.StringSlice("many"), c.Bool("on"))
-			return s.save(dir)
-		}}
-	}}
-	if code, _, stderr := runLine(t, strings.Fields("up "+flags)...); code != exitDone {
-		t.Fatal(stderr)
+	app := newApp([]*cli.Command{{Name: "up", Flags: kept, Action: func(c *cli.Context) error {
+		s, err := loadSettings(dir)
+		if err == nil {
+			err = s.merge(c, kept)
+		}
+		if err != nil {
+			return err
+		}
+		seen = fmt.Sprintf("%s %q %t", c.String("one"), c.StringSlice("many"), c.Bool("on"))
+		return s.save(dir)
+	}}})
+	app.ErrWriter = t.Output()
+	if code := runApp(t.Context(), app, strings.Fields("up "+flags)); code != exitDone {
+		t.Fatalf("exit code %d", code)
 	}
 	return seen
 }

@@ -18,30 +18,22 @@ import (
 	"github.com/kringle/kringle/ring"
 )
 
-func init() {
-	register(func() *cli.Command {
-		return &cli.Command{
-			Name: "status", Category: groupRing, Action: connected(status),
-			Usage: "show this peer with its leaf set and table, or the whole ring",
-			Flags: clientFlags(
-				boolFlag("ring", "show every peer, any unavailable arcs, and the peers to start"),
-				boolFlag("wait", "first wait until the peer runs and is ready and settled; with --ring, until all are"),
-				spanFlag("timeout", "give up waiting after `D`", 5*time.Minute)),
-		}
-	})
-	register(func() *cli.Command {
-		return &cli.Command{
-			Name: "locate", ArgsUsage: "KEY", Category: groupKeys, Action: connected(locate),
-			Usage: "show a key's GUID, its route hop by hop, and its replicas", Flags: clientFlags(),
-		}
-	})
-	register(func() *cli.Command {
-		return &cli.Command{
-			Name: "events", Category: groupRing, Action: connected(events),
-			Usage: "print the ring's life as it happens",
-			Flags: clientFlags(boolFlag("recent", "start with the events that the peer remembers")),
-		}
-	})
+func statusCommands() []*cli.Command {
+	return []*cli.Command{{
+		Name: "status", Category: groupRing, Action: connected(status),
+		Usage: "show this peer with its leaf set and table, or the whole ring",
+		Flags: clientFlags(
+			boolFlag("ring", "show every peer, any unavailable arcs, and the peers to start"),
+			boolFlag("wait", "first wait until the peer runs and is ready and settled; with --ring, until all are"),
+			spanFlag("timeout", "give up waiting after `D`", 5*time.Minute)),
+	}, {
+		Name: "locate", ArgsUsage: "KEY", Category: groupKeys, Action: connected(locate),
+		Usage: "show a key's GUID, its route hop by hop, and its replicas", Flags: clientFlags(),
+	}, {
+		Name: "events", Category: groupRing, Action: connected(events),
+		Usage: "print the ring's life as it happens",
+		Flags: clientFlags(boolFlag("recent", "start with the events that the peer remembers")),
+	}}
 }
 
 func status(c *cli.Context, cl *client.Client) error {

@@ -24,21 +24,19 @@ const (
 	maxTestnet = 200
 )
 
-func init() {
-	register(func() *cli.Command {
-		return &cli.Command{
-			Name: "testnet", Category: groupRing, Action: runTestnet, Subcommands: controlCommands(),
-			Usage: "run a ring on this machine, to try things on",
-			Description: "Each peer is a process on loopback. A lost one is replaced after 3 s.\n" +
-				"A testnet is scratch: when it stops, only its logs stay.",
-			Flags: []cli.Flag{
-				&cli.IntFlag{Name: "peers", Aliases: []string{"n"}, Value: 5, Usage: "start `N` peers"},
-				&cli.IntFlag{Name: "replicas", Value: 3, Usage: "keep `N` copies of each key"},
-				&cli.IntFlag{Name: "leaf-set", Value: 32, Usage: "keep `N` peers in each leaf set; with 4, routes take several hops"},
-				jsonFlag(),
-			},
-		}
-	})
+func testnetCommand() *cli.Command {
+	return &cli.Command{
+		Name: "testnet", Category: groupRing, Action: runTestnet, Subcommands: controlCommands(),
+		Usage: "run a ring on this machine, to try things on",
+		Description: "Each peer is a process on loopback. A lost one is replaced after 3 s.\n" +
+			"A testnet is scratch: when it stops, only its logs stay.",
+		Flags: []cli.Flag{
+			&cli.IntFlag{Name: "peers", Aliases: []string{"n"}, Value: 5, Usage: "start `N` peers"},
+			&cli.IntFlag{Name: "replicas", Value: 3, Usage: "keep `N` copies of each key"},
+			&cli.IntFlag{Name: "leaf-set", Value: 32, Usage: "keep `N` peers in each leaf set; with 4, routes take several hops"},
+			jsonFlag(),
+		},
+	}
 }
 
 func testnetDir(c *cli.Context) (string, error) {
@@ -109,12 +107,10 @@ type exit struct {
 	err  error
 }
 
-func testnetFlags(n int) []string {
+func testnetFlags(int) []string {
 	flags := []string{"--log-level", "info"}
-	for _, s := range services {
-		if s.TestnetFlags != nil {
-			flags = append(flags, s.TestnetFlags(n)...)
-		}
+	for _, s := range services() {
+		flags = append(flags, s.TestnetFlags...)
 	}
 	return flags
 }

@@ -51,6 +51,15 @@ type testnetPeer struct {
 	Pid    int    `json:"pid"`
 }
 
+// tourResult is what "peer testnet" prints as JSON.
+type tourResult struct {
+	Data     string            `json:"data"`
+	Peers    []testnetPeer     `json:"peers"`
+	Key      string            `json:"key"`
+	Location ring.Location     `json:"location"`
+	Links    map[string]string `json:"links"`
+}
+
 // tour shows the testnet at work, and what to try next.
 func tour(c *cli.Context, t *controller) error {
 	peers := make([]testnetPeer, t.ring.Len())
@@ -71,7 +80,7 @@ func tour(c *cli.Context, t *controller) error {
 		return err
 	}
 	d.suggest(c, t.dir, peers, where)
-	for _, s := range services {
+	for _, s := range services() {
 		if s.Demo != nil {
 			if err := s.Demo(d); err != nil {
 				return fmt.Errorf("showing the %s: %w", s.Name, err)
@@ -85,7 +94,7 @@ func tour(c *cli.Context, t *controller) error {
 	for _, line := range d.shown {
 		links[line[0]] = line[1]
 	}
-	return report(c, map[string]any{"data": t.dir, "peers": peers, "key": tourKey, "location": where, "links": links}, func(w io.Writer) {
+	return report(c, tourResult{t.dir, peers, tourKey, where, links}, func(w io.Writer) {
 		d.printTries(w)
 		for _, line := range d.shown {
 			fmt.Fprintf(w, "%s\t%s\n", line[0], line[1])

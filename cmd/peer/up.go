@@ -32,47 +32,44 @@ const (
 	stopTime  = 10 * time.Second
 )
 
-func init() {
-	register(func() *cli.Command {
-		kept := keptFlags()
-		return &cli.Command{
-			Name: "up", Category: groupRing,
-			Usage: "run a peer: found a ring, join one, or resume the one in its folder",
-			Description: "The folder remembers every setting but --join and --restored, so a restart needs no flags.\n" +
-				"The value \"off\" switches a service off again.",
-			Flags: append(withVariables(append(nodeFlags(), kept...)), jsonFlag(),
-				&cli.BoolFlag{Name: "tether", Hidden: true, Usage: "stop when standard input closes"}),
-			Action: func(c *cli.Context) error { return up(c, kept) },
-		}
-	})
+func upCommand() *cli.Command {
+	p := &running{services: services()}
+	kept := keptFlags(p.services)
+	return &cli.Command{
+		Name: "up", Category: groupRing,
+		Usage: "run a peer: found a ring, join one, or resume the one in its folder",
+		Description: "The folder remembers every setting but --join and --restored, so a restart needs no flags.\n" +
+			"The value \"off\" switches a service off again.",
+		Flags: append(withVariables(append(nodeFlags(p.services), kept...)), jsonFlag(),
+			&cli.BoolFlag{Name: "tether", Hidden: true, Usage: "stop when standard input closes"}),
+		Action: func(c *cli.Context) error { return p.up(c, kept) },
+	}
 }
 
 // nodeFlags are for the node, which remembers those that it should.
-func nodeFlags() []cli.Flag {
-	return []cli.Flag{
+func nodeFlags(services []service) []cli.Flag {
+	flags := []cli.Flag{
 		&cli.StringFlag{Name: "join", Usage: "join the ring of `TICKET`, which \"peer invite\" prints"},
 		boolFlag("guest", "join as a guest, which holds no replicas and can vanish at no cost"),
-		&cli.StringSliceFlag{Name: "listen", Usage: "take other peers' connections on `MULTIADDR` or HOST:PORT",
-			DefaultText: fmt.Sprintf("all interfaces, port %d if free", dht.DefaultPort)},
-		&cli.StringSliceFlag{Name: "announce", Usage: "tell other peers to dial `MULTIADDR`, behind a port forward or in a container"},
 		&cli.IntFlag{Name: "replicas", Usage: "keep `N` copies of each key; the founder decides", DefaultText: "3"},
 		&cli.GenericFlag{Name: "replace-after", Value: new(span), Usage: "replace a crashed peer's replicas after `D`", DefaultText: "30s"},
 		&cli.IntFlag{Name: "leaf-set", Usage: "keep `N` peers in the leaf set", DefaultText: "32"},
 		boolFlag("restored", "declare that the folder comes from a backup or a disk snapshot"),
 	}
+	for _, s := range services {
+		flags = append(flags, s.NodeFlags...)
+	}
+	return flags
 }
 
 // keptFlags are remembered in the settings file.
-func keptFlags() []cli.Flag {
+func keptFlags(services []service) []cli.Flag {
 	flags := []cli.Flag{
-		boolFlag("mdns", "find the ring on the local network, also after addresses have changed"),
 		&cli.StringFlag{Name: "api", Usage: "serve the HTTP API on `HOST:PORT`, with TLS beyond loopback",
 			DefaultText: fmt.Sprintf("127.0.0.1:%d if free", defaultAPIPort)},
 	}
 	for _, s := range services {
-		if s.Flags != nil {
-			flags = append(flags, s.Flags()...)
-		}
+		flags = append(flags, s.Flags...)
 	}
 	return append(flags,
 		&cli.StringFlag{Name: "log-level", Value: "warn", Usage: "log from `LEVEL` up: debug, info, warn or error"},
@@ -94,22 +91,18 @@ func newLogger(c *cli.Context) (*slog.Logger, error) {
 	return nil, usageErrorf("--log-format is text or json, not %q", c.String("log-format"))
 }
 
-func up(c *cli.Context, kept []cli.Flag) (err error) {
+func (p *running) up(c *cli.Context, kept []cli.Flag) (err error) {
 	tuneRuntime()
-	p := &running{Shared: map[string]any{}}
 	if err := p.prepare(c, kept); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(c.Context)
 	defer cancel()
-	if c.Context = ctx; c.Bool("tether") {
+	c.Context = ctx
+	if c.Bool("tether") {
 		go func() { _, _ = io.Copy(io.Discard, c.App.Reader); cancel() }()
 	}
-	p.Node, err = dht.Start(ctx, dht.Config{
-		Dir: p.Dir, Listen: valuesOf(c, "listen"), Announce: valuesOf(c, "announce"), Join: c.String("join"),
-		Replicas: c.Int("replicas"), ReplaceAfter: spanOf(c, "replace-after"), LeafSet: c.Int("leaf-set"),
-		Restored: c.Bool("restored"), Guest: c.Bool("guest"), MDNS: c.Bool("mdns"), Logger: p.Log,
-	})
+	p.Node, err = dht.Start(ctx, p.nodeConfig(c))
 	if errors.Is(err, kv.ErrInvalid) {
 		return usageError{err}
 	} else if err != nil {
@@ -133,6 +126,19 @@ func up(c *cli.Context, kept []cli.Flag) (err error) {
 	case err := <-failed:
 		return err
 	}
+}
+
+func (p *running) nodeConfig(c *cli.Context) dht.Config {
+	cfg := dht.Config{
+		Dir: p.Dir, Join: c.String("join"), Guest: c.Bool("guest"), Restored: c.Bool("restored"), Logger: p.Log,
+		Replicas: c.Int("replicas"), ReplaceAfter: spanOf(c, "replace-after"), LeafSet: c.Int("leaf-set"),
+	}
+	for _, s := range p.services {
+		if s.Configure != nil {
+			s.Configure(c, &cfg)
+		}
+	}
+	return cfg
 }
 
 // prepare reads and checks all that it can without changing anything.
@@ -161,7 +167,7 @@ func (p *running) prepare(c *cli.Context, kept []cli.Flag) (err error) {
 	if p.Log, err = newLogger(c); err != nil {
 		return err
 	}
-	for _, s := range services {
+	for _, s := range p.services {
 		if s.Check != nil {
 			if err := s.Check(c); err != nil {
 				return err
@@ -171,7 +177,7 @@ func (p *running) prepare(c *cli.Context, kept []cli.Flag) (err error) {
 	if _, err := access.ReadToken(p.Dir); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
-	if err = checkPorts(kept, p.settings); err != nil && answers(c.Context, p.Dir) {
+	if err = p.checkPorts(); err != nil && answers(c.Context, p.Dir) {
 		return fmt.Errorf("%s is in use by a running peer; stop that one, or name another folder with --data", p.Dir)
 	}
 	return err
@@ -209,7 +215,10 @@ func (p *running) serve(c *cli.Context) (failed <-chan error, err error) {
 		return nil, err
 	}
 	p.URL = access.LocalURL(ln.Addr())
-	for _, s := range services {
+	for _, s := range p.services {
+		if s.Start == nil {
+			continue
+		}
 		if err := s.Start(c, p); err != nil {
 			return nil, err
 		}

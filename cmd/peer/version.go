@@ -27,16 +27,14 @@ func thisBuild() buildInfo {
 	return b
 }
 
-func init() {
-	register(func() *cli.Command {
-		return &cli.Command{
-			Name: "version", Usage: "print this program's version", Flags: []cli.Flag{jsonFlag()},
-			Action: func(c *cli.Context) error {
-				b := thisBuild()
-				return report(c, b, func(w io.Writer) {
-					fmt.Fprintf(w, "peer %s, %s, %s\n", b.Version, b.Go, b.Platform)
-				})
-			},
-		}
-	})
+func versionCommand() *cli.Command {
+	return &cli.Command{
+		Name: "version", Usage: "print this program's version", Flags: []cli.Flag{jsonFlag()},
+		Action: func(c *cli.Context) error {
+			b := thisBuild()
+			return report(c, b, func(w io.Writer) {
+				fmt.Fprintf(w, "peer %s, %s, %s\n", b.Version, b.Go, b.Platform)
+			})
+		},
+	}
 }

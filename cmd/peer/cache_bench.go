@@ -13,44 +13,29 @@ import (
 	"github.com/kringle/kringle/bench/chart"
 )
 
-func init() {
-	registerBench(func() *cli.Command {
-		return &cli.Command{
-			Name: "cache", Usage: "replay a Zipf workload on a ring, one central cache and separate caches",
-			Flags: []cli.Flag{
-				rangeFlag("nodes", "`N` peers", 8, 1, 64),
-				rangeFlag("objects", "`N` objects of 1 to 64 KiB", 4000, 1, 1_000_000),
-				rangeFlag("requests", "measure `N` requests, after as many to warm up", 8000, 1, 10_000_000),
-				rangeFlag("percent", "all caches together hold `N` in 100 of the objects' bytes", 25, 1, 1000),
-				&cli.Float64Flag{Name: "skew", Value: 0.8, Usage: "the Zipf exponent `A`"},
-				&cli.Uint64Flag{Name: "seed", Value: 1, Usage: "the same `S` gives the same requests"},
-				plotFlag(), jsonFlag(),
-			},
-			Action: benchCache,
-		}
-	})
-	registerBench(func() *cli.Command {
-		return &cli.Command{
-			Name: "hits", Usage: "time cache hits with wrk, beside a bare handler, Squid and Varnish",
-			Flags: []cli.Flag{
-				&cli.StringSliceFlag{Name: "size", Value: cli.NewStringSlice("1KiB,100KiB,10MiB"), Usage: "objects of `SIZE`; may be a list"},
-				rangeFlag("connections", "keep `N` requests under way", 32, 1, 1000),
-				rangeFlag("seconds", "each run takes `N` seconds", 2, 1, 600),
-				rangeFlag("rounds", "take the median of `N` runs", 3, 1, 100),
-				plotFlag(), jsonFlag(),
-			},
-			Action: benchHits,
-		}
-	})
-}
-
-// rangeFlag is a whole number from least to most.
-func rangeFlag(name, usage string, preset, least, most int) cli.Flag {
-	return &cli.IntFlag{Name: name, Usage: usage, Value: preset, Action: func(_ *cli.Context, n int) error {
-		if n < least || n > most {
-			return usageErrorf("--%s is %d; give %d to %d", name, n, least, most)
-		}
-		return nil
+func cacheBenches() []*cli.Command {
+	return []*cli.Command{{
+		Name: "cache", Usage: "replay a Zipf workload on a ring, one central cache and separate caches",
+		Flags: []cli.Flag{
+			rangeFlag("nodes", "`N` peers", 8, 1, 64),
+			rangeFlag("objects", "`N` objects of 1 to 64 KiB", 4000, 1, 1_000_000),
+			rangeFlag("requests", "measure `N` requests, after as many to warm up", 8000, 1, 10_000_000),
+			rangeFlag("percent", "all caches together hold `N` in 100 of the objects' bytes", 25, 1, 1000),
+			&cli.Float64Flag{Name: "skew", Value: 0.8, Usage: "the Zipf exponent `A`"},
+			&cli.Uint64Flag{Name: "seed", Value: 1, Usage: "the same `S` gives the same requests"},
+			plotFlag(), jsonFlag(),
+		},
+		Action: benchCache,
+	}, {
+		Name: "hits", Usage: "time cache hits with wrk, beside a bare handler, Squid and Varnish",
+		Flags: []cli.Flag{
+			&cli.StringSliceFlag{Name: "size", Value: cli.NewStringSlice("1KiB,100KiB,10MiB"), Usage: "objects of `SIZE`; may be a list"},
+			rangeFlag("connections", "keep `N` requests under way", 32, 1, 1000),
+			rangeFlag("seconds", "each run takes `N` seconds", 2, 1, 600),
+			rangeFlag("rounds", "take the median of `N` runs", 3, 1, 100),
+			plotFlag(), jsonFlag(),
+		},
+		Action: benchHits,
 	}}
 }
 
