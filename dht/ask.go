@@ -8,7 +8,6 @@ import (
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/internal/overlay"
-	"github.com/kringle/kringle/internal/p2p"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
 )
@@ -139,8 +138,8 @@ func (n *Node) exchange(ctx context.Context, peer guid.ID, q *wire.Question) (da
 	}
 	defer s.Close()
 	defer context.AfterFunc(ctx, func() { _ = s.Reset() })()
-	if err = p2p.WriteFrame(s, codec.Append(nil, q)); err == nil {
-		data, err = p2p.ReadFrame(s, wire.MaxFrame+1)
+	if err = codec.WriteFrame(s, codec.Append(nil, q)); err == nil {
+		data, err = codec.ReadFrame(s, wire.MaxFrame+1)
 	}
 	if err != nil {
 		_ = s.Reset()
@@ -159,7 +158,7 @@ func (n *Node) serveQuestion(from Caller, s Stream) {
 	}
 	_ = s.SetReadDeadline(time.Now().Add(time.Minute))
 	var q wire.Question
-	if body, err := p2p.ReadFrame(s, limit); err != nil || codec.Decode(body, &q) != nil {
+	if body, err := codec.ReadFrame(s, limit); err != nil || codec.Decode(body, &q) != nil {
 		_ = s.Reset()
 		return
 	}
@@ -173,5 +172,5 @@ func (n *Node) serveQuestion(from Caller, s Stream) {
 	}()
 	data := n.answer(ctx, from.Role, &q)
 	_ = s.SetWriteDeadline(time.Now().Add(time.Minute))
-	_ = p2p.WriteFrame(s, data)
+	_ = codec.WriteFrame(s, data)
 }

@@ -1,9 +1,6 @@
 package rpc
 
 import (
-	"bufio"
-	"encoding/binary"
-	"fmt"
 	"io"
 
 	"github.com/kringle/kringle/internal/codec"
@@ -70,18 +67,9 @@ func (r *Reply) Code(c *codec.Codec) {
 }
 
 // ReadFrame fills v from the next frame. What v points to is its own.
-func ReadFrame(r *bufio.Reader, v codec.Coder) error {
-	head, err := r.Peek(codec.HeaderSize)
+func ReadFrame(r io.Reader, v codec.Coder) error {
+	body, err := codec.ReadFrame(r, maxFrame)
 	if err != nil {
-		return err
-	}
-	n := binary.BigEndian.Uint32(head)
-	if n > maxFrame {
-		return fmt.Errorf("%w: a frame of %d bytes", codec.ErrMalformed, n)
-	}
-	_, _ = r.Discard(codec.HeaderSize)
-	body := make([]byte, n)
-	if _, err := io.ReadFull(r, body); err != nil {
 		return err
 	}
 	return codec.Decode(body, v)
