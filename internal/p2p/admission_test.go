@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/internal/trust"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/ring"
@@ -106,14 +107,29 @@ func TestHelloNeedsTheRingsCredentialForThatKey(t *testing.T) {
 	}
 }
 
-func TestOtherWireVersionIsNamed(t *testing.T) {
+func TestPeersLinkOnlyIfTheirVersionsOverlap(t *testing.T) {
 	a := found(t)
-	if err := WriteFrame(visit(t, a).first, []byte{wire.Version + 1, 0xff}); err != nil {
+	complains := func(text string) {
+		t.Helper()
+		eventually(t, "a complains", func() bool { return strings.Contains(strings.Join(a.complaints.Keys(), ""), text) })
+	}
+	if err := codec.WriteFrame(visit(t, a).first, []byte{1, 0xff}); err != nil {
 		t.Fatal(err)
 	}
-	eventually(t, "a complains", func() bool {
-		return strings.Contains(strings.Join(a.complaints.Keys(), ""), versionError{wire.Version + 1}.Error())
-	})
+	complains("older release, with wire version 1")
+
+	hello := found(t).hello()
+	hello.Versions = wire.Versions{Oldest: 90, Latest: 99}
+	if err := visit(t, a).say(hello); err != nil {
+		t.Fatal(err)
+	}
+	complains("newer release, which needs wire version 90")
+
+	hello.Versions.Oldest = wire.Spoken.Latest
+	if err := visit(t, a).say(hello); err != nil {
+		t.Fatal(err)
+	}
+	complains(explain(wire.OtherRing)) // It was judged, so the versions agreed.
 }
 
 func TestOversizedFrameEndsOnlyItsConnection(t *testing.T) {

@@ -80,7 +80,7 @@ func (b *book) amend(peer guid.ID, change func(*entry)) {
 func (b *book) learn(a *wire.Address, firstHand bool) {
 	peer := a.Key.ID()
 	known := func(old *wire.Address) bool {
-		return old != nil && (old.Serial == a.Serial || old.Serial > a.Serial && !firstHand)
+		return old != nil && (old.Signature == a.Signature || old.Serial >= a.Serial && !firstHand)
 	}
 	malformed := func(m string) bool { _, err := parseEndpoint(m); return err != nil }
 	if known(b.get(peer).record) || slices.ContainsFunc(a.Multiaddrs, malformed) || !trust.Genuine(a) {
@@ -172,12 +172,13 @@ func (t *Transport) publish(outdo uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	a := t.book.get(t.self).record
-	if a == nil || a.Serial < outdo || !slices.Equal(a.Multiaddrs, multiaddrs) {
+	if a == nil || a.Serial <= outdo || !slices.Equal(a.Multiaddrs, multiaddrs) {
 		if a != nil {
 			outdo = max(outdo, a.Serial)
 		}
-		// The clock makes a restored folder's record later than those it has forgotten.
-		a = t.cfg.Identity.Key.SignAddress(max(outdo+1, uint64(time.Now().UnixMilli())), multiaddrs)
+		// The clock most often makes a restored folder's record later than those
+		// that it has forgotten. If not, the first peer to see both says so.
+		a = t.cfg.Identity.Key.SignAddress(max(outdo+1, uint64(max(0, time.Now().UnixMilli()))), multiaddrs)
 		t.book.learn(a, true)
 		t.tellAll(a)
 	}

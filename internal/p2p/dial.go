@@ -227,7 +227,7 @@ func (t *Transport) onSeek(from *link, m *wire.Seek) {
 func (t *Transport) onAddress(a *wire.Address, from guid.ID) {
 	if about := a.Key.ID(); about != t.self {
 		t.book.learn(a, about == from)
-	} else if own := t.address.Load(); own != nil && a.Serial > own.Serial {
+	} else if own := t.address.Load(); own != nil && a.Serial >= own.Serial && a.Signature != own.Signature {
 		t.publish(a.Serial)
 	}
 }

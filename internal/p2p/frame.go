@@ -1,7 +1,6 @@
 package p2p
 
 import (
-	"encoding/binary"
 	"fmt"
 	"io"
 
@@ -9,58 +8,44 @@ import (
 	"github.com/kringle/kringle/internal/wire"
 )
 
-// WriteFrame writes body with its length ahead.
-func WriteFrame(w io.Writer, body []byte) error {
-	frame := make([]byte, 0, codec.HeaderSize+len(body))
-	_, err := w.Write(append(binary.BigEndian.AppendUint32(frame, uint32(len(body))), body...))
-	return err
-}
+// handshakeFormat is the first byte of each message of a handshake. Wire version 1
+// had its number there, so its peers can tell why they do not link. Since then
+// the hello names the versions, and this byte stays.
+const handshakeFormat = 2
 
-// ReadFrame reads what WriteFrame wrote, if it is at most limit bytes long.
-func ReadFrame(r io.Reader, limit int) ([]byte, error) {
-	var header [codec.HeaderSize]byte
-	if _, err := io.ReadFull(r, header[:]); err != nil {
-		return nil, err
-	}
-	return readBody(r, binary.BigEndian.Uint32(header[:]), limit)
-}
-
-// readBody gives each frame memory of its own, because messages point into it
-// and may be kept for long.
-func readBody(r io.Reader, size uint32, limit int) ([]byte, error) {
-	if uint64(size) > uint64(limit) {
-		return nil, fmt.Errorf("a frame of %d bytes is over the limit of %d", size, limit)
-	}
-	body := make([]byte, size)
-	_, err := io.ReadFull(r, body)
-	return body, err
-}
-
-// versionError reports a peer whose wire version differs.
-type versionError struct{ theirs byte }
+// versionError reports a peer with which this one has no wire version in common.
+type versionError struct{ theirs wire.Versions }
 
 func (e versionError) Error() string {
-	return fmt.Sprintf("it speaks wire version %d and this peer speaks %d; upgrade the older of the two", e.theirs, wire.Version)
+	if e.theirs.Latest < wire.Spoken.Oldest {
+		return fmt.Sprintf("it runs an older release, with wire version %d, and this peer needs %d; stop it and upgrade it", e.theirs.Latest, wire.Spoken.Oldest)
+	}
+	return fmt.Sprintf("it runs a newer release, which needs wire version %d, and this peer has %d; upgrade this peer", e.theirs.Oldest, wire.Spoken.Latest)
 }
 
-// say writes a message of the handshake. The wire version comes first, and
-// will in every version, so that any two peers can tell that they differ.
+// say writes a message of the handshake.
 func (c *connection) say(m wire.Message) error {
-	return WriteFrame(c.first, wire.Append([]byte{wire.Version}, m))
+	return codec.WriteFrame(c.first, wire.Append([]byte{handshakeFormat}, m))
 }
 
-// hear reads a message of the handshake.
+// hear reads a message of the handshake. It refuses a hello with no version in common.
 func (c *connection) hear() (wire.Message, error) {
-	body, err := ReadFrame(c.first, strangerBytes)
+	body, err := codec.ReadFrame(c.first, strangerBytes)
 	switch {
 	case err != nil:
 		return nil, err
 	case len(body) == 0:
 		return nil, io.ErrUnexpectedEOF
-	case body[0] != wire.Version:
-		return nil, versionError{body[0]}
+	case body[0] != handshakeFormat:
+		return nil, versionError{wire.Versions{Oldest: uint64(body[0]), Latest: uint64(body[0])}}
 	}
-	return wire.Decode(body[1:])
+	m, err := wire.Decode(body[1:])
+	if hello, ok := m.(*wire.Hello); ok {
+		if _, agreed := wire.Spoken.Agree(hello.Versions); !agreed {
+			return nil, versionError{hello.Versions}
+		}
+	}
+	return m, err
 }
 
 // expect reads a message of one type. A refusal in its place is the error.

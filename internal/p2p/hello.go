@@ -18,6 +18,7 @@ const rivalTimeout = 2 * time.Second
 func (t *Transport) hello() *wire.Hello {
 	id := t.cfg.Identity
 	return &wire.Hello{
+		Versions: wire.Spoken, Clock: time.Now().Unix(),
 		Ring: id.Ring, Credential: id.Credential, Boot: t.boot, Machine: t.machine,
 		Bans: t.bans.Digest(), Address: t.address.Load(),
 	}
@@ -146,7 +147,7 @@ func (t *Transport) noteAddress(c *connection) {
 	}
 	old := t.book.get(c.ID).record
 	t.book.learn(a, true)
-	if old != nil && old.Serial > a.Serial {
+	if old != nil && old.Serial >= a.Serial && old.Signature != a.Signature {
 		// Its folder was restored. It must outdo the record that others still hold.
 		c.forgotten = old
 	}

@@ -212,12 +212,18 @@ func TestOneWayTrafficKeepsALink(t *testing.T) {
 	}
 }
 
-func TestWakingUpDropsAllLinks(t *testing.T) {
+func TestJumpOfTheClockDropsOnlyDeadLinks(t *testing.T) {
 	a := found(t)
 	var line cable
 	guest := a.add(ring.Guest, func(cfg *Config) { cfg.Dial = line.dial })
+	guest.inspect(true)
+	if !guest.Connected(a.self) {
+		t.Fatal("a live link was dropped")
+	}
+	a.talkTo(guest)
 	line.pull()
 	guest.inspect(true)
+	eventually(t, "the dead link is dropped", func() bool { guest.inspect(false); return !guest.Connected(a.self) })
 	guest.talkTo(a)
 }
 

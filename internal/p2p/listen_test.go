@@ -1,7 +1,6 @@
 package p2p
 
 import (
-	"bytes"
 	"errors"
 	"net/netip"
 	"slices"
@@ -66,20 +65,6 @@ func FuzzEndpoint(f *testing.F) {
 		}
 		if again, err := parseEndpoint(e.multiaddr()); err != nil || again.ip().Unmap() != e.ip().Unmap() || again.port != e.port {
 			t.Fatalf("%q became %q, and then %v (%v)", text, e.multiaddr(), again, err)
-		}
-	})
-}
-
-func FuzzFrame(f *testing.F) {
-	f.Add([]byte{0, 0, 0, 1, 7, 8})
-	f.Fuzz(func(t *testing.T, data []byte) {
-		body, err := ReadFrame(bytes.NewReader(data), 64)
-		if err != nil {
-			return
-		}
-		var again bytes.Buffer
-		if err := WriteFrame(&again, body); err != nil || len(body) > 64 || !bytes.HasPrefix(data, again.Bytes()) {
-			t.Fatalf("%x was read as %x", data, body)
 		}
 	})
 }

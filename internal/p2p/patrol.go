@@ -19,8 +19,10 @@ const (
 	idleSessionRounds = 60
 	// addressRounds spaces the looks at the machine's own addresses.
 	addressRounds = 10
-	// hibernation is a jump of the wall clock after which no connection is
-	// trusted: the machine has slept, and may be on another network.
+	// hibernation is a jump of the wall clock after which each link must answer
+	// within wakeRounds. The machine may have slept and be on another network, or
+	// its clock may just have been set.
+	wakeRounds  = 2
 	hibernation = 30 * time.Second
 )
 
@@ -65,7 +67,11 @@ func (t *Transport) inspect(slept bool) {
 	for _, l := range t.links {
 		switch {
 		case l.conn == nil:
-		case slept || !t.alive(l):
+		case slept:
+			l.heard.Store(false)
+			l.unanswered = silentRounds - wakeRounds
+			t.tell(l, &wire.Pulse{Answer: true})
+		case !t.alive(l):
 			t.drop(l)
 			t.cutSessions(func(c *connection) bool { return c.ID == l.peer })
 		case l.idle >= idleRounds && !t.protected[l.peer]:
@@ -82,7 +88,7 @@ func (t *Transport) inspect(slept bool) {
 		if s.idle++; s.conn == nil || s.conn.streams.NumStreams() > 0 {
 			s.idle = 0
 		}
-		if s.conn != nil && (slept || s.idle > idleSessionRounds) {
+		if s.conn != nil && s.idle > idleSessionRounds {
 			t.cutSessions(func(c *connection) bool { return c == s.conn })
 		}
 	}

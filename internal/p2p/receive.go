@@ -30,13 +30,7 @@ func (t *Transport) readFrames(l *link, c *connection) error {
 	var batch []wire.Message
 	size := 0
 	for {
-		header, err := r.Peek(codec.HeaderSize)
-		if err != nil {
-			return err
-		}
-		length := binary.BigEndian.Uint32(header)
-		_, _ = r.Discard(codec.HeaderSize)
-		body, err := readBody(r, length, wire.MaxFrame)
+		body, err := codec.ReadFrame(r, wire.MaxFrame)
 		if err != nil {
 			return err
 		}
@@ -117,6 +111,9 @@ func (t *Transport) control(l *link, c *connection, m wire.Message) bool {
 				t.complain("could not keep an eviction", c.ID.String(), err)
 			}
 		}
+	case *wire.Opaque:
+		l.owed.Store(true)
+		t.log.Debug("ignored a message of a later release", "peer", c.ID, "tag", m.Tag)
 	case *wire.Judgement:
 		t.obey(c, m.Ruling)
 	default:

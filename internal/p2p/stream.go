@@ -10,6 +10,7 @@ import (
 	"github.com/libp2p/go-yamux/v5"
 
 	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/kv"
 	"github.com/kringle/kringle/ring"
 )
@@ -22,7 +23,7 @@ const (
 	codeDenied
 )
 
-type protocol struct {
+type service struct {
 	least  ring.Role
 	handle func(ring.Caller, ring.Stream)
 }
@@ -41,7 +42,7 @@ type session struct {
 func (t *Transport) Handle(name string, least ring.Role, h func(ring.Caller, ring.Stream)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.protocols[name] = protocol{least, h}
+	t.protocols[name] = service{least, h}
 }
 
 // Open opens a stream to a member. It waits for no answer, so a refusal shows
@@ -83,7 +84,7 @@ func (t *Transport) open(ctx context.Context, peer guid.ID, name string) (*yamux
 		// yamux never frees a stream whose opening is cancelled, so it does not get ctx.
 		s, err := streams.OpenStream(context.Background())
 		if err == nil {
-			err = WriteFrame(s, []byte(name))
+			err = codec.WriteFrame(s, []byte(name))
 		}
 		select {
 		case opened <- opening{s, err}:
@@ -182,7 +183,7 @@ func (t *Transport) cutSessions(doomed func(*connection) bool) {
 
 func (t *Transport) serveStream(from ring.Caller, s *yamux.Stream) {
 	_ = s.SetReadDeadline(time.Now().Add(handshakeTimeout))
-	name, err := ReadFrame(s, maxProtocolName)
+	name, err := codec.ReadFrame(s, maxProtocolName)
 	_ = s.SetReadDeadline(time.Time{})
 	t.mu.Lock()
 	p, known := t.protocols[string(name)]

@@ -107,7 +107,7 @@ type Transport struct {
 	protected map[guid.ID]bool
 	dialled   map[guid.ID]*session
 	sessions  map[*connection]bool
-	protocols map[string]protocol
+	protocols map[string]service
 }
 
 // New makes a transport, which stays silent until Start.
@@ -123,7 +123,7 @@ func New(cfg Config, h Handler) (*Transport, error) {
 		links:     map[guid.ID]*link{},
 		dialled:   map[guid.ID]*session{},
 		sessions:  map[*connection]bool{},
-		protocols: map[string]protocol{},
+		protocols: map[string]service{},
 	}
 	t.cfg.MaxLinks = cmp.Or(cfg.MaxLinks, defaultMaxLinks)
 	t.encoder.init()

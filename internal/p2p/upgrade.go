@@ -16,7 +16,6 @@ import (
 	"github.com/libp2p/go-libp2p/core/transport"
 	p2pyamux "github.com/libp2p/go-libp2p/p2p/muxer/yamux"
 	p2pupgrader "github.com/libp2p/go-libp2p/p2p/net/upgrader"
-	p2ptls "github.com/libp2p/go-libp2p/p2p/security/tls"
 	"github.com/libp2p/go-yamux/v5"
 
 	"github.com/kringle/kringle/internal/trust"
@@ -63,23 +62,15 @@ func newUpgrader(key trust.Key, dial Dialer) (*upgrader, error) {
 		u.dial = new(net.Dialer).DialContext
 	}
 	for p, offered := range [][]p2pupgrader.StreamMuxer{forLink: muxers[:1], forStreams: muxers[1:], forEither: muxers} {
-		tls, err := p2ptls.New(p2ptls.ID, private, offered)
+		tls, err := newSecurity(private, offered)
 		if err != nil {
 			return nil, err
 		}
-		if u.byPurpose[p], err = p2pupgrader.New([]sec.SecureTransport{anyKey{tls}}, offered, nil, nil, nil); err != nil {
+		if u.byPurpose[p], err = p2pupgrader.New([]sec.SecureTransport{tls}, offered, nil, nil, nil); err != nil {
 			return nil, err
 		}
 	}
 	return u, nil
-}
-
-// anyKey lets a dial reach whoever listens. The hello then shows who that is,
-// so a ticket needs no peer's key, and works with any member at its addresses.
-type anyKey struct{ sec.SecureTransport }
-
-func (s anyKey) SecureOutbound(ctx context.Context, c net.Conn, _ peer.ID) (sec.SecureConn, error) {
-	return s.SecureTransport.SecureOutbound(ctx, c, "")
 }
 
 // connection is an upgraded connection. Until its hello is checked, only the
@@ -146,10 +137,10 @@ func (u *upgrader) upgrade(ctx context.Context, raw net.Conn, p purpose) (_ *con
 }
 
 // expected is the peer that the upgrader is told to expect. It refuses a dial
-// without one, though anyKey ignores it.
+// without one.
 func expected(direction network.Direction) peer.ID {
 	if direction == network.DirOutbound {
-		return "any"
+		return anyPeer
 	}
 	return ""
 }

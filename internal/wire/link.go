@@ -67,30 +67,6 @@ func (m *Credential) Code(c *codec.Codec) {
 	codeArray(c, m.Signature[:])
 }
 
-// Hello opens every connection, from both sides.
-type Hello struct {
-	Ring       PublicKey
-	Credential Credential
-	// Boot is drawn at each start. It tells a restart from a second copy.
-	Boot uint64
-	// Machine is a digest of the host's name.
-	Machine uint64
-	// Bans is a digest of the sender's bans.
-	Bans uint64
-	// Address is nil for a guest, which does not listen.
-	Address *Address
-}
-
-// Code implements codec.Coder.
-func (m *Hello) Code(c *codec.Codec) {
-	codeArray(c, m.Ring[:])
-	m.Credential.Code(c)
-	c.Fixed(&m.Boot)
-	c.Fixed(&m.Machine)
-	c.Fixed(&m.Bans)
-	codec.Optional(c, &m.Address)
-}
-
 // Ruling is a peer's answer to a Hello or a Knock.
 type Ruling uint8
 
