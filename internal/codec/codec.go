@@ -1,5 +1,8 @@
 // Package codec is the binary encoding of messages and stored records. A type
 // lists its fields once, in a Code method that both writes and reads them.
+//
+// Here a field is known by its place, so the list can never change. What later
+// releases may extend uses the tagged fields of package field.
 package codec
 
 import (
@@ -26,7 +29,9 @@ type Codec struct {
 	// not copied, and belongs after what Buf holds so far.
 	Divert func([]byte) bool
 
-	reading, failed bool
+	reading, exact, failed bool
+	// diverted counts the bytes that Divert has taken.
+	diverted int
 }
 
 // Append appends the encoding of v to buf.
@@ -37,9 +42,16 @@ func Append(buf []byte, v Coder) []byte {
 }
 
 // Decode fills v from all of data. Byte slices in v point into data.
-func Decode(data []byte, v Coder) error {
-	c := Codec{Buf: data, reading: true}
-	v.Code(&c)
+func Decode(data []byte, v Coder) error { return decode(&Codec{Buf: data, reading: true}, v) }
+
+// DecodeExact is Decode, but a tagged field that v does not list is an error. It is
+// for data that must be understood whole or not at all.
+func DecodeExact(data []byte, v Coder) error {
+	return decode(&Codec{Buf: data, reading: true, exact: true}, v)
+}
+
+func decode(c *Codec, v Coder) error {
+	v.Code(c)
 	if c.failed || len(c.Buf) > 0 {
 		return ErrMalformed
 	}
@@ -48,6 +60,12 @@ func Decode(data []byte, v Coder) error {
 
 // Reading reports whether fields are being filled.
 func (c *Codec) Reading() bool { return c.reading }
+
+// Exact reports whether unknown fields fail the read.
+func (c *Codec) Exact() bool { return c.exact }
+
+// Written counts the bytes written so far, with those that Divert has taken.
+func (c *Codec) Written() int { return len(c.Buf) + c.diverted }
 
 // Require fails the read unless ok holds. It does nothing while writing.
 func (c *Codec) Require(ok bool) {
@@ -121,7 +139,9 @@ func (c *Codec) Bytes(v *[]byte) {
 	Uint(c, &n)
 	switch {
 	case !c.reading:
-		if c.Divert == nil || !c.Divert(*v) {
+		if c.Divert != nil && c.Divert(*v) {
+			c.diverted += len(*v)
+		} else {
 			c.Buf = append(c.Buf, *v...)
 		}
 	case n == 0:
