@@ -37,7 +37,7 @@ type Folder struct {
 	replay  [][]byte
 	log     *log
 	records *records
-	full    atomic.Bool
+	room    atomic.Int64
 
 	appends queue[logJob]
 	commits queue[commitJob]
@@ -71,8 +71,8 @@ func Open(dir string, o Options) (*Folder, error) {
 	if err := needRoom(f.dir); err != nil {
 		return nil, fmt.Errorf("open the store in %s: %w; free some room, then start the peer again", dir, err)
 	}
-	if format == 1 {
-		if err := f.upgrade(); err != nil {
+	if format < Format {
+		if err := f.upgrade(format); err != nil {
 			return nil, fmt.Errorf("upgrade the store in %s: %w", dir, err)
 		}
 	}
@@ -91,8 +91,11 @@ func Open(dir string, o Options) (*Folder, error) {
 	return f, nil
 }
 
-// upgrade makes a folder of format 1 one of format 2, which reads all the rest as it is.
-func (f *Folder) upgrade() error {
+// upgrade makes a folder of an earlier format one of this, which reads all the rest as it is.
+func (f *Folder) upgrade(format int) error {
+	if format > 1 {
+		return markFormat(f.dir)
+	}
 	if err := f.openState(format1Memtable); err != nil {
 		return err
 	}
@@ -229,7 +232,10 @@ func (f *Folder) writeState() {
 func (f *Folder) Life() uint64 { return f.life }
 
 // Full implements Disk.
-func (f *Folder) Full() bool { return f.full.Load() }
+func (f *Folder) Full() bool { return f.Room() == 0 }
+
+// Room implements Disk.
+func (f *Folder) Room() int64 { return f.room.Load() }
 
 // Replay implements Disk.
 func (f *Folder) Replay() (payloads [][]byte) {

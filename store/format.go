@@ -12,7 +12,7 @@ import (
 )
 
 // Format is the version of the data folder's layout.
-const Format = 2
+const Format = 3
 
 // CheckFormat refuses, without touching it, a folder that a later release
 // wrote. It marks a folder that has no format yet.

@@ -31,7 +31,11 @@ func (f *Folder) checkRoom() {
 		tables += level.NumTables
 	}
 	full := err == nil && free < f.options.Reserve || tables >= maxTables
-	if f.full.Swap(full) != full && full {
+	room := int64(min(free-f.options.Reserve, 1<<62))
+	if full {
+		room = 0
+	}
+	if f.room.Swap(room) != 0 && full {
 		f.options.Logger.Warn("the disk or the store is nearly full: puts are refused until there is room",
 			"free_bytes", free, "tables", tables, "max_tables", maxTables)
 	}

@@ -60,9 +60,6 @@ func (s *State) Delete(key string) { s.Put(key, nil) }
 // Reserve counts a record of n bytes that will be put before the next Commit.
 func (s *State) Reserve(n int) { s.cost += keyCost + n }
 
-// Dirty reports whether there is anything to commit.
-func (s *State) Dirty() bool { return s.cost > 0 }
-
 // Ripe reports that the open batch should be committed before more is put.
 func (s *State) Ripe() bool { return s.cost >= batchCost || s.bytes >= batchBytes }
 

@@ -7,6 +7,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/kringle/kringle/internal/budget"
 )
 
 type connKey struct{}
@@ -111,15 +113,18 @@ type connTable struct {
 func (t *connTable) admit(c *conn) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.strangers.Len()+t.idle.Len()+t.busy.Len() >= t.limit {
+	open := t.strangers.Len() + t.idle.Len() + t.busy.Len()
+	granted := open < t.limit && budget.API.Take()
+	if !granted {
 		// A few strangers are just clients that connected a moment ago.
 		victims := &t.strangers
-		if t.strangers.Len() <= t.limit/8 && t.idle.Len() > 0 {
+		if t.strangers.Len() <= open/8 && t.idle.Len() > 0 {
 			victims = &t.idle
 		}
 		if victims.Len() == 0 {
 			return false
 		}
+		budget.API.Add(1) // It takes the victim's descriptor.
 		t.drop(victims.Front())
 	}
 	c.list, c.place = &t.strangers, t.strangers.PushBack(c)
@@ -140,9 +145,12 @@ func (t *connTable) move(c *conn, to *list.List) {
 		return
 	}
 	c.list.Remove(c.place)
-	if c.list = to; to != nil {
-		c.place = to.PushBack(c)
+	c.list = to
+	if to == nil {
+		budget.API.Release()
+		return
 	}
+	c.place = to.PushBack(c)
 }
 
 func (t *connTable) drop(place *list.Element) {
@@ -150,6 +158,7 @@ func (t *connTable) drop(place *list.Element) {
 	c.list.Remove(place)
 	c.list = nil
 	c.Conn.Close()
+	budget.API.Release()
 }
 
 func (t *connTable) closeStrangers() { t.closeLists(&t.strangers) }

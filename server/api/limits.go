@@ -9,14 +9,16 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/kringle/kringle/internal/budget"
 	"github.com/kringle/kringle/kv"
 )
 
 // Limits keep some clients from starving the others. Zero means the default.
 type Limits struct {
-	// Connections is how many may be open: 4,096. At the limit a new one takes the
-	// place of an idle one. Watches may have a quarter of them, and so may
-	// pipelined connections, so plain requests always find room.
+	// Connections is how many may be open: 4,096, or half the process's limit on
+	// open files if that is less. At the limit a new one takes the place of an idle
+	// one. Watches may have a quarter of them, and so may pipelined connections, so
+	// plain requests always find room.
 	Connections int
 	// Stall is how long a client may neither send nor take a byte that it owes:
 	// 30 s. Headers get a third of that, and an idle connection four times as long.
@@ -34,7 +36,8 @@ const (
 )
 
 func (l Limits) withDefaults() Limits {
-	return Limits{cmp.Or(l.Connections, 4096), cmp.Or(l.Stall, 30*time.Second), cmp.Or(l.Memory, 128<<20)}
+	connections := cmp.Or(l.Connections, min(4096, budget.ClientLimit()))
+	return Limits{connections, cmp.Or(l.Stall, 30*time.Second), cmp.Or(l.Memory, 128<<20)}
 }
 
 // share is how many connections may be watches, and how many may be pipes.

@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kringle/kringle/internal/budget"
 	"github.com/kringle/kringle/kv"
 )
 
@@ -22,12 +23,15 @@ import (
 // bytes, and room for its key and options.
 const MaxCommand = kv.MaxBuffered + 64<<10
 
+const maxRefusing = 16
+
 // Config is what a Server needs. Store and Token are required.
 type Config struct {
 	Store kv.Store
 	// Token is the password. If it is empty, nobody gets in.
 	Token string
-	// MaxClients bounds the connections, 4,096 by default. A newcomer beyond it
+	// MaxClients bounds the connections, 4,096 by default. So does the process's
+	// limit on open files, of which all clients get half. A newcomer beyond either
 	// takes the place of one that has not shown the token or has long been idle.
 	MaxClients int
 	// MaxMemory bounds the bytes of all clients' unanswered commands and unread
@@ -55,6 +59,7 @@ type Server struct {
 	turns    turns
 
 	held     atomic.Int64
+	refusing atomic.Int32
 	commands atomic.Uint64
 	dropped  atomic.Uint64
 	closing  atomic.Bool
@@ -126,28 +131,40 @@ func (s *Server) admit(socket net.Conn) {
 		socket.Close()
 		return
 	}
-	if len(s.conns) >= s.cfg.MaxClients {
+	granted := len(s.conns) < s.cfg.MaxClients && budget.Redis.Take()
+	if !granted {
 		s.dropped.Add(1)
 		if !s.makeRoom() {
-			s.running.Go(func() { refuse(socket) })
+			s.refuse(socket)
 			return
 		}
+		budget.Redis.Add(1) // It takes the victim's descriptor.
 	}
 	s.lastID++
 	c := newConn(s, socket, s.lastID)
 	s.conns[c] = struct{}{}
 	s.running.Go(func() {
 		c.serve()
+		budget.Redis.Release()
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.conns, c)
 	})
 }
 
-func refuse(socket net.Conn) {
-	defer socket.Close()
-	_ = socket.SetDeadline(time.Now().Add(linger))
-	_, _ = socket.Write([]byte("-ERR max number of clients reached\r\n"))
+// refuse tells a client why, unless too many are being told: each holds a descriptor.
+func (s *Server) refuse(socket net.Conn) {
+	if s.refusing.Load() >= maxRefusing {
+		socket.Close()
+		return
+	}
+	s.refusing.Add(1)
+	s.running.Go(func() {
+		defer s.refusing.Add(-1)
+		defer socket.Close()
+		_ = socket.SetDeadline(time.Now().Add(linger))
+		_, _ = socket.Write([]byte("-ERR max number of clients reached\r\n"))
+	})
 }
 
 // makeRoom drops the oldest stranger or else the client that has been idle the
