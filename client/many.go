@@ -17,7 +17,11 @@ import (
 // List yields each key that starts with prefix once, in the order of their
 // GUIDs. It ends with an error rather than skip keys that it cannot reach.
 func (c *Client) List(ctx context.Context, prefix string) iter.Seq2[kv.Entry, error] {
-	records := Lines[rpc.Record](ctx, c, http.MethodGet, "/v1/keys?prefix="+url.QueryEscape(prefix), nil)
+	return c.entries(ctx, "/v1/keys?prefix="+url.QueryEscape(prefix))
+}
+
+func (c *Client) entries(ctx context.Context, path string) iter.Seq2[kv.Entry, error] {
+	records := Lines[rpc.Record](ctx, c, http.MethodGet, path, nil)
 	return func(yield func(kv.Entry, error) bool) {
 		records(func(r rpc.Record, err error) bool { return yield(r.Entry(), err) })
 	}
@@ -85,7 +89,11 @@ func (b *backoff) wait(ctx context.Context, c *Client) error {
 
 // Export writes all keys to w as an export file.
 func (c *Client) Export(ctx context.Context, w io.Writer) (kv.Totals, error) {
-	r := request{method: http.MethodGet, path: "/v1/export", header: http.Header{"Te": {"trailers"}}, patience: 8 * c.patience}
+	return c.export(ctx, w, "/v1/export")
+}
+
+func (c *Client) export(ctx context.Context, w io.Writer, path string) (kv.Totals, error) {
+	r := request{method: http.MethodGet, path: path, header: http.Header{"Te": {"trailers"}}, patience: 8 * c.patience}
 	response, err := c.do(ctx, r)
 	if err != nil {
 		return kv.Totals{}, err

@@ -100,23 +100,3 @@ func (c *Client) Evict(ctx context.Context, id guid.ID) error {
 func (c *Client) Leave(ctx context.Context) error {
 	return c.call(ctx, request{method: http.MethodPost, path: "/v1/leave", patience: forever}, nil)
 }
-
-// PlanRecovery returns the arcs that have no live majority. It changes nothing.
-func (c *Client) PlanRecovery(ctx context.Context) ([]ring.Outage, error) {
-	var plan rpc.Recovery
-	err := c.Call(ctx, http.MethodGet, "/v1/recover", nil, &plan)
-	return plan.Arcs, err
-}
-
-// Recover revives the arcs of a plan that are still out, each from its best
-// copy. Writes that only the missing replicas had are lost.
-func (c *Client) Recover(ctx context.Context, plan []ring.Outage) (revived []ring.Outage, err error) {
-	r, err := jsonRequest(http.MethodPost, "/v1/recover", rpc.Recovery{Arcs: plan})
-	if err != nil {
-		return nil, err
-	}
-	var done rpc.Recovery
-	r.patience = forever
-	err = c.call(ctx, r, &done)
-	return done.Arcs, err
-}

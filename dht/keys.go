@@ -8,6 +8,7 @@ import (
 	"github.com/kringle/kringle/internal/core"
 	"github.com/kringle/kringle/internal/keys"
 	"github.com/kringle/kringle/internal/tally"
+	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
 	"github.com/kringle/kringle/ring"
 	"github.com/kringle/kringle/store"
@@ -18,7 +19,16 @@ var _ kv.Store = (*Node)(nil)
 func (n *Node) startKeys(cfg *core.Config) {
 	service := keys.NewService(keys.Config{Do: n.do, Led: n.led, Full: n.diskFull, Dir: n.Dir(), Logger: n.log})
 	n.keys, n.Basics = tally.New(service), kv.NewBasics(n)
-	cfg.Arcs.UploadEnded, cfg.Arcs.SetAside = service.UploadEnded, service.SetAside
+	n.keyService = service
+	cfg.Arcs.UploadEnded = service.UploadEnded
+	cfg.Arcs.SetAside = func(name string, users keys.Records) error {
+		return service.SetAside(name, func(table wire.Table) keys.Records {
+			if table == wire.Users {
+				return users
+			}
+			return func(func(wire.Item, error) bool) {}
+		})
+	}
 	n.background(service.Run)
 	n.HandleAsk(reviveTopic, ring.Member, n.answerRevival)
 }

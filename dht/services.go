@@ -3,6 +3,7 @@ package dht
 import (
 	"github.com/kringle/kringle/coord/live"
 	"github.com/kringle/kringle/internal/core"
+	"github.com/kringle/kringle/internal/keys"
 	"github.com/kringle/kringle/internal/tally"
 	"github.com/kringle/kringle/kv"
 )
@@ -10,8 +11,10 @@ import (
 // services holds what runs on top of every peer.
 type services struct {
 	kv.Basics
-	keys  *tally.Store
-	coord *live.Host
+	// keys is keyService with counters.
+	keys       *tally.Store
+	keyService *keys.Service
+	coord      *live.Host
 }
 
 // startServices runs before the loop starts and before any peer is heard, so

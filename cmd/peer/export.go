@@ -9,12 +9,14 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/kringle/kringle/client"
+	"github.com/kringle/kringle/internal/rpc"
 	"github.com/kringle/kringle/kv"
 )
 
 func exportCommands() []*cli.Command {
 	return []*cli.Command{{
-		Name: "export", ArgsUsage: "FILE", Category: groupData, Action: connected(export), Flags: clientFlags(),
+		Name: "export", ArgsUsage: "FILE", Category: groupData, Action: connected(export),
+		Flags:       clientFlags(boolFlag("skip-damaged", "list and leave out the large values that have lost a part, and save the rest")),
 		Usage:       "write the ring's keys to a checksummed file",
 		Description: "FILE changes only once the export is complete. - is standard output.",
 	}, {
@@ -29,14 +31,24 @@ func describeTotals(t kv.Totals) string {
 	return fmt.Sprintf("%s, %s", counted(t.Keys, "key"), humanize.IBytes(uint64(t.Bytes)))
 }
 
+// exported is what "peer export" prints as JSON.
+type exported struct {
+	kv.Totals
+	Damaged []rpc.Record `json:"damaged,omitempty"`
+}
+
 func export(c *cli.Context, cl *client.Client) error {
 	path := c.Args().First()
 	if path == "" || path == "-" && isTerminal(c.App.Writer) {
 		return usageErrorf("name a file, or give - and redirect the output")
 	}
+	save := cl.Export
+	if c.Bool("skip-damaged") {
+		save = cl.ExportIntact
+	}
 	var totals kv.Totals
 	err := writeTo(c, path, 0o600, kv.UnknownSize, func(w io.Writer) (err error) {
-		totals, err = cl.Export(c.Context, w)
+		totals, err = save(c.Context, w)
 		return err
 	})
 	if err != nil {
@@ -45,7 +57,19 @@ func export(c *cli.Context, cl *client.Client) error {
 	if path == "-" {
 		c.App.Writer = c.App.ErrWriter
 	}
-	return report(c, totals, func(w io.Writer) { fmt.Fprintf(w, "Exported %s.\n", describeTotals(totals)) })
+	result := exported{Totals: totals}
+	if totals.Skipped > 0 {
+		if result.Damaged, err = damagedKeys(c, cl); err != nil {
+			return fmt.Errorf("the export is complete but for %s, which cannot be listed: %w", counted(totals.Skipped, "damaged key"), err)
+		}
+	}
+	return report(c, result, func(w io.Writer) {
+		fmt.Fprintf(w, "Exported %s.\n", describeTotals(totals))
+		if totals.Skipped > 0 {
+			fmt.Fprintf(w, "Left out %s:\n", counted(totals.Skipped, "damaged key"))
+			printKeys(w, result.Damaged)
+		}
+	})
 }
 
 func importFile(c *cli.Context, cl *client.Client) error {

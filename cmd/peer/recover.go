@@ -10,28 +10,30 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/kringle/kringle/client"
-	"github.com/kringle/kringle/internal/rpc"
 	"github.com/kringle/kringle/ring"
 )
 
 func recoverCommand() *cli.Command {
 	return &cli.Command{
 		Name: "recover", Category: groupData, Action: connected(recoverArcs),
-		Usage:       "revive the arcs whose majority is gone for good; this may lose writes",
-		Description: "If the missing peers can be started, do that instead: it loses nothing.",
-		Flags:       clientFlags(boolFlag("yes", "skip the question")),
+		Usage: "revive the arcs whose majority is gone for good; this may lose writes",
+		Description: "If the missing peers can be started, do that instead: it loses nothing.\n" +
+			"It ends with a list of the large values that have lost a part, also when there is nothing to revive.",
+		Flags: clientFlags(boolFlag("yes", "skip the question"),
+			boolFlag("discard", "free the parts of large values that are kept in case a lost peer returns")),
 	}
 }
 
 func recoverArcs(c *cli.Context, cl *client.Client) error {
+	if c.Bool("discard") {
+		return discardStranded(c, cl)
+	}
 	plan, err := cl.PlanRecovery(c.Context)
 	if err != nil {
 		return err
 	}
 	if len(plan) == 0 {
-		return report(c, rpc.Recovery{Arcs: plan}, func(w io.Writer) {
-			fmt.Fprintln(w, "Nothing to recover: every arc has a live majority.")
-		})
+		return reportRecovery(c, cl, plan, "Nothing to recover: every arc has a live majority.")
 	}
 	if err := warnOfLoss(c, plan); err != nil {
 		return err
@@ -45,12 +47,11 @@ func recoverArcs(c *cli.Context, cl *client.Client) error {
 	if err != nil {
 		return fmt.Errorf("%w; some arcs may have been revived, and it is safe to run this again", err)
 	}
-	return report(c, rpc.Recovery{Arcs: revived}, func(w io.Writer) {
-		fmt.Fprintf(w, "Revived %s.\n", counted(len(revived), "arc"))
-		if left := len(plan) - len(revived); left > 0 {
-			fmt.Fprintf(w, "Left %s alone that changed meanwhile; see \"peer status --ring\".\n", counted(left, "arc"))
-		}
-	})
+	summary := fmt.Sprintf("Revived %s.", counted(len(revived), "arc"))
+	if left := len(plan) - len(revived); left > 0 {
+		summary += fmt.Sprintf("\nLeft %s alone that changed meanwhile; see \"peer status --ring\".", counted(left, "arc"))
+	}
+	return reportRecovery(c, cl, revived, summary)
 }
 
 func warnOfLoss(c *cli.Context, plan []ring.Outage) error {
@@ -69,6 +70,10 @@ If those peers can be started, or are only cut off from here, stop: that loses n
 `)
 	if empty > 0 {
 		fmt.Fprintf(w, "No copy is left of %s: ALL keys there will be lost.\n", counted(empty, "arc"))
+		fmt.Fprint(w, `Values over 1 MiB are stored in parts all over the ring. Each that has a part there
+will be unreadable too, wherever its key is, until a missing peer returns. That may be
+most of them; they are listed afterwards.
+`)
 	}
 	return w.Flush()
 }

@@ -1,15 +1,29 @@
 package keys
 
 import (
+	"cmp"
 	"errors"
+	"math"
 
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
 )
 
-// ended reports whether an upload's chunks may go. Only a linearizable "not
-// found" says so: a record is written before its first chunk, and never twice.
-func (t Task) ended(id string) (bool, error) {
+// fate is what has become of an upload.
+type fate uint8
+
+const (
+	// inUse has its record. An upload whose record is out of reach counts as such.
+	inUse fate = iota
+	// ended has none, so its chunks may go. Only a linearizable "not found" says
+	// so: a record is written before its first chunk, and never twice.
+	ended
+	// stranded has no record, but its arc was recovered after it began. The record
+	// and the manifest may be on a lost peer, which needs the chunks if it returns.
+	stranded
+)
+
+func (t Task) recordGone(id string) (bool, error) {
 	_, err := t.repeat(uploadOp(kv.Stat, id))
 	if errors.Is(err, kv.ErrNotFound) {
 		return true, nil
@@ -17,10 +31,25 @@ func (t Task) ended(id string) (bool, error) {
 	return false, err
 }
 
-// Collect removes the chunks of an upload, if it has ended. What it misses is
-// left to Sweep.
+func (t Task) fateOf(id string) (fate, error) {
+	if gone, err := t.recordGone(id); !gone {
+		return inUse, err
+	}
+	// This is asked second, so it shows any recovery that took the record.
+	generation, err := t.generation(wire.Position(wire.Uploads, id))
+	switch {
+	case err != nil:
+		return inUse, err
+	case generation == 0 || generation == uploadGeneration(id):
+		return ended, nil
+	}
+	return stranded, nil
+}
+
+// Collect removes the chunks of an upload whose record an arc has just removed.
+// What it misses is left to Sweep.
 func (t Task) Collect(id string) error {
-	if ended, err := t.ended(id); !ended {
+	if gone, err := t.recordGone(id); !gone {
 		return err
 	}
 	// Chunks are numbered from 0, and no hole is as long as a window.
@@ -51,30 +80,42 @@ func (t Task) finishRemoves(batch pipeline) (found bool, err error) {
 // Sweep removes the chunks at positions first to last whose uploads have ended:
 // those that landed late, or whose collector died.
 func (t Task) Sweep(first, last uint64) error {
+	_, err := t.sweep(first, last, false)
+	return err
+}
+
+// Stranded returns the size of the chunks that are kept only in case a peer
+// returns which was lost before a recovery. With discard it removes them.
+func (t Task) Stranded(discard bool) (bytes int64, err error) {
+	return t.sweep(0, math.MaxUint64, discard)
+}
+
+func (t Task) sweep(first, last uint64, discard bool) (strandedBytes int64, failed error) {
 	const pageSize = 256
-	var failed error
 	scan := wire.Op{Op: kv.Op{Kind: wire.Scan}, Table: wire.Chunks, From: first, Limit: pageSize}
 	for page, err := range t.pages(scan, last) {
 		if err != nil {
-			return err
+			return strandedBytes, err
 		}
-		gone := map[string]bool{}
+		fates := map[string]fate{}
 		var batch pipeline
 		for _, chunk := range page {
-			id := chunk.Key[:min(len(chunk.Key), wire.UploadIDSize)]
-			if _, asked := gone[id]; !asked {
+			id := uploadOf(chunk.Key)
+			if _, asked := fates[id]; !asked {
 				// One upload out of reach must not keep the others' chunks.
-				if gone[id], err = t.ended(id); err != nil {
-					failed = err
-				}
+				fates[id], err = t.fateOf(id)
+				failed = cmp.Or(failed, err)
 			}
-			if gone[id] {
+			if fates[id] == stranded {
+				strandedBytes += chunk.Size
+			}
+			if fates[id] == ended || fates[id] == stranded && discard {
 				batch.push(t.start(wire.Op{Table: wire.Chunks, Op: kv.Op{Kind: kv.Remove, Key: chunk.Key}}))
 			}
 		}
 		if _, err := t.finishRemoves(batch); err != nil {
-			return err
+			return strandedBytes, err
 		}
 	}
-	return failed
+	return strandedBytes, failed
 }

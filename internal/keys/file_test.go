@@ -3,7 +3,6 @@ package keys
 import (
 	"bytes"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"testing"
@@ -117,34 +116,5 @@ func TestFailedExportCannotBeImported(t *testing.T) {
 		wantError(t, err, kv.ErrUnavailable, "")
 		_, err = Verify(&file)
 		wantError(t, err, kv.ErrInvalid, "")
-	})
-}
-
-func TestSetAsideSkipsValuesWithoutChunks(t *testing.T) {
-	m := newModel(t)
-	m.run(func(task Task) {
-		var items []wire.Item
-		for key, size := range []int{10, 200, 300} {
-			m.put(task, fmt.Sprint(key), noise(size))
-			items = append(items, *m.tables[wire.Users][fmt.Sprint(key)])
-		}
-		m.apply(chunkOp(kv.Remove, string(items[1].Value[:wire.UploadIDSize]), 2))
-		var file bytes.Buffer
-		totals, err := task.SetAside(&file, func(yield func(wire.Item, error) bool) {
-			for i := 0; i < len(items) && yield(items[i], nil); i++ {
-			}
-		})
-		if err != nil || totals != (kv.Totals{Keys: 2, Bytes: 310, Skipped: 1}) {
-			t.Fatalf("%+v, %v", totals, err)
-		}
-		err = readFile(&file, func(r record, value io.Reader) error {
-			if got, _ := io.ReadAll(value); !bytes.Equal(got, noise(int(r.size))) {
-				t.Errorf("key %s has other bytes", r.key)
-			}
-			return nil
-		})
-		if err != nil {
-			t.Fatal(err)
-		}
 	})
 }

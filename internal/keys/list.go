@@ -51,13 +51,24 @@ func (t Task) List(prefix string) iter.Seq2[kv.Entry, error] {
 			yield(kv.Entry{}, err)
 			return
 		}
+		for item, err := range t.items(prefix) {
+			if !yield(entryOf(item), err) {
+				return
+			}
+		}
+	}
+}
+
+// items yields the users' records with a prefix. An error comes last, with an empty item.
+func (t Task) items(prefix string) iter.Seq2[*wire.Item, error] {
+	return func(yield func(*wire.Item, error) bool) {
 		for page, err := range t.pages(wire.Op{Op: kv.Op{Kind: wire.Scan, Key: prefix}}, math.MaxUint64) {
 			if err != nil {
-				yield(kv.Entry{}, err)
+				yield(new(wire.Item), err)
 				return
 			}
 			for i := range page {
-				if !yield(entryOf(&page[i]), nil) {
+				if !yield(&page[i], nil) {
 					return
 				}
 			}

@@ -15,7 +15,7 @@ import (
 
 // errChunkLost is never ErrNotFound: the key was there.
 var errChunkLost = fmt.Errorf("%w: part of the value is gone or damaged; "+
-	"read it again if it was replaced meanwhile, and otherwise put it again", kv.ErrUnavailable)
+	"read it again if it was replaced meanwhile, and otherwise start the peers that a recovery left out, or put it again", kv.ErrUnavailable)
 
 // Do implements kv.Store's Do.
 func (t Task) Do(op kv.Op) (kv.Result, error) {

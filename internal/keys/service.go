@@ -34,6 +34,8 @@ type Service struct {
 	// buffered bounds the bytes of the big values that Submit is assembling.
 	buffered *semaphore.Weighted
 	ended    chan string
+	// settingAside guards the files in setAsideFolder.
+	settingAside sync.Mutex
 
 	ctx  context.Context
 	stop context.CancelFunc
@@ -148,6 +150,21 @@ func (s *Service) Watch(ctx context.Context, key string, prefix bool) iter.Seq2[
 // Export implements kv.Store.
 func (s *Service) Export(ctx context.Context, w io.Writer) (kv.Totals, error) {
 	return s.task(ctx).Export(w)
+}
+
+// ExportIntact is Task's.
+func (s *Service) ExportIntact(ctx context.Context, w io.Writer) (kv.Totals, error) {
+	return s.task(ctx).ExportIntact(w)
+}
+
+// Damaged is Task's.
+func (s *Service) Damaged(ctx context.Context) iter.Seq2[kv.Entry, error] {
+	return func(yield func(kv.Entry, error) bool) { s.task(ctx).Damaged()(yield) }
+}
+
+// Stranded is Task's.
+func (s *Service) Stranded(ctx context.Context, discard bool) (int64, error) {
+	return s.task(ctx).Stranded(discard)
 }
 
 // Lease implements kv.Store.

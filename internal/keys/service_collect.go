@@ -34,6 +34,9 @@ func (s *Service) collect() {
 
 func (s *Service) sweep() {
 	for wait := firstSweep; pause(s.ctx, wait); wait = sweepEvery {
+		s.settingAside.Lock()
+		s.saveWaiting()
+		s.settingAside.Unlock()
 		for _, arc := range s.cfg.Led(s.ctx) {
 			if err := s.task(s.ctx).Sweep(arc[0], arc[1]); err != nil {
 				s.cfg.Logger.Debug("chunks are left for the next sweep", "err", err)

@@ -2,15 +2,11 @@ package keys
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"os"
 	"path/filepath"
-	"runtime"
 
-	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
 )
 
@@ -68,37 +64,4 @@ func (s *Service) Import(ctx context.Context, r io.Reader, o kv.ImportOptions) (
 		return err
 	})
 	return totals, err
-}
-
-// SetAside saves the records of a superseded replica as an export file in the
-// peer's folder. The file is on disk when it returns.
-func (s *Service) SetAside(name string, records iter.Seq2[wire.Item, error]) error {
-	dir := filepath.Join(s.cfg.Dir, setAsideFolder)
-	path := filepath.Join(dir, filepath.Base(name)+".kringle")
-	return s.withSpool(func(f *os.File) error {
-		totals, err := s.task(s.ctx).SetAside(sparing{f, s.cfg}, records)
-		if err != nil || totals == (kv.Totals{}) {
-			return err
-		}
-		if err := errors.Join(f.Sync(), f.Close(), os.MkdirAll(dir, 0o700)); err != nil {
-			return err
-		}
-		if err := os.Rename(f.Name(), path); err != nil {
-			return err
-		}
-		s.cfg.Logger.Warn("an arc was recovered without this peer, so its copy is set aside; `peer import` brings back the keys that are missing",
-			"file", path, "keys", totals.Keys, "big_values_gone", totals.Skipped)
-		return errors.Join(syncFolder(dir), syncFolder(s.cfg.Dir))
-	})
-}
-
-func syncFolder(dir string) error {
-	if runtime.GOOS == "windows" {
-		return nil // Folders cannot be synced there.
-	}
-	f, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
 }

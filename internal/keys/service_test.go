@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/kringle/kringle/internal/wire"
@@ -34,5 +36,31 @@ func TestCancellingLeavesOnlyASentWriteUnknown(t *testing.T) {
 		if n := s.transfers.used.Load(); n != 0 {
 			t.Fatalf("%d transfers are left", n)
 		}
+	}
+}
+
+func TestValueIsSetAsideOnceAnotherPeerReturnsItsChunk(t *testing.T) {
+	m := newModel(t)
+	m.run(func(task Task) { m.put(task, "k", noise(500)) })
+	chunk := m.lose(m.thirdChunkOf("k"))
+	manifest := m.lose(allButChunks)
+	s := silentService(t, false, nil)
+	s.cfg.Do = func(op wire.Op, done func(wire.Result)) { done(m.apply(op)) }
+	files := func(suffix string) []string {
+		paths, err := filepath.Glob(filepath.Join(s.cfg.Dir, setAsideFolder, "*"+suffix))
+		m.must(err)
+		return paths
+	}
+	m.must(s.SetAside("first", manifest))
+	if len(files(exportSuffix)) != 0 || len(files(waitingSuffix)) != 1 {
+		t.Fatalf("with a chunk missing, the files are %q", files(""))
+	}
+	m.must(s.SetAside("second", chunk))
+	if len(files(exportSuffix)) != 1 || len(files(waitingSuffix)) != 0 {
+		t.Fatalf("with all chunks, the files are %q", files(""))
+	}
+	file, err := os.ReadFile(files(exportSuffix)[0])
+	if err != nil || !bytes.Contains(file, noise(500)) {
+		t.Fatalf("the file lacks the value: %v", err)
 	}
 }

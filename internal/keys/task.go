@@ -151,3 +151,13 @@ func (p *pipeline) pop() *call {
 	(*p)[0], *p = nil, (*p)[1:]
 	return c
 }
+
+// drain awaits calls that are safe to repeat, until at most left are under way.
+func (t Task) drain(calls *pipeline, left int) error {
+	for len(*calls) > left {
+		if _, err := t.insist(calls.pop()); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -22,13 +22,37 @@ func uploadOp(kind kv.Kind, id string) wire.Op {
 	return wire.Op{Table: wire.Uploads, Op: kv.Op{Kind: kind, Key: id}}
 }
 
+// uploadOf returns the upload ID with which a chunk's key starts.
+func uploadOf(chunk string) string { return chunk[:min(len(chunk), wire.UploadIDSize)] }
+
+// uploadGeneration returns the generation that the arc had when the upload began.
+// An ID is the key's position, that generation, and 12 random bytes. The first
+// release drew the generation's bytes at random too, which errs towards keeping.
+func uploadGeneration(id string) uint32 {
+	if len(id) < wire.UploadIDSize {
+		return 0
+	}
+	return binary.BigEndian.Uint32([]byte(id[8:12]))
+}
+
+// generation returns that of the arc at a position.
+func (t Task) generation(position uint64) (uint32, error) {
+	r, err := t.repeat(wire.Op{Op: kv.Op{Kind: wire.Poll}, From: position, Prefix: true})
+	return wire.GenerationOf(r.Version), err
+}
+
 // openUpload records a new upload in the arc of key. No chunk may be written
 // before it succeeds, or the collector would take the chunk for an orphan.
 func (t Task) openUpload(key string) (id string, err error) {
-	b := binary.BigEndian.AppendUint64(nil, wire.Position(wire.Users, key))
-	for len(b) < wire.UploadIDSize {
-		b = binary.BigEndian.AppendUint64(b, t.rt.Random())
+	position := wire.Position(wire.Users, key)
+	generation, err := t.generation(position)
+	if err != nil {
+		return "", err
 	}
+	b := binary.BigEndian.AppendUint64(nil, position)
+	b = binary.BigEndian.AppendUint32(b, generation)
+	b = binary.BigEndian.AppendUint32(b, uint32(t.rt.Random()))
+	b = binary.BigEndian.AppendUint64(b, t.rt.Random())
 	op := uploadOp(kv.Put, string(b))
 	op.Value, op.TTL, op.If = []byte{wire.UploadOpen}, uploadLease, kv.IfAbsent
 	// The condition keeps a late first try from reopening a committed upload.

@@ -118,13 +118,11 @@ func (t Task) sendChunks(id string, r io.Reader) (manifest, error) {
 			op.Value = binary.BigEndian.AppendUint32(chunk[:n], chunkSum(op.Key, chunk[:n]))
 			sent.push(t.start(op))
 		}
-		for len(sent) >= t.window() || len(sent) > 0 && !more {
-			if _, err := t.insist(sent.pop()); err != nil {
-				return m, notDone(err)
-			}
+		if err := t.drain(&sent, t.window()-1); err != nil {
+			return m, notDone(err)
 		}
 	}
-	return m, nil
+	return m, notDone(t.drain(&sent, 0))
 }
 
 // fill is io.ReadFull, but tells the end of r from a reader that failed with

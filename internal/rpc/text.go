@@ -165,3 +165,8 @@ type Evict struct {
 type Recovery struct {
 	Arcs []ring.Outage `json:"arcs"`
 }
+
+// Stranded is the size of the chunks whose keys a recovery has lost.
+type Stranded struct {
+	Bytes int64 `json:"bytes"`
+}

@@ -224,6 +224,9 @@ func (c *contract) useRing() {
 	c.ask(200, "POST /v1/evict", `{"id": "0123456789abcdef0123456789abcdef"}`)
 	c.ask(200, "GET /v1/recover", "")
 	c.ask(200, "POST /v1/recover", "{}")
+	for _, request := range []string{"GET /v1/damaged", "GET /v1/stranded", "DELETE /v1/stranded", "GET /v1/export?skip_damaged=true"} {
+		c.ask(200, request, "")
+	}
 	c.ask(400, "POST /v1/leave?now", "")
 	c.node.Abort()
 	c.ask(503, "GET /readyz", "")

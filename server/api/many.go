@@ -86,8 +86,13 @@ func (d *download) Write(p []byte) (int, error) {
 }
 
 func (s *Server) export(w http.ResponseWriter, r *http.Request) error {
-	if err := options(r).err; err != nil {
-		return err
+	q := options(r, "skip_damaged")
+	export := s.store.Export
+	if q.flag("skip_damaged") && s.ring != nil {
+		export = s.ring.ExportIntact
+	}
+	if q.err != nil {
+		return q.err
 	}
 	release, err := s.reserve(r.Context(), kv.MaxValue)
 	if err != nil {
@@ -97,7 +102,7 @@ func (s *Server) export(w http.ResponseWriter, r *http.Request) error {
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set("Trailer", rpc.OutcomeTrailer)
 	out := &download{ResponseWriter: w}
-	totals, err := s.store.Export(r.Context(), out)
+	totals, err := export(r.Context(), out)
 	switch {
 	case err != nil && !out.begun:
 		return err

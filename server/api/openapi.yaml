@@ -137,6 +137,8 @@ paths:
   /v1/export:
     get:
       summary: Download all keys as an export file
+      parameters:
+        - {name: skip_damaged, in: query, description: Leave out the keys that /v1/damaged lists., schema: {type: boolean}}
       responses:
         "200":
           description: >-
@@ -395,6 +397,26 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Recovery"}
         default: {$ref: "#/components/responses/Error"}
+  /v1/damaged:
+    get:
+      summary: List the keys whose large values have lost a chunk
+      responses:
+        "200":
+          description: One line for each key.
+          content:
+            application/x-ndjson: {schema: {$ref: "#/components/schemas/Record"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/stranded:
+    get:
+      summary: Measure the chunks that are kept for keys that a recovery has lost
+      responses:
+        "200": {$ref: "#/components/responses/Stranded"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      summary: Remove those chunks, so that a lost peer can no longer bring their values back
+      responses:
+        "200": {$ref: "#/components/responses/Stranded"}
+        default: {$ref: "#/components/responses/Error"}
   /healthz:
     get:
       summary: Succeeds while the process serves HTTP
@@ -437,6 +459,11 @@ components:
   headers:
     ETag: {description: "The version, in quotes.", required: true, schema: {type: string}}
   responses:
+    Stranded:
+      description: One line, with the chunks' size.
+      content:
+        application/x-ndjson:
+          schema: {type: object, required: [bytes], properties: {bytes: {type: integer}}}
     Done:
       description: Done.
       content:

@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"fmt"
+	"io"
 	"iter"
 	"net/http"
 	"net/http/pprof"
@@ -30,6 +31,9 @@ type Ring interface {
 	Leave(ctx context.Context) error
 	PlanRecovery(ctx context.Context) ([]ring.Outage, error)
 	Recover(ctx context.Context, plan []ring.Outage) (revived []ring.Outage, err error)
+	Damaged(ctx context.Context) iter.Seq2[kv.Entry, error]
+	ExportIntact(ctx context.Context, w io.Writer) (kv.Totals, error)
+	Stranded(ctx context.Context, discard bool) (bytes int64, err error)
 }
 
 // done is the answer to a request that has nothing more to say.
@@ -95,14 +99,7 @@ func (s *Server) ringRoutes() {
 	s.Handle("POST /v1/leave", answer(func(r *http.Request, _ done) (done, error) {
 		return done{}, s.ring.Leave(r.Context())
 	}))
-	s.Handle("GET /v1/recover", answer(func(r *http.Request, _ done) (rpc.Recovery, error) {
-		plan, err := s.ring.PlanRecovery(r.Context())
-		return rpc.Recovery{Arcs: append([]ring.Outage{}, plan...)}, err
-	}))
-	s.Handle("POST /v1/recover", answer(func(r *http.Request, plan rpc.Recovery) (rpc.Recovery, error) {
-		revived, err := s.ring.Recover(r.Context(), plan.Arcs)
-		return rpc.Recovery{Arcs: append([]ring.Outage{}, revived...)}, err
-	}))
+	s.recoveryRoutes()
 }
 
 func (s *Server) events(w http.ResponseWriter, r *http.Request) error {
