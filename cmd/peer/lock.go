@@ -48,6 +48,8 @@ func lock(c *cli.Context, cl *client.Client) error {
 	code, err := job.Run(c.Context, held.Context(), cmd, lease/8)
 
 	switch unlockErr := held.Unlock(); {
+	case errors.Is(unlockErr, kv.ErrLeaseLost) && err != nil:
+		return fmt.Errorf("%w: %s, and %w", kv.ErrUnknown, unlockErr.Error(), err)
 	case errors.Is(unlockErr, kv.ErrLeaseLost):
 		return fmt.Errorf("%w: the command was stopped, as %s", kv.ErrUnknown, unlockErr.Error())
 	case unlockErr != nil:

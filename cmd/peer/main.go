@@ -12,6 +12,8 @@ import (
 	"syscall"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/kringle/kringle/internal/job"
 )
 
 // The headings under which help lists commands.
@@ -34,6 +36,7 @@ func commands() []*cli.Command {
 }
 
 func main() {
+	job.Supervise()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// After the first signal, a second one ends the process at once.
 	context.AfterFunc(ctx, stop)

@@ -30,6 +30,8 @@ const (
 	// A stopping peer gives requests under way drainTime, and exits after stopTime.
 	drainTime = 2 * time.Second
 	stopTime  = 10 * time.Second
+	// maxRepairs in one minute show a disk that a restart cannot help.
+	maxRepairs = 3
 )
 
 func upCommand() *cli.Command {
@@ -91,7 +93,7 @@ func newLogger(c *cli.Context) (*slog.Logger, error) {
 	return nil, usageErrorf("--log-format is text or json, not %q", c.String("log-format"))
 }
 
-func (p *running) up(c *cli.Context, kept []cli.Flag) (err error) {
+func (p *running) up(c *cli.Context, kept []cli.Flag) error {
 	tuneRuntime()
 	if err := p.prepare(c, kept); err != nil {
 		return err
@@ -102,7 +104,26 @@ func (p *running) up(c *cli.Context, kept []cli.Flag) (err error) {
 	if c.Bool("tether") {
 		go func() { _, _ = io.Copy(io.Discard, c.App.Reader); cancel() }()
 	}
-	p.Node, err = dht.Start(ctx, p.nodeConfig(c))
+	cfg := p.nodeConfig(c)
+	var repairs []time.Time
+	for {
+		// Each run gets its own copy, to which its services add.
+		life := *p
+		err := life.run(c, cfg)
+		repairs = slices.DeleteFunc(repairs, func(t time.Time) bool { return time.Since(t) > time.Minute })
+		if !errors.Is(err, store.ErrDamaged) || ctx.Err() != nil || len(repairs) == maxRepairs {
+			return err
+		}
+		p.Log.Warn("this peer's data is damaged, so it starts again to repair it", "error", err)
+		repairs = append(repairs, time.Now())
+		cfg.Join, cfg.Restored = "", false
+	}
+}
+
+// run starts the node and its services, and stops them when the node or the command ends.
+func (p *running) run(c *cli.Context, cfg dht.Config) (err error) {
+	ctx := c.Context
+	p.Node, err = dht.Start(ctx, cfg)
 	if errors.Is(err, kv.ErrInvalid) {
 		return usageError{err}
 	} else if err != nil {

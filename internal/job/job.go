@@ -11,7 +11,8 @@ import (
 
 // Run runs cmd and returns its exit code, as a shell would report it. When ask
 // ends, the job is asked to stop. When must ends, it is asked too, and killed
-// after grace. Children that outlive the command are killed.
+// after grace. All that the command started is killed before Run returns, and
+// an error says if that failed. The caller must have no other child process.
 func Run(ask, must context.Context, cmd *exec.Cmd, grace time.Duration) (code int, err error) {
 	// A child that is left may hold the command's output open.
 	cmd.WaitDelay = grace
@@ -19,7 +20,7 @@ func Run(ask, must context.Context, cmd *exec.Cmd, grace time.Duration) (code in
 	if err != nil {
 		return 0, err
 	}
-	defer j.close()
+	defer func() { err = errors.Join(err, j.close()) }()
 	ended := make(chan error, 1)
 	go func() { ended <- cmd.Wait() }()
 

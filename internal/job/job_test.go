@@ -11,6 +11,11 @@ import (
 	"time"
 )
 
+func TestMain(m *testing.M) {
+	Supervise()
+	os.Exit(m.Run())
+}
+
 // script returns a command, and the output that it shares with its children. That
 // ends only when all of them have.
 func script(t *testing.T, text string) (cmd *exec.Cmd, output, ours *os.File) {
@@ -50,19 +55,5 @@ func TestRunEndsTheWholeJob(t *testing.T) {
 				t.Fatalf("a child lives on: %v", err)
 			}
 		})
-	}
-}
-
-func TestJobEndsWithItsParent(t *testing.T) {
-	cmd, output, ours := script(t, "sleep 60 & wait")
-	j, err := start(cmd)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer j.close()
-	ours.Close()
-	j.tether.Close() // As kill -9 of this process would.
-	if _, err := io.ReadAll(output); err != nil || cmd.Wait() == nil {
-		t.Fatalf("the job lives on: %v", err)
 	}
 }

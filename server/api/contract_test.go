@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -83,6 +84,9 @@ func (c *contract) ask(status int, request, body string, headers ...string) (htt
 	switch {
 	case kind == "application/x-ndjson":
 		text, err = bufio.NewReader(r.Body).ReadBytes('\n')
+		if len(text) == 0 && errors.Is(err, io.EOF) {
+			err = nil // A stream may be empty.
+		}
 	case r.StatusCode != http.StatusSwitchingProtocols:
 		text, err = io.ReadAll(r.Body)
 	}
