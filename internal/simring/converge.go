@@ -15,10 +15,6 @@ import (
 	"github.com/kringle/kringle/internal/wire"
 )
 
-func (r *Ring) members() []*Peer {
-	return slices.DeleteFunc(r.Up(), func(p *Peer) bool { return p.Guest })
-}
-
 // Settle waits for one ring, with every arc on its r right peers.
 func (r *Ring) Settle(limit time.Duration) error { return r.await(r.checkPlacement, limit) }
 
@@ -47,7 +43,7 @@ func (r *Ring) await(check func() error, limit time.Duration) error {
 }
 
 func (r *Ring) checkPlacement() error {
-	peers := r.members()
+	peers := r.runningMembers()
 	var ids []guid.ID
 	holders := map[wire.Arc][]guid.ID{}
 	for _, p := range peers {
@@ -85,7 +81,7 @@ func (r *Ring) checkPlacement() error {
 
 func (r *Ring) checkDisks() error {
 	first := map[wire.Arc]string{}
-	for _, p := range r.members() {
+	for _, p := range r.runningMembers() {
 		copies := p.Core.Arcs.Copies()
 		held := make([]strings.Builder, len(copies))
 		leftover := p.Disk.views

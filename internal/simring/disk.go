@@ -43,6 +43,8 @@ type Disk struct {
 	NoRoom bool
 	// Lying makes the disk acknowledge appends before it syncs them.
 	Lying bool
+	// Rewrite, if set, changes each append on its way to the log.
+	Rewrite func([]byte) []byte
 
 	*platter
 	node *sim.Node
@@ -80,6 +82,14 @@ func (d *Disk) Life() uint64 { return d.life }
 // Full implements store.Disk.
 func (d *Disk) Full() bool { return d.NoRoom }
 
+// Room implements store.Disk.
+func (d *Disk) Room() int64 {
+	if d.NoRoom {
+		return 0
+	}
+	return 1 << 40
+}
+
 // Replay implements store.Disk.
 func (d *Disk) Replay() [][]byte {
 	d.untrimmed = len(d.segments) - 1
@@ -91,6 +101,9 @@ func (d *Disk) Append(parts []store.Part, done func()) {
 	var data []byte
 	for _, p := range parts {
 		data = append(data, p.Data...)
+	}
+	if d.Rewrite != nil {
+		data = d.Rewrite(data)
 	}
 	if d.Lying {
 		d.node.After(0, done)

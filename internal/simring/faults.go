@@ -1,141 +1,110 @@
 package simring
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
-// fault is one kind of trouble. inject may do nothing if the moment is wrong.
+// fault is one kind of trouble.
 type fault struct {
-	name   string
-	inject func(t *Trial, p *Peer)
-	// late faults delay messages, so that readings of clocks are off.
-	late bool
+	name string
+	// inject reports false if the moment or the peer is wrong, and is then tried again
+	// soon. It calls happened when the fault has taken effect, which may be later or never.
+	inject func(t *Trial, p *Peer, happened func()) bool
+	// logs is in the errors that peers may log because of it.
+	logs string
 }
 
-var faults = []fault{
-	{name: "crash", inject: func(t *Trial, p *Peer) { p.Crash(); t.restartLater(p) }},
-	{name: "kill", inject: func(t *Trial, p *Peer) { p.Kill(); t.restartLater(p) }},
-	{name: "stop", inject: func(t *Trial, p *Peer) { p.Stop(); t.restartLater(p) }},
-	{name: "power cut", inject: func(t *Trial, _ *Peer) {
-		for _, p := range t.Up() {
-			p.Crash()
-			t.restartLater(p)
+var faults = []*fault{
+	{name: "crash", inject: now((*Trial).crash)},
+	{name: "kill", inject: now((*Trial).kill)},
+	{name: "stop", inject: now((*Trial).stop)},
+	{name: "power cut", inject: now((*Trial).cutPower)},
+	{name: "freeze", inject: now((*Trial).freeze)},
+	{name: "partition", inject: now((*Trial).partition)},
+	{name: "isolation", inject: now((*Trial).isolate)},
+	{name: "one-way cut", inject: now((*Trial).cutOneWay)},
+	{name: "noise", inject: now((*Trial).makeNoise)},
+	{name: "firewall", inject: now((*Trial).firewall)},
+	{name: "one wrong clock", inject: now((*Trial).setOneClock)},
+	{name: "wrong clocks", inject: now((*Trial).setClock)},
+	{name: "slow disk", inject: now((*Trial).slowDisk)},
+	{name: "full disk", inject: now((*Trial).fillDisk)},
+	{name: "disk that stays full", inject: now((*Trial).fillDiskForGood)},
+	{name: "join", inject: now((*Trial).join)},
+	{name: "guest", inject: now((*Trial).addGuest)},
+
+	{name: "leave", inject: (*Trial).leave},
+	{name: "eviction", inject: now((*Trial).evict)},
+	{name: "lost peer", inject: now((*Trial).losePeer)},
+	{name: "wipe", inject: now((*Trial).wipe)},
+	{name: "restore", inject: (*Trial).restore},
+	{name: "rollback", inject: (*Trial).rollBack, logs: "restored"},
+	{name: "damage", inject: now((*Trial).damage), logs: "damaged"},
+
+	{name: "lost majority", inject: (*Trial).loseMajority},
+	{name: "stop and loss in a pair", inject: (*Trial).stopAndLoseInPair},
+}
+
+// FaultKinds names all kinds of fault.
+func FaultKinds() (names []string) {
+	for _, f := range faults {
+		names = append(names, f.name)
+	}
+	return names
+}
+
+// now is for the faults that take effect at once.
+func now(inject func(*Trial, *Peer) bool) func(*Trial, *Peer, func()) bool {
+	return func(t *Trial, p *Peer, happened func()) bool {
+		ok := inject(t, p)
+		if ok {
+			happened()
 		}
-	}},
-	{name: "freeze", late: true, inject: func(t *Trial, p *Peer) {
-		p.Node.Freeze()
-		t.After(t.while(), p.Node.Thaw)
-	}},
-	{name: "partition", inject: func(t *Trial, _ *Peer) {
-		t.Isolate(t.some()...)
-		t.After(t.while(), t.Heal)
-	}},
-	{name: "isolate", inject: func(t *Trial, p *Peer) {
-		t.Isolate(p)
-		t.After(t.while(), t.Heal)
-	}},
-	{name: "one-way cut", inject: func(t *Trial, _ *Peer) {
-		t.Cut(t.some(), t.some())
-		t.After(t.while(), t.Heal)
-	}},
-	{name: "noise", late: true, inject: func(t *Trial, _ *Peer) {
-		t.Noise = t.Rand().Float64() / 10
-		t.After(t.while(), func() { t.Noise = 0 })
-	}},
-	{name: "skew", late: true, inject: func(t *Trial, p *Peer) {
-		p.Node.Skew = time.Duration(t.Rand().Int64N(int64(2*time.Hour))) - time.Hour
-	}},
-	{name: "slow disk", late: true, inject: func(t *Trial, p *Peer) {
-		disk := p.Disk
-		disk.Sync = t.while()
-		t.After(t.while(), func() { disk.Sync = t.Sync })
-	}},
-	{name: "full disk", inject: func(t *Trial, p *Peer) {
-		disk := p.Disk
-		disk.NoRoom = true
-		t.After(t.while(), func() { disk.NoRoom = false })
-	}},
-	{name: "join", inject: func(t *Trial, _ *Peer) {
-		for n := 1 + t.Rand().IntN(3); n > 0 && len(t.Peers) < 12; n-- {
-			t.Add()
-		}
-	}},
-	{name: "guest", inject: func(t *Trial, _ *Peer) {
-		if len(t.Peers) < 12 {
-			t.AddGuest()
-		}
-	}},
-	{name: "leave", inject: func(t *Trial, p *Peer) {
-		if t.mayLose(p) {
-			p.Leave(func(error) {})
-		}
-	}},
-	{name: "lose a peer", inject: func(t *Trial, p *Peer) {
-		// In a ring smaller than r, a lost voter has no successor to be swapped for.
-		if len(t.members()) >= t.Config.Arcs.Replicas && t.mayLoseDisk(p) {
-			p.Destroy()
-			t.Add()
-		}
-	}},
-	{name: "wipe", inject: func(t *Trial, p *Peer) {
-		if t.mayLoseDisk(p) {
-			p.Crash()
-			p.Wipe()
-			t.restartLater(p)
-		}
-	}},
-	{name: "restore", inject: func(t *Trial, p *Peer) {
-		restore := p.Backup()
-		t.After(t.while(), func() {
-			if t.Running() && p.Up() && t.mayLoseDisk(p) {
-				p.Kill()
-				restore(true)
-				t.restartLater(p)
-			}
+		return ok
+	}
+}
+
+// drawFaults draws one from the mix about once in each period.
+func (t *Trial) drawFaults(period time.Duration) {
+	if !t.Running() {
+		return
+	}
+	f := pick(t.Rand(), t.mix...)
+	if !t.waiting[f] {
+		t.waiting[f] = true
+		t.soon(func() bool {
+			p := t.AnyUp()
+			t.waiting[f] = p == nil || !f.inject(t, p, func() { t.count(f, p) })
+			return !t.waiting[f]
 		})
-	}},
-	{name: "damage", inject: func(t *Trial, p *Peer) {
-		if t.mayLoseDisk(p) {
-			t.damaged = true
-			for range 8 {
-				p.Disk.Damage(false)
-			}
-		}
-	}},
+	}
+	t.After(upTo(t.Rand(), 2*period), func() { t.drawFaults(period) })
 }
 
-// while draws how long a fault lasts: from 20 ms to 8 s, evenly by magnitude.
-func (t *Trial) while() time.Duration {
-	d := 20 * time.Millisecond << t.Rand().IntN(8)
-	return d + time.Duration(t.Rand().Int64N(int64(2*d)))
+func (t *Trial) count(f *fault, p *Peer) {
+	t.Faults[f.name]++
+	if t.Log != nil {
+		t.Log("%v: %s, drawn for %s", t.Now(), f.name, p.ID.Short())
+	}
 }
 
-func (t *Trial) some() []*Peer {
-	return slices.DeleteFunc(slices.Clone(t.Peers), func(*Peer) bool { return t.Rand().IntN(2) == 0 })
+// soon tries until it succeeds or the faults end.
+func (t *Trial) soon(try func() bool) {
+	if t.Running() && !try() {
+		t.After(upTo(t.Rand(), 400*time.Millisecond), func() { t.soon(try) })
+	}
 }
 
 func (t *Trial) restartLater(p *Peer) {
+	node := p.Node
 	t.After(t.while(), func() {
-		if !slices.Contains(t.Peers, p) {
-			return
-		}
-		if !p.Up() {
+		t.soon(func() bool {
+			if p.destroyed() || p.Node != node {
+				return true
+			}
+			if p.Up() {
+				return false // it is still stopping
+			}
 			p.Start()
-		} else if t.Running() {
-			t.restartLater(p) // it may still be stopping
-		}
+			return true
+		})
 	})
-}
-
-// mayLose lets one peer at a time go for good, as a careful operator would. No
-// store survives the loss of a majority, so that is left to the recovery's tests.
-func (t *Trial) mayLose(p *Peer) bool {
-	ok := t.whole && !t.damaged && !p.Guest && len(t.Peers) > 1
-	t.whole = t.whole && !ok
-	return ok
-}
-
-func (t *Trial) mayLoseDisk(p *Peer) bool {
-	return t.redundant && t.mayLose(p)
 }

@@ -1,11 +1,11 @@
 package simring
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -15,116 +15,144 @@ import (
 	"github.com/kringle/kringle/kv"
 )
 
+// never is later than any time, and leaves room to add to it.
+const never = time.Duration(math.MaxInt64 / 4)
+
 // History is what callers saw of their operations, key by key.
 type History struct {
-	// EarlyExpiry is how much too soon a key may expire.
-	EarlyExpiry time.Duration
-	byKey       map[string][]*porcupine.Operation
+	// Early and Late are how much too soon and too late a key may expire. They may grow
+	// as the history goes on, and an operation is held to those at its end.
+	Early, Late time.Duration
+
+	calls      map[string][]*call
+	recoveries map[string]Recovery
+}
+
+// Recovery says what `peer recover` may have done to a key. The key goes back to what
+// the best copy had: to some state that it has been in, with or without the writes
+// that were under way.
+type Recovery struct {
+	// Began and Ended bound the time when that happened.
+	Began, Ended time.Duration
+	// Complete says that the copy has all writes that were acknowledged by Began.
+	Complete bool
+	// Survived is a version that some copy was seen to have, so the best has it too.
+	Survived kv.Version
+}
+
+// call is one operation and its outcome.
+type call struct {
+	kv.Op
+	result       wire.Result
+	began, ended time.Duration
+	early, late  time.Duration
+}
+
+func (c *call) unknown() bool { return c.result.Status == wire.Unknown }
+func (c *call) writes() bool  { return c.Kind != kv.Get }
+
+func (c *call) String() string {
+	end := "the end"
+	if c.ended != never {
+		end = c.ended.String()
+	}
+	r := c.result
+	return fmt.Sprintf("%v to %s: kind %d %q if %d %d ttl %v keep %t: status %d %q version %d number %d ttl %v",
+		c.began, end, c.Kind, c.Value, c.If, c.Version, c.TTL, c.KeepTTL, r.Status, r.Value, r.Version, r.Number, r.TTL)
 }
 
 // Begin notes a call, and returns how to note its end. A write that never ends
-// may take effect at any later time. Values of puts with a TTL must be unique.
+// may take effect at any later time.
 func (h *History) Begin(op kv.Op, now time.Duration) (end func(result wire.Result, now time.Duration)) {
-	if h.byKey == nil {
-		h.byKey = map[string][]*porcupine.Operation{}
+	if h.calls == nil {
+		h.calls = map[string][]*call{}
 	}
-	o := &porcupine.Operation{Input: op, Output: wire.Result{Status: wire.Unknown}, Call: int64(now), Return: math.MaxInt64}
-	h.byKey[op.Key] = append(h.byKey[op.Key], o)
+	c := &call{Op: op, result: wire.Result{Status: wire.Unknown}, began: now, ended: never}
+	h.calls[op.Key] = append(h.calls[op.Key], c)
 	return func(result wire.Result, now time.Duration) {
-		if o.Output = result; result.Status != wire.Unknown {
-			o.Return = int64(now)
+		if result.Status != wire.Unknown {
+			c.result, c.ended = result, now
+			c.early, c.late = h.Early, h.Late
 		}
 	}
+}
+
+// Recovered notes that a key's arc was recovered.
+func (h *History) Recovered(key string, r Recovery) {
+	if h.recoveries == nil {
+		h.recoveries = map[string]Recovery{}
+	}
+	h.recoveries[key] = r
 }
 
 // Check reports the first key whose operations are not linearizable.
 func (h *History) Check() error {
-	for _, key := range slices.Sorted(maps.Keys(h.byKey)) {
-		var ops []porcupine.Operation
-		for _, o := range h.byKey[key] {
-			op, status := o.Input.(kv.Op), o.Output.(wire.Result).Status
-			if status > wire.Overflow && (status != wire.Unknown || op.Kind == kv.Get) {
-				continue // "not done", so nothing may ever show that it was
-			}
-			ops = append(ops, *o)
-			if op.TTL > 0 {
-				due := o.Call + int64(max(0, op.TTL-h.EarlyExpiry))
-				ops = append(ops, porcupine.Operation{
-					Input: kv.Op{Kind: wire.Expire, Value: op.Value}, Output: wire.Result{}, Call: due, Return: math.MaxInt64,
-				})
-			}
+	for _, key := range slices.Sorted(maps.Keys(h.calls)) {
+		calls := h.effective(key)
+		recovery, recovered := h.recoveries[key]
+		var steps []porcupine.Operation
+		for _, c := range calls {
+			steps = append(steps, between(c.began, c.ended, c))
 		}
-		if !porcupine.CheckOperations(registerModel, ops) {
-			var text strings.Builder
-			for _, o := range ops {
-				op, r := o.Input.(kv.Op), o.Output.(wire.Result)
-				fmt.Fprintf(&text, "\n%v to %v: kind %d %q if %d %d: status %d %q version %d number %d",
-					time.Duration(o.Call), time.Duration(o.Return), op.Kind, op.Value, op.If, op.Version, r.Status, r.Value, r.Version, r.Number)
-			}
-			return fmt.Errorf("the history of %q is not linearizable:%s", key, &text)
+		if recovered {
+			steps = append(steps, recovery.steps(calls)...)
 		}
+		if versionsNameOneValue(calls) && porcupine.CheckOperations(model(recovery), steps) {
+			continue
+		}
+		var text strings.Builder
+		if recovered {
+			fmt.Fprintf(&text, "\nrecovered: %+v", recovery)
+		}
+		for _, c := range calls {
+			fmt.Fprint(&text, "\n", c)
+		}
+		return fmt.Errorf("the history of %q is not linearizable (expiry may be %v early, %v late):%s", key, h.Early, h.Late, &text)
 	}
 	return nil
 }
 
-// register is one key.
-type register struct {
-	exists bool
-	value  string
-	// version is 0 until someone has seen it. It is above all in floor.
-	version, floor kv.Version
-}
-
-// saw takes in the version that a result shows.
-func (s *register) saw(v kv.Version) bool {
-	if s.version != 0 {
-		return s.version == v
-	}
-	ok := v > s.floor
-	s.version, s.floor = v, v
-	return ok
-}
-
-var registerModel = porcupine.Model{
-	Init: func() any { return register{} },
-	Step: func(state, input, output any) (bool, any) {
-		s := state.(register)
-		ok := s.step(input.(kv.Op), output.(wire.Result))
-		return ok, s
-	},
-}
-
-func (s *register) step(op kv.Op, r wire.Result) bool {
-	unknown := r.Status == wire.Unknown
-	if op.If == kv.IfAbsent && s.exists || op.If == kv.IfVersion && (!s.exists || s.version != op.Version) {
-		return unknown || r.Status == wire.ConditionFailed && (!s.exists || s.saw(r.Version))
-	}
-	next := register{floor: s.floor}
-	switch op.Kind {
-	case wire.Expire:
-		if s.value == string(op.Value) {
-			*s = next
+// effective leaves out the calls that were "not done": nothing may ever show that they were.
+func (h *History) effective(key string) (calls []*call) {
+	for _, c := range h.calls[key] {
+		if c.unknown() {
+			c.late = h.Late
 		}
-		return true
-	case kv.Get:
-		if !s.exists {
-			return r.Status == wire.NotFound
+		if c.result.Status <= wire.Overflow || c.unknown() && c.writes() {
+			calls = append(calls, c)
 		}
-		return r.Status == wire.OK && s.value == string(r.Value) && s.saw(r.Version)
-	case kv.Remove:
-		existed := s.exists
-		*s = next
-		return unknown || r.Status == wire.OK && r.Existed == existed
-	case kv.Add:
-		n, _ := strconv.ParseInt(s.value, 10, 64)
-		if n += op.Delta; !unknown && r.Number != n {
+	}
+	return calls
+}
+
+// versionsNameOneValue holds across a recovery too, where the model forgets the lost writes.
+func versionsNameOneValue(calls []*call) bool {
+	values := map[kv.Version]string{}
+	for _, c := range calls {
+		if c.result.Status != wire.OK || c.Kind != kv.Get && c.Kind != kv.Put {
+			continue
+		}
+		value := string(c.Value) + string(c.result.Value)
+		if old, ok := values[c.result.Version]; ok && old != value {
 			return false
 		}
-		next.value = strconv.FormatInt(n, 10)
-	default:
-		next.value = string(op.Value)
+		values[c.result.Version] = value
 	}
-	next.exists = true
-	*s = next
-	return unknown || r.Status == wire.OK && s.saw(r.Version)
+	return true
+}
+
+// ResultOf puts what a kv.Store answered in the form that a History takes.
+func ResultOf(r kv.Result, err error) wire.Result {
+	status := wire.Unavailable
+	switch {
+	case err == nil:
+		status = wire.OK
+	case errors.Is(err, kv.ErrUnknown):
+		status = wire.Unknown
+	case errors.Is(err, kv.ErrNotFound):
+		status = wire.NotFound
+	case errors.Is(err, kv.ErrCondition):
+		status = wire.ConditionFailed
+	}
+	return wire.Result{Result: r, Status: status}
 }

@@ -1,60 +1,153 @@
 package simring_test
 
 import (
-	"encoding/json"
 	"flag"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"regexp"
+	"slices"
 	"strings"
 	"testing"
+
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/internal/arc"
+	"github.com/kringle/kringle/internal/codec"
+	"github.com/kringle/kringle/internal/core"
+	"github.com/kringle/kringle/internal/simring"
+	"github.com/kringle/kringle/internal/wire"
+	"github.com/kringle/kringle/kv"
+	"github.com/kringle/kringle/proc"
+	"github.com/kringle/kringle/testnet/sim"
 )
 
-var planted = flag.Bool("planted", false, "build the store with planted bugs, and see the fault search catch each")
+var planted = flag.Bool("planted", false, "also plant the bugs that take many seeds to catch")
 
-type edit struct{ file, old, new string }
+// A bug is planted around the store, in its disk, network or callers, so that no
+// change to the store's code can unplant it.
+type bug struct {
+	name  string
+	plant func(*simring.Trial)
+	// needs is a fault without which it cannot show, and symptom is in the report.
+	needs, symptom string
+	slow           bool
+}
 
-var plantedBugs = map[string][]edit{
-	"answering before the sync": {{"journal.go", "if !r.unsynced {", "if true {"}},
-	"reading without confirming leadership": {{"serve.go", "l.reads = append(l.reads, q)",
-		"if l.current { l.read(q) } else { l.reads = append(l.reads, q) }"}},
-	"serving from a stale descriptor": {
-		{"learn.go", "	h.remove(r)\n", "	if proof.Arc == r.arc() && h.ownID(proof) == 0 { r.stop(); r.retired = true; return }\n	h.remove(r)\n"},
-		{"serve.go", "r != nil && q.Op.Stale &&", "r != nil && (q.Op.Stale || r.retired && r.life == h.life) &&"},
-	},
+const badHistory = "not linearizable"
+
+var bugs = []bug{
+	{name: "answering before the sync", plant: onDisks(func(d *simring.Disk) { d.Lying = true }), needs: "power cut", symptom: badHistory, slow: true},
+	{name: "term and vote never written", plant: onDisks(func(d *simring.Disk) { d.Rewrite = dropTermAndVote }), symptom: "forgot"},
+	{name: "reading without confirming leadership", plant: forgeConfirmations, needs: "isolation", symptom: badHistory, slow: true},
+	{name: "reading from any replica", plant: onOps(func(op *wire.Op) { op.Stale = op.Kind == kv.Get }), symptom: badHistory},
+	{name: "keys expire early", plant: onOps(func(op *wire.Op) { op.TTL /= 2 }), symptom: badHistory},
+	{name: "keys expire early under a wrong clock", plant: onOps(func(op *wire.Op) { op.TTL /= 2 }), needs: "one wrong clock", symptom: badHistory},
+	{name: "keys expire late", plant: onOps(func(op *wire.Op) { op.TTL *= 2 }), symptom: badHistory},
+	{name: "unread keys stay", plant: onOps(keepUnreadKey), symptom: "whose TTL has ended"},
+	{name: "KeepTTL is ignored", plant: onOps(func(op *wire.Op) { op.KeepTTL = false }), symptom: badHistory},
+	{name: "IfPresent is ignored", plant: onOps(ignoreIfPresent), symptom: badHistory},
+	{name: "recovery ignores the copies", plant: recoverEmpty, needs: "lost majority", symptom: badHistory, slow: true},
 }
 
 func TestSearchCatchesPlantedBugs(t *testing.T) {
-	for name, edits := range plantedBugs {
-		t.Run(name, func(t *testing.T) {
-			dir, replace := t.TempDir(), map[string]string{}
-			for _, e := range edits {
-				path, err := filepath.Abs("../../internal/arc/" + e.file)
-				must(t, err)
-				source, err := os.ReadFile(path)
-				if must(t, err); strings.Count(string(source), e.old) != 1 {
-					t.Fatalf("%s no longer has one %q", e.file, e.old)
+	for _, b := range bugs {
+		t.Run(b.name, func(t *testing.T) {
+			if b.slow && !*planted {
+				t.Skip("give -planted to search for it")
+			}
+			for seed := uint64(1); seed <= enoughSeeds; seed++ {
+				trial := newTrial(seed)
+				if b.needs != "" && !trial.Draws(b.needs) {
+					continue
 				}
-				replace[path] = filepath.Join(dir, e.file)
-				must(t, os.WriteFile(replace[path], []byte(strings.Replace(string(source), e.old, e.new, 1)), 0o600))
-			}
-			if !*planted {
-				t.Skip("give -planted to build and search")
-			}
-			overlay, err := json.Marshal(map[string]any{"Replace": replace})
-			must(t, err)
-			must(t, os.WriteFile(dir+"/overlay.json", overlay, 0o600))
-			out, _ := exec.Command("go", "test", "-overlay", dir+"/overlay.json", "-run", "^TestFaultSearch$", ".",
-				"-seeds", "2000", "-until", "not linearizable").CombinedOutput()
-			reports := regexp.MustCompile(`(?m)^ *search_test.go:\d+: `).Split(string(out), -1)
-			for _, report := range reports {
-				if strings.Contains(report, "not linearizable") {
-					t.Log("caught by", report[:strings.Index(report, " (")])
+				b.plant(trial)
+				if err := try(trial); err != nil && strings.Contains(err.Error(), b.symptom) {
+					t.Log("caught by seed", seed)
+					must(t, try(newTrial(seed)))
 					return
 				}
 			}
-			t.Fatalf("not caught:\n%.2000s", out)
+			t.Fatal("no seed caught it")
 		})
 	}
+}
+
+func onDisks(change func(*simring.Disk)) func(*simring.Trial) {
+	return func(t *simring.Trial) {
+		t.OnStart = func(p *simring.Peer, _ *core.Config) { change(p.Disk) }
+	}
+}
+
+func onOps(change func(*wire.Op)) func(*simring.Trial) {
+	return func(t *simring.Trial) { t.Tamper = change }
+}
+
+func keepUnreadKey(op *wire.Op) {
+	if op.Key == "unread" {
+		op.TTL = kv.MaxTTL
+	}
+}
+
+func ignoreIfPresent(op *wire.Op) {
+	if op.If == kv.IfPresent {
+		op.If = kv.Always
+	}
+}
+
+// logRecords is one append to the shared log.
+type logRecords []logRecord
+
+type logRecord struct {
+	arc                                      wire.Arc
+	generation, id, term, vote, commit, prev uint64
+	base                                     *wire.Point
+	entries                                  []*pb.Entry
+}
+
+func (l *logRecord) Code(c *codec.Codec) {
+	l.arc.Code(c)
+	for _, n := range []*uint64{&l.generation, &l.id, &l.term, &l.vote, &l.commit, &l.prev} {
+		codec.Uint(c, n)
+	}
+	codec.Optional(c, &l.base)
+	wire.CodeEntries(c, l.prev, &l.entries)
+}
+
+func (l *logRecords) Code(c *codec.Codec) {
+	for len(c.Buf) > 0 {
+		var record logRecord
+		record.Code(c)
+		*l = append(*l, record)
+	}
+}
+
+func dropTermAndVote(appended []byte) (written []byte) {
+	var records logRecords
+	if err := codec.Decode(appended, &records); err != nil {
+		panic(err)
+	}
+	for _, record := range records {
+		record.term, record.vote = 0, 0
+		written = codec.Append(written, &record)
+	}
+	return written
+}
+
+// forgeConfirmations answers a leader's lost heartbeats in its followers' names.
+func forgeConfirmations(t *simring.Trial) {
+	usual := t.Fate
+	t.Fate = func(from *sim.Node, to guid.ID, message proc.Message) sim.Fate {
+		fate := usual(from, to, message)
+		m, ok := message.(*wire.Raft)
+		i := slices.IndexFunc(t.Peers, func(p *simring.Peer) bool { return p.Node == from })
+		if ok && fate.Lost && m.Type == pb.MsgHeartbeat && i >= 0 {
+			leader := t.Peers[i]
+			answer := &wire.Raft{Envelope: m.Envelope, Type: pb.MsgHeartbeatResp, Term: m.Term, Context: m.Context, Clock: from.Clock().UnixMilli()}
+			answer.From, answer.To, answer.Life = m.To, m.From, leader.Disk.Life()
+			from.After(0, func() { leader.Core.Receive(to, answer) })
+		}
+		return fate
+	}
+}
+
+func recoverEmpty(t *simring.Trial) {
+	t.TamperRecovery = func(o *arc.Outage) { o.Revival.Empty = true }
 }

@@ -80,7 +80,7 @@ func (t *tasks) restoreFixed(task keys.Task, file []byte) error {
 		remove := kv.Op{Kind: kv.Remove, Key: fixed(i).Key}
 		_, err := task.Do(remove)
 		// A peer with an old route may have sent it to a lost one, which never answers.
-		if errors.Is(err, kv.ErrUnknown) && slices.Contains(t.Mix, "lose a peer") {
+		if errors.Is(err, kv.ErrUnknown) && (t.Draws("lost peer") || t.Draws("eviction")) {
 			_, err = task.Do(remove)
 		}
 		if err != nil {

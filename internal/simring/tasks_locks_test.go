@@ -2,7 +2,6 @@ package simring_test
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/kringle/kringle/internal/keys"
@@ -49,7 +48,7 @@ func (t *tasks) locks() func() error {
 				if a.token == b.token || a.from < b.asked && a.token > b.token {
 					return fmt.Errorf("a fencing token did not grow: %+v, then %+v", *a, *b)
 				}
-				if b.from < min(a.until, b.until) && !slices.Contains(t.Mix, "skew") {
+				if b.from < min(a.until, b.until) && t.ClockError() == 0 {
 					return fmt.Errorf("two held the lock at once: %+v and %+v", *a, *b)
 				}
 			}

@@ -18,6 +18,9 @@ import (
 
 var keySeeds = flag.Uint64("key-seeds", 3, "how many seeds the search of big values, lists, watches, exports and locks tries")
 
+// losingData are the faults that only the checker of plain keys can allow for.
+var losingData = []string{"lost majority", "stop and loss in a pair"}
+
 // chunkSize makes a value of a hundred bytes a big one.
 const chunkSize = 32
 
@@ -33,7 +36,7 @@ type tasks struct {
 }
 
 func tryTasks(seed uint64, done map[string]int, meddle func(*wire.Op)) (*simring.Trial, error) {
-	t := &tasks{Trial: simring.NewTrial(seed), schedulers: map[*simring.Peer]*keys.Scheduler{}, meddle: meddle, done: done}
+	t := &tasks{Trial: simring.NewTrial(seed, append(losingData, notYet...)...), schedulers: map[*simring.Peer]*keys.Scheduler{}, meddle: meddle, done: done}
 	// Chunks can make hundreds of arcs, and a scrub must reach each before the trial ends.
 	t.Config.Arcs.ScrubEvery = time.Second
 	t.OnStart = t.equip

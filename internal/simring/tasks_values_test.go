@@ -143,7 +143,7 @@ func (w *bigValues) checkValues() error {
 		}
 		return nil
 	})
-	if err = errors.Join(err, w.history.Check()); err != nil || slices.Contains(w.Mix, "skew") {
+	if err = errors.Join(err, w.history.Check()); err != nil || w.ClockError() > 0 {
 		return err // Under wrong clocks, an upload may take hours to expire.
 	}
 	chunks := 0

@@ -29,7 +29,7 @@ func (n *Node) dial(peer *Node) time.Duration {
 	}
 	opens, ok := n.links[peer.id]
 	if !ok {
-		opens = n.world.now + dialTrips*2*n.latency(peer)
+		opens = n.world.now + dialTrips*2*n.Latency(peer)
 		n.links[peer.id] = opens
 	}
 	return max(opens-n.world.now, 0)

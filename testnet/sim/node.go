@@ -66,7 +66,7 @@ func (n *Node) Kill(connected ...*Node) {
 	n.Crash()
 	n.refuses = true
 	for _, peer := range connected {
-		peer.notify(n.latency(peer), func(w proc.LinkWatcher) { w.LinkClosed(n.id) })
+		peer.notify(n.Latency(peer), func(w proc.LinkWatcher) { w.LinkClosed(n.id) })
 	}
 }
 
@@ -93,7 +93,8 @@ func (n *Node) Crashed() bool { return n.crashed }
 // Frozen reports whether the node is frozen.
 func (n *Node) Frozen() bool { return n.frozen }
 
-func (n *Node) latency(to *Node) time.Duration {
+// Latency is the one-way delay to another node.
+func (n *Node) Latency(to *Node) time.Duration {
 	if n.world.Latency == nil {
 		return time.Millisecond
 	}
@@ -121,7 +122,7 @@ func (n *Node) Send(to guid.ID, m proc.Message) {
 	if peer == nil || fate.Lost {
 		return
 	}
-	delay := n.latency(peer) + fate.Late
+	delay := n.Latency(peer) + fate.Late
 	if peer.refuses {
 		n.notify(2*delay, func(w proc.LinkWatcher) { w.DialFailed(to) })
 		return

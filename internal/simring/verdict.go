@@ -1,0 +1,103 @@
+package simring
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kringle/kringle/internal/wire"
+	"github.com/kringle/kringle/kv"
+)
+
+// unreadKey gets a TTL and is never read, so only a sweep can take it off the disks.
+const unreadKey = "unread"
+
+// newsOfRoom is how long leaders may take to learn that a disk is no longer full.
+const newsOfRoom = 3 * time.Second
+
+func (w *registers) putUnread() {
+	op := wire.Op{Op: kv.Op{Kind: kv.Put, Key: unreadKey, TTL: w.while()}}
+	if p := w.AnyUp(); p != nil {
+		p.Submit(op, func(result wire.Result) { w.unreadPut = result.Status == wire.OK })
+	}
+}
+
+// noteSurvivors asks each peer what its own copy of an arc holds.
+func (w *registers) noteSurvivors(a wire.Arc) {
+	if slices.ContainsFunc(w.disaster.revived, a.Overlaps) {
+		return // the copies may have writes from after the recovery
+	}
+	asked := w.Now()
+	for _, k := range w.all {
+		if !covers(k.name)(a) {
+			continue
+		}
+		for _, p := range w.runningMembers() {
+			p.Node.Do(func() {
+				p.Core.Arcs.Do(wire.Op{Op: kv.Op{Kind: kv.Stat, Key: k.name, Stale: true}}, func(result wire.Result) {
+					if w.Now() == asked {
+						k.survived = max(k.survived, result.Version)
+					}
+				})
+			})
+		}
+	}
+}
+
+func (w *registers) check() error {
+	if d := w.disaster; d != nil {
+		for _, k := range w.all {
+			if slices.ContainsFunc(d.revived, covers(k.name)) {
+				complete := !slices.ContainsFunc(d.atRisk, covers(k.name))
+				w.history.Recovered(k.name, Recovery{Began: d.began, Ended: max(d.ended, d.began), Complete: complete, Survived: k.survived})
+			}
+		}
+	}
+	err := w.useEveryKey()
+	return errors.Join(w.history.Check(), err, w.checkSwept())
+}
+
+// useEveryKey wants the ring to serve reads and writes again.
+func (w *registers) useEveryKey() error {
+	if w.Faults["full disk"] > 0 {
+		w.Run(newsOfRoom)
+	}
+	var ops []kv.Op
+	for _, k := range w.all {
+		ops = append(ops, kv.Op{Kind: kv.Get, Key: k.name})
+	}
+	for _, k := range w.keys {
+		ops = append(ops, kv.Op{Kind: kv.Put, Key: k.name, Value: []byte("0")})
+	}
+	for _, op := range ops {
+		p := w.AnyUp()
+		end := w.begin(op)
+		result := p.Do(wire.Op{Op: op})
+		end(result)
+		if result.Status > wire.NotFound {
+			return fmt.Errorf("the last call of kind %d on %q, through %s, ended with status %d without %v\n%v",
+				op.Kind, op.Key, p.ID.Short(), result.Status, result.Missing, w.Ring)
+		}
+	}
+	return nil
+}
+
+func (w *registers) checkSwept() error {
+	// To wait out a clock that is hours off would take most of the search's time.
+	if !w.unreadPut || w.ClockError() > 10*time.Second {
+		return nil
+	}
+	w.Seen["unread key swept"]++
+	return w.await(func() (err error) {
+		for _, p := range w.members() {
+			p.Disk.records(func(key string, _ []byte) {
+				if strings.HasSuffix(key, unreadKey) {
+					err = fmt.Errorf("peer %s still holds a key whose TTL has ended", p.ID.Short())
+				}
+			})
+		}
+		return err
+	}, time.Minute)
+}
