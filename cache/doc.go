@@ -6,5 +6,4 @@
 // A request goes from proxy.go or mirror.go through serve.go to lookup.go.
 // A miss waits in flight.go while ask.go asks the home, where home.go runs the
 // same lookup and fetch.go asks the origin. respond.go writes the answer.
-// express.go is a shortcut past net/http's server for plain hits.
 package cache

@@ -41,8 +41,8 @@ type refusal struct {
 
 func (r refusal) Error() string { return r.reason }
 
-// listen serves h on l until the cache is closed. read is how h reads a request.
-func (d *door) listen(l net.Listener, h http.Handler, read func(*http.Request) (*request, error)) {
+// listen serves h on l until the cache is closed.
+func (d *door) listen(l net.Listener, h http.Handler) {
 	server := &http.Server{
 		Handler: h, ReadHeaderTimeout: 30 * time.Second, IdleTimeout: idleTimeout, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(d.log.Handler(), slog.LevelWarn),
@@ -54,10 +54,8 @@ func (d *door) listen(l net.Listener, h http.Handler, read func(*http.Request) (
 		return
 	}
 	d.servers = append(d.servers, server)
-	lane := &express{Listener: l, door: d, read: read, rest: make(chan accepted)}
-	d.work.Go(lane.run)
 	d.work.Go(func() {
-		if err := server.Serve(lane); d.ctx.Err() == nil && !errors.Is(err, net.ErrClosed) {
+		if err := server.Serve(l); d.ctx.Err() == nil && !errors.Is(err, net.ErrClosed) {
 			d.log.Error("the cache stopped serving", "address", l.Addr(), "error", err)
 		}
 	})

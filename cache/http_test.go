@@ -168,7 +168,7 @@ func TestAMirrorKeepsARedirectsResultUnderTheFirstURL(t *testing.T) {
 	w := newWorld(t, 3, func(rw http.ResponseWriter, r *http.Request) {
 		switch {
 		case r.URL.Path == "/file":
-			setHeaders(rw, "Cache-Control: no-store")
+			setHeaders(rw, anHour)
 			http.Redirect(rw, r, "/signed?sig=1", http.StatusFound)
 		case lapsed.Load():
 			rw.WriteHeader(http.StatusForbidden)

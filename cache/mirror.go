@@ -44,7 +44,7 @@ func (c *Cache) ServeMirror(l net.Listener, upstream *url.URL) {
 	c.mirrors[port] = upstream.String()
 	c.mu.Unlock()
 	m := c.newMirror(upstream)
-	m.listen(l, m, m.read)
+	m.listen(l, m)
 }
 
 func (m *mirror) ServeHTTP(w http.ResponseWriter, r *http.Request) {

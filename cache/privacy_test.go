@@ -242,7 +242,7 @@ func TestOnlyAllowedClientsAreServed(t *testing.T) {
 }
 
 func TestARedirectSaysWhoMayShareItsResult(t *testing.T) {
-	for header, fetches := range map[string]int64{"Vary: X-Tenant": 4, "Cache-Control: private": 8} {
+	for header, fetches := range map[string]int64{"Vary: X-Tenant": 4, "Cache-Control: private": 8, "Cache-Control: no-store": 8} {
 		w := newWorld(t, 2, func(rw http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == "/mine" {
 				setHeaders(rw, header)

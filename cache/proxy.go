@@ -17,7 +17,7 @@ func (c *Cache) Proxy() http.Handler { return &proxy{c.newDoor("")} }
 // ServeProxy serves a Proxy on l, in the background, until Close.
 func (c *Cache) ServeProxy(l net.Listener) {
 	p := &proxy{c.newDoor("")}
-	p.listen(l, p, p.read)
+	p.listen(l, p)
 }
 
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {

@@ -16,11 +16,10 @@ func TestDamageInALargeBodyIsNeverServed(t *testing.T) {
 		headers []string
 		asker   int
 	}{
-		"the first byte":   {at: 0},
-		"the last byte":    {at: len(body) - 1},
-		"outside the lane": {at: 1 << 20, headers: []string{"X-Unusual: 1"}},
-		"a range":          {at: 1 << 20, headers: []string{"Range: bytes=1000000-1100000"}},
-		"another peer":     {at: 1 << 20, asker: 1},
+		"the first byte": {at: 0},
+		"the last byte":  {at: len(body) - 1},
+		"a range":        {at: 1 << 20, headers: []string{"Range: bytes=1000000-1100000"}},
+		"another peer":   {at: 1 << 20, asker: 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, 2, serving(body, anHour))

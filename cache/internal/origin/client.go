@@ -157,12 +157,12 @@ type Redirects struct {
 	Private bool
 }
 
-func (r *Redirects) add(resp *Response, next *url.URL) {
+func (r *Redirects) add(resp *Response) {
 	policy := rules.PolicyOf(resp.Status, resp.Header, rules.Circumstances{Mirror: true})
-	if holds := redirectLimit(resp.Status, &policy, next); holds.Set && (!r.Limit.Set || holds.Duration < r.Limit.Duration) {
+	if holds := redirectLimit(resp.Status, &policy); holds.Set && (!r.Limit.Set || holds.Duration < r.Limit.Duration) {
 		r.Limit = holds
 	}
-	r.Vary, r.Private = append(r.Vary, policy.Vary...), r.Private || policy.Private
+	r.Vary, r.Private = append(r.Vary, policy.Vary...), r.Private || policy.Private || policy.NoStore
 }
 
 // Do sends the request. The caller closes the response's body.
@@ -184,7 +184,7 @@ func (c *Client) Do(ctx context.Context, r Request) (*Response, error) {
 		if r.URL.Scheme == "https" && next.Scheme != "https" && r.Image.Digest == "" {
 			return nil, fmt.Errorf("%s redirects from HTTPS to plain HTTP", r.URL.Host)
 		}
-		redirects.add(resp, next)
+		redirects.add(resp)
 		if next.Scheme != r.URL.Scheme || next.Host != r.URL.Host {
 			r.Header, r.Image.Repository = maps.Clone(r.Header), ""
 			maps.DeleteFunc(r.Header, func(name string, _ []string) bool { return IsCredential(name) })
@@ -206,13 +206,9 @@ func redirectTarget(r Request, resp *Response) *url.URL {
 	return nil
 }
 
-// redirectLimit keeps "latest" from being pinned to an immutable version. A
-// redirect to a signed URL sets no limit: it expires because its signature
-// does, not because the content changes.
-func redirectLimit(status int, policy *rules.Policy, next *url.URL) rules.Span {
+// redirectLimit keeps "latest" from being pinned to an immutable version.
+func redirectLimit(status int, policy *rules.Policy) rules.Span {
 	switch {
-	case next.RawQuery != "":
-		return rules.Span{}
 	case policy.NoCache || policy.NoStore:
 		return rules.Span{Set: true}
 	case policy.Explicit:
