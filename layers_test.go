@@ -12,13 +12,14 @@ const module = "github.com/kringle/kringle/"
 // A package imports only from its own line and the lines above. An entry stands
 // for its subfolders too.
 var layers = [][]string{
-	{"guid", "kv", "internal/namespace", "internal/budget", "internal/frame"},
+	{"guid", "kv", "internal/namespace", "internal/budget"},
 	{"leafset", "routing", "ring", "internal/codec"},
 	{"proc"},
+	{"pastry", "pubsub"},
 	{"store"},
-	{"internal/wire", "internal/statefile", "internal/access", "internal/job", "internal/tally"},
+	{"internal/wire", "internal/statefile", "internal/access", "internal/job", "internal/lock", "internal/tally"},
 	{"internal/overlay"},
-	{"internal/arc", "internal/keys", "internal/scribe"},
+	{"internal/arc", "internal/scribe", "internal/apps", "internal/keys"},
 	{"internal/core", "coord"},
 	{"internal/trust", "internal/loop", "internal/p2p"},
 	{"dht"},
@@ -30,12 +31,14 @@ var layers = [][]string{
 }
 
 // State machines get the time, chance and the network only from package proc.
-var stateMachines = []string{"leafset", "routing", "internal/overlay", "internal/arc", "internal/core"}
+var stateMachines = []string{"leafset", "routing", "internal/overlay", "internal/arc", "internal/core", "internal/apps", "internal/scribe"}
+
+func within(path string, folders []string) bool {
+	return slices.ContainsFunc(folders, func(p string) bool { return path == p || strings.HasPrefix(path, p+"/") })
+}
 
 func layer(path string) int {
-	return slices.IndexFunc(layers, func(line []string) bool {
-		return slices.ContainsFunc(line, func(p string) bool { return path == p || strings.HasPrefix(path, p+"/") })
-	})
+	return slices.IndexFunc(layers, func(line []string) bool { return within(path, line) })
 }
 
 func TestImportsGoOnlyDownward(t *testing.T) {
@@ -53,9 +56,21 @@ func TestImportsGoOnlyDownward(t *testing.T) {
 			if to, ours := strings.CutPrefix(path, module); ours && layer(to) > layer(from) {
 				t.Errorf("%s imports %s, which is built on it", from, to)
 			}
-			if slices.Contains(stateMachines, from) && slices.Contains([]string{"net", "os", "sync", "context", "crypto/rand"}, path) {
+			if within(from, stateMachines) && slices.Contains([]string{"net", "os", "sync", "context", "crypto/rand"}, path) {
 				t.Errorf("the state machine %s imports %s", from, path)
 			}
+		}
+	}
+}
+
+func TestEmbeddersLinkNoCoordinationAlgorithm(t *testing.T) {
+	out, err := exec.Command("go", "list", "-deps", "./dht").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for path := range strings.FieldsSeq(string(out)) {
+		if strings.HasPrefix(path, module+"coord/") && path != module+"coord/run" {
+			t.Errorf("dht links %s", path)
 		}
 	}
 }

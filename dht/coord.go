@@ -2,10 +2,10 @@ package dht
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
-	"github.com/kringle/kringle/coord/live"
-	"github.com/kringle/kringle/coord/trial"
+	"github.com/kringle/kringle/coord/run"
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/kv"
 )
@@ -15,10 +15,16 @@ const (
 	topicCoord    = "coord"
 )
 
+var errNoTrials = fmt.Errorf("%w: this program does not link the algorithms; import the package coord/trial", errors.ErrUnsupported)
+
 // Coordinate runs a coordination algorithm across the ring, one process on each
 // member, and reports whether its properties held and what it cost. A peer that
 // dies meanwhile counts as a crashed process. Only a member may call it.
-func (n *Node) Coordinate(ctx context.Context, spec trial.Spec) (*trial.Report, error) {
+// Members take part if their program imports coord/trial, as the peer command does.
+func (n *Node) Coordinate(ctx context.Context, spec run.Spec) (*run.Report, error) {
+	if n.coord == nil {
+		return nil, errNoTrials
+	}
 	if n.Role() != Member {
 		return nil, fmt.Errorf("%w: a guest cannot run algorithms on the ring; ask a member", kv.ErrDenied)
 	}
@@ -34,16 +40,26 @@ func (n *Node) Coordinate(ctx context.Context, spec trial.Spec) (*trial.Report, 
 // RegisterProgram lets Coordinate run a synchronous algorithm of the caller's own,
 // by its name. Every peer in the run must register it. Its methods run on the
 // peer's event loop, so they must not block.
-func (n *Node) RegisterProgram(p trial.Program) error { return n.coord.Register(p) }
+func (n *Node) RegisterProgram(p run.Program) error {
+	if n.coord == nil {
+		return errNoTrials
+	}
+	return n.coord.Register(p)
+}
 
 func (n *Node) startCoord() {
-	n.coord = live.NewHost(coordPeer{n})
+	if run.Attach == nil {
+		return
+	}
+	n.coord = run.Attach(coordPeer{n})
 	n.HandleAsk(topicRollCall, Member, func(context.Context, []byte) []byte { return []byte{1} })
 	n.HandleAsk(topicCoord, Member, n.coord.Answer)
 }
 
-// coordPeer is the node as a live.Peer.
+// coordPeer is the node as a run.Peer.
 type coordPeer struct{ *Node }
+
+func (p coordPeer) Post(f func()) bool { return p.post(f) }
 
 func (p coordPeer) Members(ctx context.Context) ([]guid.ID, error) {
 	replies, _, err := p.Ask(ctx, topicRollCall, nil)

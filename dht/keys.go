@@ -7,6 +7,7 @@ import (
 
 	"github.com/kringle/kringle/internal/core"
 	"github.com/kringle/kringle/internal/keys"
+	"github.com/kringle/kringle/internal/lock"
 	"github.com/kringle/kringle/internal/tally"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
@@ -115,7 +116,7 @@ func (n *Node) Lock(ctx context.Context, name string, o kv.LockOptions) (kv.Lock
 		case <-waiting.Done():
 		}
 	}()
-	return keys.Lock(waiting, n.Lease, name, o)
+	return lock.Take(waiting, n.Lease, name, o)
 }
 
 // Operations counts and times the operations that were asked of this peer.

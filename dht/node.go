@@ -123,10 +123,7 @@ func (n *Node) WaitReady(ctx context.Context) error {
 	return context.Cause(n.ctx)
 }
 
-// Post runs f on the peer's event loop, where the processes of Run live. It
-// never blocks, and reports whether f will run.
-func (n *Node) Post(f func()) bool { return n.post(f) }
-
+// post runs f on the event loop. It never blocks, and reports whether f will run.
 func (n *Node) post(f func()) bool { return n.loop.Post(f) }
 
 // await runs start on the loop, and waits until it calls done.

@@ -1,7 +1,7 @@
 package dht
 
 import (
-	"github.com/kringle/kringle/coord/live"
+	"github.com/kringle/kringle/coord/run"
 	"github.com/kringle/kringle/internal/core"
 	"github.com/kringle/kringle/internal/keys"
 	"github.com/kringle/kringle/internal/tally"
@@ -14,7 +14,7 @@ type services struct {
 	// keys is keyService with counters.
 	keys       *tally.Store
 	keyService *keys.Service
-	coord      *live.Host
+	coord      run.Host
 }
 
 // startServices runs before the loop starts and before any peer is heard, so

@@ -1,27 +1,18 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"io/fs"
+	"io"
 	"os"
 	"path/filepath"
-	"regexp"
-	"time"
+	"strconv"
 
-	"github.com/gofrs/flock"
 	"github.com/urfave/cli/v2"
 
-	"github.com/kringle/kringle/internal/access"
+	"github.com/kringle/kringle/kv"
 	"github.com/kringle/kringle/testnet"
-)
-
-const (
-	// controlDir marks a testnet's folder, and leads to the process that runs it.
-	controlDir = "testnet-control"
-	// Each peer takes some 40 MiB. "peer bench hops" simulates larger rings.
-	maxTestnet = 200
+	"github.com/kringle/kringle/testnet/scratch"
 )
 
 func testnetCommand() *cli.Command {
@@ -48,8 +39,8 @@ func testnetDir(c *cli.Context) (string, error) {
 }
 
 func runTestnet(c *cli.Context) error {
-	if n := c.Int("peers"); n < 1 || n > maxTestnet {
-		return usageErrorf(`a testnet has 1 to %d peers; "peer bench hops" simulates more`, maxTestnet)
+	if n := c.Int("peers"); n < 1 || n > scratch.MaxPeers {
+		return usageErrorf(`a testnet has 1 to %d peers; "peer bench hops" simulates more`, scratch.MaxPeers)
 	}
 	if c.Int("replicas") < 1 || c.Int("leaf-set") < 2 {
 		return usageErrorf("a testnet needs at least 1 replica, and a leaf set of at least 2")
@@ -62,49 +53,48 @@ func runTestnet(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	release, err := claimTestnet(dir)
-	if err != nil {
-		return err
-	}
-	defer release()
-
 	notef(c, "Starting %s on loopback, in %s...", counted(c.Int("peers"), "peer"), dir)
-	ctx, cancel := context.WithTimeout(c.Context, time.Minute+time.Duration(c.Int("peers"))*3*time.Second)
-	defer cancel()
-	exits := make(chan exit, maxTestnet)
-	r, err := testnet.StartProcesses(ctx, testnet.ProcessConfig{
-		Binary: self, Dir: dir, Peers: c.Int("peers"), Replicas: c.Int("replicas"), LeafSet: c.Int("leaf-set"),
-		Flags: testnetFlags, Exited: func(n int, err error) { exits <- exit{n, err} },
+	net, err := scratch.Start(c.Context, testnet.ProcessConfig{
+		Binary: self, Dir: dir, Peers: c.Int("peers"), Replicas: c.Int("replicas"), LeafSet: c.Int("leaf-set"), Flags: testnetFlags,
 	})
 	if err != nil {
 		return unlessInterrupted(c, err)
 	}
-	defer r.Close()
-	control := &controller{dir: dir, ring: r}
-	stop, err := control.serve()
+	defer net.Close()
+	if err := tour(c, net); err != nil {
+		return unlessInterrupted(c, err)
+	}
+	net.Watch(c.Context, func(exit error) { notef(c, "%s", harmless(exit.Error())) })
+	return nil
+}
+
+func controlCommands() (cmds []*cli.Command) {
+	for _, a := range scratch.Actions {
+		cmds = append(cmds, &cli.Command{
+			Name: a.Name, ArgsUsage: "N", Usage: a.Usage, Flags: []cli.Flag{jsonFlag()},
+			Action: func(c *cli.Context) error { return control(c, a) },
+		})
+	}
+	return cmds
+}
+
+func control(c *cli.Context, a scratch.Action) error {
+	n, err := strconv.Atoi(c.Args().First())
+	if err != nil {
+		return usageErrorf("N is a peer's number, counted from 1, not %q", c.Args().First())
+	}
+	dir, err := testnetDir(c)
 	if err != nil {
 		return err
 	}
-	defer stop()
-	if err := tour(c, control); err != nil {
-		return unlessInterrupted(c, err)
+	done, err := a.Ask(c.Context, dir, n)
+	if errors.Is(err, kv.ErrInvalid) {
+		return usageError{err}
 	}
-	for {
-		select {
-		case <-c.Done():
-			return nil
-		case e := <-exits:
-			if c.Err() == nil {
-				notef(c, "%s", harmless(errors.Join(fmt.Errorf("peer %d has ended", e.peer), e.err, control.point()).Error()))
-			}
-		}
+	if err != nil {
+		return err
 	}
-}
-
-// exit is a peer's process that ended by itself.
-type exit struct {
-	peer int
-	err  error
+	return report(c, done, func(w io.Writer) { fmt.Fprintf(w, "Peer %d is %s.\n", done.Peer, done.State) })
 }
 
 func testnetFlags(int) []string {
@@ -113,59 +103,4 @@ func testnetFlags(int) []string {
 		flags = append(flags, s.TestnetFlags...)
 	}
 	return flags
-}
-
-// All that a testnet makes in its folder, besides controlDir.
-var (
-	testnetData = regexp.MustCompile(`^(\d+|` + access.URLFile + `|` + access.TokenFile + `)$`)
-	testnetFile = regexp.MustCompile(testnetData.String() + `|^\d+\.log$`)
-)
-
-func matches(dir string, pattern *regexp.Regexp) (names []string, err error) {
-	entries, err := os.ReadDir(dir)
-	for _, e := range entries {
-		if pattern.MatchString(e.Name()) {
-			names = append(names, e.Name())
-		}
-	}
-	return names, err
-}
-
-func removeMatches(dir string, pattern *regexp.Regexp) error {
-	names, err := matches(dir, pattern)
-	for _, name := range names {
-		err = errors.Join(err, os.RemoveAll(filepath.Join(dir, name)))
-	}
-	return err
-}
-
-// claimTestnet locks dir and clears it of an earlier testnet. It deletes nothing
-// in a folder that never was a testnet's.
-func claimTestnet(dir string) (release func(), err error) {
-	old, err := matches(dir, testnetFile)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	control := filepath.Join(dir, controlDir)
-	if len(old) > 0 && !exists(control) {
-		return nil, fmt.Errorf("%s holds %q, which a testnet would replace; name an empty folder with --data", dir, old[0])
-	}
-	if err := os.MkdirAll(control, 0o700); err != nil {
-		return nil, err
-	}
-	lock := flock.New(filepath.Join(control, "lock"))
-	if ok, err := lock.TryLock(); err != nil {
-		return nil, err
-	} else if !ok {
-		return nil, fmt.Errorf("a testnet is running in %s; stop it, or name another folder with --data", dir)
-	}
-	if err := removeMatches(dir, testnetFile); err != nil {
-		return nil, errors.Join(err, lock.Unlock())
-	}
-	return func() {
-		// The logs stay until the next testnet.
-		_ = removeMatches(dir, testnetData)
-		_ = os.Remove(filepath.Join(control, access.URLFile))
-		_ = lock.Unlock()
-	}, nil
 }

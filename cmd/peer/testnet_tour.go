@@ -12,6 +12,7 @@ import (
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/ring"
 	"github.com/kringle/kringle/testnet"
+	"github.com/kringle/kringle/testnet/scratch"
 )
 
 const tourKey, tourValue = "greeting", "hello, ring"
@@ -61,17 +62,17 @@ type tourResult struct {
 }
 
 // tour shows the testnet at work, and what to try next.
-func tour(c *cli.Context, t *controller) error {
-	peers := make([]testnetPeer, t.ring.Len())
+func tour(c *cli.Context, t *scratch.Net) error {
+	peers := make([]testnetPeer, t.Ring.Len())
 	for i := range peers {
-		s, err := t.ring.Client(i + 1).Status(c.Context)
+		s, err := t.Ring.Client(i + 1).Status(c.Context)
 		if err != nil {
 			return err
 		}
-		peers[i] = testnetPeer{s, i + 1, t.ring.Dir(i + 1), t.ring.Pid(i + 1)}
+		peers[i] = testnetPeer{s, i + 1, t.Ring.Dir(i + 1), t.Ring.Pid(i + 1)}
 	}
 	out := columns(c.App.Writer)
-	d := &demo{Ctx: c.Context, Out: out, Ring: t.ring, URL: "http://" + peers[0].API, Token: t.ring.Token}
+	d := &demo{Ctx: c.Context, Out: out, Ring: t.Ring, URL: "http://" + peers[0].API, Token: t.Ring.Token}
 	if c.Bool("json") {
 		d.Out = io.Discard
 	}
@@ -79,7 +80,7 @@ func tour(c *cli.Context, t *controller) error {
 	if err != nil {
 		return err
 	}
-	d.suggest(c, t.dir, peers, where)
+	d.suggest(c, t.Dir, peers, where)
 	for _, s := range services() {
 		if s.Demo != nil {
 			if err := s.Demo(d); err != nil {
@@ -94,7 +95,7 @@ func tour(c *cli.Context, t *controller) error {
 	for _, line := range d.shown {
 		links[line[0]] = line[1]
 	}
-	return report(c, tourResult{t.dir, peers, tourKey, where, links}, func(w io.Writer) {
+	return report(c, tourResult{t.Dir, peers, tourKey, where, links}, func(w io.Writer) {
 		d.printTries(w)
 		for _, line := range d.shown {
 			fmt.Fprintf(w, "%s\t%s\n", line[0], line[1])

@@ -22,6 +22,7 @@ import (
 	"github.com/kringle/kringle/ring"
 	"github.com/kringle/kringle/server/api"
 	"github.com/kringle/kringle/store"
+	"github.com/kringle/kringle/testnet/scratch"
 )
 
 const (
@@ -176,7 +177,7 @@ func (p *running) prepare(c *cli.Context, kept []cli.Flag) (err error) {
 	if p.Dir, err = dataDir(c); err != nil {
 		return err
 	}
-	if exists(filepath.Join(p.Dir, controlDir)) {
+	if scratch.IsFolder(p.Dir) {
 		return fmt.Errorf("%s is a testnet's folder; name another with --data", p.Dir)
 	}
 	if p.settings, err = loadSettings(p.Dir); err != nil {

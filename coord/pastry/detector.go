@@ -1,7 +1,6 @@
 package pastry
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -55,11 +54,6 @@ func (d *Detector) Start() {
 	d.gather, d.event = d.hear, d.observe
 	// The heartbeats of real peers are not in step.
 	d.After(time.Duration(d.Rand().Int64N(int64(heartbeat))), func() { d.start(d.Place) })
-}
-
-// Suspects lists the processes that this one takes for crashed.
-func (d *Detector) Suspects() []guid.ID {
-	return slices.SortedFunc(maps.Keys(d.suspects), guid.ID.Compare)
 }
 
 func (d *Detector) observe(e overlay.Event) {

@@ -56,7 +56,7 @@ func Algorithms() []Algorithm {
 func find(name string, programs []Program) (Algorithm, error) {
 	all := Algorithms()
 	for _, p := range programs {
-		all = append(all, p.algorithm())
+		all = append(all, algorithmOf(p))
 	}
 	var names []string
 	for _, a := range all {
@@ -68,8 +68,8 @@ func find(name string, programs []Program) (Algorithm, error) {
 	return Algorithm{}, fmt.Errorf("unknown algorithm %q: choose one of %s", name, strings.Join(names, ", "))
 }
 
-// Check reports what is missing from the Program, or that its name is taken.
-func (p Program) Check() error {
+// checkProgram reports what is missing from a Program, or that its name is taken.
+func checkProgram(p Program) error {
 	if p.Name == "" || p.Ticks == nil || p.New == nil {
 		return fmt.Errorf("program %q needs a Name, Ticks and New", p.Name)
 	}
@@ -79,12 +79,12 @@ func (p Program) Check() error {
 	return nil
 }
 
-func (p Program) algorithm() Algorithm {
+func algorithmOf(p Program) Algorithm {
 	return Algorithm{
 		Name: p.Name, own: true, judge: func(*verdict) {},
 		synchronous: func(plan *Plan, place coord.Place) coord.Synchronous { return p.New(place, plan.Input) },
 		ticks: func(plan *Plan) (int, error) {
-			if err := p.Check(); err != nil {
+			if err := checkProgram(p); err != nil {
 				return 0, err
 			}
 			return max(1, p.Ticks(plan.Graph)), nil

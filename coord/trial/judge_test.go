@@ -9,6 +9,7 @@ import (
 	"github.com/kringle/kringle/coord"
 	"github.com/kringle/kringle/coord/election"
 	"github.com/kringle/kringle/coord/pastry"
+	"github.com/kringle/kringle/coord/run"
 	"github.com/kringle/kringle/coord/stabilize"
 	"github.com/kringle/kringle/coord/termination"
 )
@@ -37,7 +38,7 @@ func TestJudgeCatchesBrokenAlgorithms(t *testing.T) {
 		{Spec{Algorithm: "broadcast"}, "twice", []says{{1, pastry.Reached, 0, 0}, {1, pastry.Reached, 0, 0}}},
 		{Spec{Algorithm: "broadcast"}, "by then", []says{{0, pastry.Reached, 0, 0}, {1, pastry.Reached, 0, 0}, {0, pastry.Ended, 3, 0}, {2, pastry.Reached, 0, 0}}},
 		{Spec{Algorithm: "detector"}, "accuracy", []says{{0, pastry.Suspected, 0, 1}}},
-		{Spec{Algorithm: "detector"}, "completeness", []says{{2, crashKind, 0, 0}, {0, pastry.Suspected, 0, 2}}},
+		{Spec{Algorithm: "detector"}, "completeness", []says{{2, run.CrashKind, 0, 0}, {0, pastry.Suspected, 0, 2}}},
 		{Spec{Algorithm: "commit-reveal", Traitors: new(1)}, "is named", []says{{0, coord.Elected, 0, 0}, {1, coord.Elected, 0, 0}, {2, coord.Elected, 0, 0}}},
 		{Spec{Algorithm: "commit-reveal", Traitors: new(1)}, "no two draws", []says{{0, coord.Elected, 0, 0}, {1, coord.Elected, 0, 1}, {2, coord.Elected, 0, 2}}},
 	} {
@@ -50,7 +51,7 @@ func TestJudgeCatchesBrokenAlgorithms(t *testing.T) {
 		records := []Record{{ID: ids[0]}, {ID: ids[1]}, {ID: ids[2]}}
 		for i, s := range c.history {
 			r := &records[s.process]
-			r.Crashed = s.kind == crashKind
+			r.Crashed = s.kind == run.CrashKind
 			r.Outcomes = append(r.Outcomes, Reached{coord.Outcome{Kind: s.kind, Value: s.value, ID: ids[s.about]}, time.Duration(i)})
 		}
 		report := Judge(plan, records, "")

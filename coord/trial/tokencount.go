@@ -2,6 +2,7 @@ package trial
 
 import (
 	"github.com/kringle/kringle/coord"
+	"github.com/kringle/kringle/coord/run"
 	"github.com/kringle/kringle/coord/snapshot"
 	"github.com/kringle/kringle/guid"
 )
@@ -12,7 +13,7 @@ const (
 	giftsEach  = 4
 	giftKind   = "tokens"
 	// The outcomes give a number of tokens in Value.
-	held     = "recorded"
+	held     = run.RecordedKind
 	inFlight = "in-flight"
 )
 

@@ -33,7 +33,12 @@ func (s *Service) collect() {
 }
 
 func (s *Service) sweep() {
-	for wait := firstSweep; pause(s.ctx, wait); wait = sweepEvery {
+	for wait := firstSweep; ; wait = sweepEvery {
+		select {
+		case <-time.After(wait):
+		case <-s.ctx.Done():
+			return
+		}
 		s.settingAside.Lock()
 		s.saveWaiting()
 		s.settingAside.Unlock()

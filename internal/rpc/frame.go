@@ -4,6 +4,7 @@ import (
 	"io"
 
 	"github.com/kringle/kringle/internal/codec"
+	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
 )
 
@@ -35,14 +36,7 @@ type Request struct {
 func (r *Request) Code(c *codec.Codec) {
 	codec.Uint(c, &r.ID)
 	c.Require(r.ID != Goodbye)
-	codec.Uint(c, &r.Op.Kind)
-	c.String(&r.Op.Key)
-	c.Bytes(&r.Op.Value)
-	codec.Uint(c, &r.Op.If)
-	codec.Uint(c, &r.Op.Version)
-	codec.Int(c, &r.Op.TTL)
-	codec.Int(c, &r.Op.Delta)
-	c.Flags(&r.Op.KeepTTL, &r.Op.Stale)
+	wire.CodeOp(c, &r.Op)
 }
 
 // Reply is the outcome of the call with its ID.
@@ -56,12 +50,7 @@ type Reply struct {
 // Code lists the fields.
 func (r *Reply) Code(c *codec.Codec) {
 	codec.Uint(c, &r.ID)
-	c.Bytes(&r.Result.Value)
-	codec.Uint(c, &r.Result.Version)
-	codec.Int(c, &r.Result.Size)
-	codec.Int(c, &r.Result.TTL)
-	codec.Int(c, &r.Result.Number)
-	c.Flags(&r.Result.Existed)
+	wire.CodeResult(c, &r.Result)
 	c.String(&r.Failure.Code)
 	c.String(&r.Failure.Message)
 }

@@ -1,4 +1,4 @@
-package trial
+package run
 
 import (
 	"errors"
@@ -147,7 +147,7 @@ func (d *diagram) lane(p Process, end float64) {
 			continue
 		}
 		outcomes = append(slices.DeleteFunc(outcomes, func(o Entry) bool { return o.Kind == e.Kind }), e)
-		if e.Kind == crashKind {
+		if e.Kind == CrashKind {
 			until = d.x(e.At)
 		}
 	}
@@ -172,7 +172,7 @@ func (d *diagram) cut() {
 	var points []string
 	for _, p := range d.Processes {
 		for _, e := range d.Trace {
-			if e.From == p.Name && e.To == "" && e.Kind == held {
+			if e.From == p.Name && e.To == "" && e.Kind == RecordedKind {
 				points = append(points, fmt.Sprintf("%.1f,%.1f %.1[1]f,%.1[3]f", d.x(e.At), d.y(p.Name)-14, d.y(p.Name)+14))
 			}
 		}
@@ -228,7 +228,7 @@ func (d *diagram) arrow(e Entry) {
 func (d *diagram) mark(e Entry) {
 	x, y := d.x(e.At), d.y(e.From)
 	switch {
-	case e.To == "" && e.Kind == crashKind:
+	case e.To == "" && e.Kind == CrashKind:
 		d.printf(`<path d="M%.1f %.1fl14 14m0-14l-14 14" stroke="#c00" stroke-width="3"/>`, x-7, y-7)
 	case e.To == "":
 		d.printf(`<circle cx="%.1f" cy="%.1f" r="4"/>`, x, y)

@@ -1,4 +1,4 @@
-package live
+package trial
 
 import (
 	"context"
@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kringle/kringle/coord/trial"
+	"github.com/kringle/kringle/coord/run"
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/kv"
 )
@@ -21,8 +21,8 @@ const (
 )
 
 type conductor struct {
-	peer              Peer
-	plan              *trial.Plan
+	peer              run.Peer
+	plan              *Plan
 	name              string
 	present           []guid.ID
 	crashed, vanished []guid.ID
@@ -30,7 +30,7 @@ type conductor struct {
 
 // Run conducts a run across the ring, and judges it. It ends within the Spec's
 // Timeout and a few seconds. A wrong Spec gives an error that wraps kv.ErrInvalid.
-func (h *Host) Run(ctx context.Context, spec trial.Spec) (*trial.Report, error) {
+func (h *host) Run(ctx context.Context, spec Spec) (*Report, error) {
 	peers, err := h.peer.Members(ctx)
 	if err != nil {
 		return nil, err
@@ -53,7 +53,7 @@ func (h *Host) Run(ctx context.Context, spec trial.Spec) (*trial.Report, error) 
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	var records []trial.Record
+	var records []Record
 	for _, id := range plan.Graph.Members {
 		record := answers[id].Record
 		if record.ID = id; slices.Contains(c.vanished, id) {
@@ -61,7 +61,7 @@ func (h *Host) Run(ctx context.Context, spec trial.Spec) (*trial.Report, error) 
 		}
 		records = append(records, record)
 	}
-	return trial.Judge(plan, records, cut), nil
+	return Judge(plan, records, cut), nil
 }
 
 // conduct polls until the run ends, or says why it was cut short.

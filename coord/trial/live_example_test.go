@@ -1,4 +1,4 @@
-package live_test
+package trial_test
 
 import (
 	"context"
@@ -33,7 +33,7 @@ func (s sum) Receive(_ int, inbox []coord.Letter) {
 }
 
 // A program of one's own, on three embedded nodes.
-func Example() {
+func Example_live() {
 	ctx := context.Background()
 	dir, err := os.MkdirTemp("", "ring")
 	check(err)

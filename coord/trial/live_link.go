@@ -1,11 +1,10 @@
-package live
+package trial
 
 import (
 	"slices"
 	"time"
 
 	"github.com/kringle/kringle/coord"
-	"github.com/kringle/kringle/coord/trial"
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/proc"
@@ -23,7 +22,7 @@ const (
 // frame acknowledges all frames up to Ack, and may carry the Seq-th message.
 type frame struct {
 	Ack, Seq uint64
-	Envelope *trial.Envelope
+	Envelope *Envelope
 }
 
 func (f *frame) Code(c *codec.Codec) {
@@ -36,18 +35,18 @@ func (f *frame) Code(c *codec.Codec) {
 // go-back-N from an Env that carries bytes and may lose, repeat and reorder them.
 type channels struct {
 	env     proc.Env
-	deliver func(from guid.ID, e *trial.Envelope)
+	deliver func(from guid.ID, e *Envelope)
 	to      map[guid.ID]*channel
 	queued  int
 }
 
 type channel struct {
 	received, acked uint64
-	queue           []*trial.Envelope // not acknowledged; the first has Seq acked+1
+	queue           []*Envelope // not acknowledged; the first has Seq acked+1
 	resend          coord.Alarm
 }
 
-func newChannels(env proc.Env, peers []guid.ID, deliver func(guid.ID, *trial.Envelope)) *channels {
+func newChannels(env proc.Env, peers []guid.ID, deliver func(guid.ID, *Envelope)) *channels {
 	c := &channels{env: env, deliver: deliver, to: map[guid.ID]*channel{}}
 	for _, id := range peers {
 		c.to[id] = &channel{}
@@ -56,7 +55,7 @@ func newChannels(env proc.Env, peers []guid.ID, deliver func(guid.ID, *trial.Env
 }
 
 // send reports false if too much is waiting already.
-func (c *channels) send(to guid.ID, e *trial.Envelope) bool {
+func (c *channels) send(to guid.ID, e *Envelope) bool {
 	if c.queued >= backlog {
 		return false
 	}

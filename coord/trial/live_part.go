@@ -1,4 +1,4 @@
-package live
+package trial
 
 import (
 	crypto "crypto/rand"
@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/kringle/kringle/coord/trial"
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/proc"
 )
@@ -15,9 +14,9 @@ import (
 // the Env of its Recorder.
 type part struct {
 	proc.Env
-	plan     *trial.Plan
+	plan     *Plan
 	channels *channels
-	recorder *trial.Recorder
+	recorder *Recorder
 	rand     *rand.Rand
 
 	started bool
@@ -25,11 +24,11 @@ type part struct {
 	told    map[guid.ID]bool
 }
 
-func newPart(plan *trial.Plan, env proc.Env) *part {
+func newPart(plan *Plan, env proc.Env) *part {
 	var seed [32]byte
 	crypto.Read(seed[:]) // commit-reveal's numbers must not be guessed
 	p := &part{Env: env, plan: plan, rand: rand.New(rand.NewChaCha8(seed)), told: map[guid.ID]bool{}}
-	p.recorder = trial.NewRecorder(plan, p)
+	p.recorder = NewRecorder(plan, p)
 	p.channels = newChannels(env, plan.Graph.Members, p.deliver)
 	for _, peer := range plan.Graph.Neighbours(env.Self()) {
 		p.channels.acknowledge(peer)
@@ -54,12 +53,12 @@ func (p *part) After(d time.Duration, f func()) proc.Timer {
 }
 
 func (p *part) Send(to guid.ID, m proc.Message) {
-	if !p.channels.send(to, m.(*trial.Envelope)) {
+	if !p.channels.send(to, m.(*Envelope)) {
 		p.recorder.Fail(fmt.Sprintf("more than %d of its messages were waiting to be sent", backlog))
 	}
 }
 
-func (p *part) deliver(from guid.ID, e *trial.Envelope) {
+func (p *part) deliver(from guid.ID, e *Envelope) {
 	receive := func() { p.recorder.Receive(from, e) }
 	switch {
 	case p.started:

@@ -1,4 +1,4 @@
-package live
+package trial
 
 import (
 	"reflect"
@@ -6,16 +6,15 @@ import (
 	"time"
 
 	"github.com/kringle/kringle/coord"
-	"github.com/kringle/kringle/coord/trial"
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/proc"
 	"github.com/kringle/kringle/testnet/sim"
 )
 
-func envelope(number int) *trial.Envelope {
+func envelope(number int) *Envelope {
 	m := coord.Message{Kind: "k", ID: coord.Number(1), Round: 2, Value: -3, Path: []guid.ID{coord.Number(4)}, Data: []byte{5}, Tick: 6, Seq: 7}
-	return &trial.Envelope{Message: m, Number: number, Sent: 8, Chain: 9}
+	return &Envelope{Message: m, Number: number, Sent: 8, Chain: 9}
 }
 
 func TestChannelsDeliverOnceAndInOrder(t *testing.T) {
@@ -30,7 +29,7 @@ func TestChannelsDeliverOnceAndInOrder(t *testing.T) {
 		var got [2]int
 		for i, id := range ids {
 			node := w.Add(id)
-			c := newChannels(node, ids, func(_ guid.ID, e *trial.Envelope) {
+			c := newChannels(node, ids, func(_ guid.ID, e *Envelope) {
 				if got[i]++; !reflect.DeepEqual(e, envelope(got[i])) {
 					t.Fatalf("seed %d: message %d is %+v", seed, got[i], e)
 				}
@@ -60,13 +59,13 @@ func TestChannelsBoundTheirBacklog(t *testing.T) {
 
 // Whatever a member sends, a process may fail but its peer goes on.
 func FuzzFrames(f *testing.F) {
-	for algorithm := range trial.Algorithms() {
+	for algorithm := range Algorithms() {
 		f.Add(uint8(algorithm), codec.Append(nil, &frame{Ack: 1, Seq: 1, Envelope: envelope(1)}))
 	}
 	ids := []guid.ID{coord.Number(1), coord.Number(2), coord.Number(3)}
 	f.Fuzz(func(t *testing.T, algorithm uint8, data []byte) {
-		all := trial.Algorithms()
-		plan, err := trial.NewPlan(trial.Spec{Algorithm: all[int(algorithm)%len(all)].Name}, ids)
+		all := Algorithms()
+		plan, err := NewPlan(Spec{Algorithm: all[int(algorithm)%len(all)].Name}, ids)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -1,10 +1,4 @@
-// Package live runs a trial across a running ring, one process on each peer.
-//
-// The peer that is asked conducts the run. It has all peers prepare, and then
-// polls them. The first poll starts a process, and later ones tell it of crashes.
-// The run has ended when two polls in a row find every process idle and unchanged.
-// The conductor then gathers the records and judges them as the simulator's are.
-package live
+package trial
 
 import (
 	"context"
@@ -16,24 +10,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kringle/kringle/coord/trial"
+	"github.com/kringle/kringle/coord/run"
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/proc"
 )
 
-// Peer is what a Host needs of the peer that it runs on.
-type Peer interface {
-	ID() guid.ID
-	// Members lists the ring's live members.
-	Members(ctx context.Context) ([]guid.ID, error)
-	// Call has the Host on a member, perhaps this one, Answer a request.
-	Call(ctx context.Context, member guid.ID, request []byte) ([]byte, error)
-	// Run runs a process on the event loop. It exchanges []byte with the processes
-	// of the same name on other members.
-	Run(name string, start func(proc.Env) proc.Process) (stop func())
-	// Post runs f on the event loop, in order, unless the peer has stopped.
-	Post(f func()) bool
-}
+// A program that names this package's types, as each caller of dht.Node's Coordinate
+// does, gets nodes that take part in runs. Other programs do not link it.
+func init() { run.Attach = func(peer run.Peer) run.Host { return newHost(peer) } }
 
 const (
 	// MaxRuns is how many runs a peer takes part in at once.
@@ -42,12 +26,17 @@ const (
 	lease = 15 * time.Second
 )
 
-// Host is one peer's side of all runs. It is safe for concurrent use.
-type Host struct {
-	peer Peer
+// host is one peer's side of all live runs. It is safe for concurrent use.
+//
+// The peer that is asked conducts the run. It has all peers prepare, and then
+// polls them. The first poll starts a process, and later ones tell it of crashes.
+// The run has ended when two polls in a row find every process idle and unchanged.
+// The conductor then gathers the records and judges them as the simulator's are.
+type host struct {
+	peer run.Peer
 
 	mu       sync.Mutex
-	programs map[string]trial.Program
+	programs map[string]Program
 	runs     map[string]*hosted
 }
 
@@ -70,8 +59,8 @@ type request struct {
 	Op  operation
 	Run string
 	// For prepare.
-	Spec  trial.Spec `json:",omitzero"`
-	Peers []guid.ID  `json:",omitempty"`
+	Spec  Spec      `json:",omitzero"`
+	Peers []guid.ID `json:",omitempty"`
 	// For poll. The peers that have Vanished are among the Crashed.
 	Crashed, Vanished []guid.ID `json:",omitempty"`
 }
@@ -82,19 +71,19 @@ type status struct {
 }
 
 type answer struct {
-	Refusal string       `json:",omitempty"`
-	Status  status       `json:",omitzero"`
-	Record  trial.Record `json:",omitzero"`
+	Refusal string `json:",omitempty"`
+	Status  status `json:",omitzero"`
+	Record  Record `json:",omitzero"`
 }
 
-// NewHost returns the Host of a peer.
-func NewHost(peer Peer) *Host {
-	return &Host{peer: peer, programs: map[string]trial.Program{}, runs: map[string]*hosted{}}
+// newHost returns the host of a peer.
+func newHost(peer run.Peer) *host {
+	return &host{peer: peer, programs: map[string]Program{}, runs: map[string]*hosted{}}
 }
 
 // Register makes a program runnable on this peer, in place of any of that name.
-func (h *Host) Register(p trial.Program) error {
-	if err := p.Check(); err != nil {
+func (h *host) Register(p Program) error {
+	if err := checkProgram(p); err != nil {
 		return err
 	}
 	h.mu.Lock()
@@ -103,7 +92,7 @@ func (h *Host) Register(p trial.Program) error {
 	return nil
 }
 
-func (h *Host) plan(spec trial.Spec, peers []guid.ID) (plan *trial.Plan, err error) {
+func (h *host) plan(spec Spec, peers []guid.ID) (plan *Plan, err error) {
 	defer func() {
 		if r := recover(); r != nil { // in a program's Ticks
 			err = fmt.Errorf("%s panicked: %v", spec.Algorithm, r)
@@ -112,11 +101,11 @@ func (h *Host) plan(spec trial.Spec, peers []guid.ID) (plan *trial.Plan, err err
 	h.mu.Lock()
 	programs := slices.Collect(maps.Values(h.programs))
 	h.mu.Unlock()
-	return trial.NewPlan(spec, peers, programs...)
+	return NewPlan(spec, peers, programs...)
 }
 
 // Answer serves a conductor's request.
-func (h *Host) Answer(ctx context.Context, data []byte) []byte {
+func (h *host) Answer(ctx context.Context, data []byte) []byte {
 	var req request
 	var reply []byte
 	err := json.Unmarshal(data, &req)
@@ -145,7 +134,7 @@ func encode[T request | answer](v T) []byte {
 	return data
 }
 
-func (h *Host) prepare(req request) error {
+func (h *host) prepare(req request) error {
 	plan, err := h.plan(req.Spec, req.Peers)
 	if err != nil {
 		return err
@@ -170,7 +159,7 @@ func (h *Host) prepare(req request) error {
 }
 
 // visit reads a part on the event loop, and renews its lease.
-func (h *Host) visit(ctx context.Context, name string, read func(*part) answer) ([]byte, error) {
+func (h *host) visit(ctx context.Context, name string, read func(*part) answer) ([]byte, error) {
 	h.mu.Lock()
 	run := h.runs[name]
 	h.mu.Unlock()
@@ -187,7 +176,7 @@ func (h *Host) visit(ctx context.Context, name string, read func(*part) answer) 
 	}
 }
 
-func (h *Host) drop(name string) {
+func (h *host) drop(name string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if run := h.runs[name]; run != nil {

@@ -1,4 +1,5 @@
-package keys
+// Package lock holds a lock for its caller, by taking and renewing a lease.
+package lock
 
 import (
 	"cmp"
@@ -36,9 +37,9 @@ type lock struct {
 	renewer sync.WaitGroup
 }
 
-// Lock takes a lock, waiting through other holders and outages while ctx lasts.
+// Take takes a lock, waiting through other holders and outages while ctx lasts.
 // Once it has returned, ctx no longer matters.
-func Lock(ctx context.Context, lease LeaseFunc, name string, o kv.LockOptions) (kv.Lock, error) {
+func Take(ctx context.Context, lease LeaseFunc, name string, o kv.LockOptions) (kv.Lock, error) {
 	host, _ := os.Hostname() // Only people read it.
 	l := &lock{lease: lease, op: kv.LeaseOp{
 		Name:   name,
