@@ -75,10 +75,11 @@ type Node struct {
 	viewChanged chan struct{}
 
 	// mu guards what services register.
-	mu        sync.Mutex
-	topics    map[string]topic
-	addresses map[string]string
-	figures   map[string]func() float64
+	mu          sync.Mutex
+	topics      map[string]topic
+	addresses   map[string]string
+	figures     map[string]func() float64
+	beforeLeave []func(context.Context)
 
 	// The rest belongs to the loop.
 	core      *core.Peer

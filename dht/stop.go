@@ -143,6 +143,14 @@ func (n *Node) Leave(ctx context.Context) error {
 	}
 }
 
+// BeforeLeave has Leave call f once the replicas are handed over, while streams
+// still work. It is for a service that has data of its own to hand over.
+func (n *Node) BeforeLeave(f func(ctx context.Context)) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.beforeLeave = append(n.beforeLeave, f)
+}
+
 func (n *Node) leave() error {
 	refusal, err := await(context.Background(), n, func(done func(error)) { n.core.Arcs.Leave(done) })
 	if err != nil {
@@ -150,6 +158,12 @@ func (n *Node) leave() error {
 	}
 	if refusal != nil {
 		return fmt.Errorf("%w: %w", kv.ErrUnavailable, refusal)
+	}
+	n.mu.Lock()
+	hooks := n.beforeLeave
+	n.mu.Unlock()
+	for _, hook := range hooks {
+		hook(n.ctx)
 	}
 	n.sayGoodbye()
 	// The ban stops this peer, and is how its folder and the ring remember.

@@ -62,6 +62,9 @@ func (s *settings) save(dir string) error {
 func (s *settings) merge(c *cli.Context, flags []cli.Flag) error {
 	for _, f := range flags {
 		name := f.Names()[0]
+		if _, many := f.(*cli.StringSliceFlag); many && c.IsSet(name) {
+			noteDropped(c, name, s.Flags[name])
+		}
 		if c.IsSet(name) {
 			s.Flags[name] = valuesOf(c, name)
 		}
@@ -88,6 +91,16 @@ func (s *settings) merge(c *cli.Context, flags []cli.Flag) error {
 		}
 	}
 	return nil
+}
+
+// noteDropped warns a user who meant to add to a list.
+func noteDropped(c *cli.Context, name string, remembered []string) {
+	given := valuesOf(c, name)
+	for _, value := range remembered {
+		if len(given) > 0 && !slices.Contains(given, value) {
+			notef(c, "--%s replaces the remembered list, and drops %s; give it again to keep it.", name, printable(value))
+		}
+	}
 }
 
 // valuesOf returns nil for a flag that is not set, and an empty list for "off".

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kringle/kringle/internal/keys/task"
 	"github.com/kringle/kringle/internal/wire"
 )
 
@@ -73,7 +74,7 @@ func (l *live) Wait(limit time.Duration) error {
 	return l.stopped()
 }
 
-func (l *live) Go(f func(Runtime)) (stop func()) {
+func (l *live) Go(f func(task.Runtime)) (stop func()) {
 	ctx, stop := context.WithCancel(context.Background())
 	go func() {
 		defer stop()

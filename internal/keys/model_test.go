@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/internal/keys/simtask"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
 	"github.com/kringle/kringle/testnet/sim"
@@ -25,7 +26,7 @@ const testInline = 64
 type model struct {
 	*testing.T
 	world *sim.World
-	tasks *Scheduler
+	tasks *simtask.Scheduler[Task]
 	// meddle, if it returns true, answers in the ring's place.
 	meddle  func(op wire.Op) (wire.Result, bool)
 	tables  [wire.Tables]map[string]*wire.Item
@@ -43,7 +44,7 @@ func newModel(t *testing.T) *model {
 	for i := range m.tables {
 		m.tables[i] = map[string]*wire.Item{}
 	}
-	m.tasks = NewScheduler(m.world.Add(guid.ID{Hi: 1}), m.do, testInline)
+	m.tasks = simtask.New(m.world.Add(guid.ID{Hi: 1}), m.do, Tasks(testInline))
 	t.Cleanup(m.tasks.Close)
 	return m
 }

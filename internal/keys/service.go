@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/kringle/kringle/internal/keys/task"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
 )
@@ -17,7 +18,7 @@ import (
 // Config ties a Service to its peer.
 type Config struct {
 	// Do may be called from any goroutine, and must not block.
-	Do DoFunc
+	Do task.DoFunc
 	// Led returns the first and last position of each arc that the peer leads.
 	Led func(context.Context) [][2]uint64
 	// Full reports that the disk is down to the room that the store needs.

@@ -2,8 +2,8 @@
 // that arcs offer: big values, listing, watching, export, import and locks.
 //
 // The logic is written in blocking style as methods of Task, which knows the
-// world only through a Runtime. Service runs tasks on goroutines and the real
-// clock. Scheduler runs the same code deterministically, for the simulator.
+// world only through a task.Runtime. Service runs tasks on goroutines and the real
+// clock. Package simtask runs the same code deterministically, for tests.
 package keys
 
 import (
@@ -11,28 +11,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kringle/kringle/internal/keys/task"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
 )
-
-// DoFunc starts an operation on the ring, and later calls done once.
-type DoFunc func(op wire.Op, done func(wire.Result))
-
-// Runtime is all that one task may do.
-type Runtime interface {
-	// Start begins op. Its done runs only while the task is in Wait.
-	Start(op wire.Op, done func(wire.Result))
-	// Wait returns once a done has run or limit has passed, or sooner. It fails
-	// if the task is to stop.
-	Wait(limit time.Duration) error
-	// Go starts a task that may outlive this one.
-	Go(f func(Runtime)) (stop func())
-	// Now is a monotonic time, and Clock the wall clock.
-	Now() time.Duration
-	Clock() time.Time
-	// Random returns bits that no other peer draws too.
-	Random() uint64
-}
 
 const (
 	// patience is how long a step that is safe to repeat is tried again. It is
@@ -44,8 +26,15 @@ const (
 
 // Task is one thread of work on keys.
 type Task struct {
-	rt Runtime
+	rt task.Runtime
 	*shared
+}
+
+// Tasks returns the maker of one peer's tasks. They store values over inline bytes
+// in chunks of that size; small chunks make big values cheap to simulate.
+func Tasks(inline int) func(task.Runtime) Task {
+	s := newShared(inline)
+	return func(rt task.Runtime) Task { return Task{rt, s} }
 }
 
 // shared is what the tasks of one peer have in common.
@@ -82,7 +71,7 @@ func (a *allowance) take(n int64) error {
 func (a *allowance) give(n int64) { a.used.Add(-n) }
 
 func (t Task) spawn(f func(Task)) (stop func()) {
-	return t.rt.Go(func(rt Runtime) { f(Task{rt, t.shared}) })
+	return t.rt.Go(func(rt task.Runtime) { f(Task{rt, t.shared}) })
 }
 
 // Now is a monotonic time.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kringle/kringle/internal/core"
 	"github.com/kringle/kringle/internal/keys"
+	"github.com/kringle/kringle/internal/keys/simtask"
 	"github.com/kringle/kringle/internal/simring"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
@@ -27,7 +28,7 @@ const chunkSize = 32
 // tasks runs the code of internal/keys on the peers of a trial.
 type tasks struct {
 	*simring.Trial
-	schedulers map[*simring.Peer]*keys.Scheduler
+	schedulers map[*simring.Peer]*simtask.Scheduler[keys.Task]
 	// meddle, if set, may change each operation: it plants a bug.
 	meddle func(*wire.Op)
 	// done counts what succeeded under the faults, by kind.
@@ -36,7 +37,7 @@ type tasks struct {
 }
 
 func tryTasks(seed uint64, done map[string]int, meddle func(*wire.Op)) (*simring.Trial, error) {
-	t := &tasks{Trial: simring.NewTrial(seed, append(losingData, notYet...)...), schedulers: map[*simring.Peer]*keys.Scheduler{}, meddle: meddle, done: done}
+	t := &tasks{Trial: simring.NewTrial(seed, append(losingData, notYet...)...), schedulers: map[*simring.Peer]*simtask.Scheduler[keys.Task]{}, meddle: meddle, done: done}
 	// Chunks can make hundreds of arcs, and a scrub must reach each before the trial ends.
 	t.Config.Arcs.ScrubEvery = time.Second
 	t.OnStart = t.equip
@@ -55,12 +56,12 @@ func (t *tasks) equip(p *simring.Peer, config *core.Config) {
 	if old := t.schedulers[p]; old != nil {
 		old.Close()
 	}
-	s := keys.NewScheduler(p.Node, func(op wire.Op, done func(wire.Result)) {
+	s := simtask.New(p.Node, func(op wire.Op, done func(wire.Result)) {
 		if t.meddle != nil {
 			t.meddle(&op)
 		}
 		p.Core.Arcs.Do(op, done)
-	}, chunkSize)
+	}, keys.Tasks(chunkSize))
 	t.schedulers[p] = s
 	config.Arcs.UploadEnded = func(id string) { s.Go(func(task keys.Task) { _ = task.Collect(id) }) }
 }

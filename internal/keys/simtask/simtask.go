@@ -1,4 +1,5 @@
-package keys
+// Package simtask runs the tasks of package keys in the simulator.
+package simtask
 
 import (
 	"context"
@@ -6,35 +7,43 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kringle/kringle/internal/keys/task"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/proc"
 )
 
 // Scheduler runs tasks as coroutines of one process. Only one runs at a time, in
 // an order that the process's events decide, so a seed replays them exactly.
-type Scheduler struct {
+type Scheduler[T any] struct {
+	scheduler
+	wrap func(task.Runtime) T
+}
+
+type scheduler struct {
 	env    proc.Env
-	do     DoFunc
-	shared *shared
+	do     task.DoFunc
 	tasks  []*coroutine
 	closed bool
 }
 
-// NewScheduler returns a Scheduler that stores values over inline bytes in
-// chunks of that size. Small chunks make big values cheap to simulate.
-func NewScheduler(env proc.Env, do DoFunc, inline int) *Scheduler {
-	return &Scheduler{env: env, do: do, shared: newShared(inline)}
+// New returns a Scheduler whose tasks get what wrap makes of their Runtime.
+func New[T any](env proc.Env, do task.DoFunc, wrap func(task.Runtime) T) *Scheduler[T] {
+	return &Scheduler[T]{scheduler{env: env, do: do}, wrap}
 }
 
 // Go runs f as a task, from the process's next event on.
-func (s *Scheduler) Go(f func(Task)) (stop func()) {
+func (s *Scheduler[T]) Go(f func(T)) (stop func()) {
+	return s.scheduler.Go(func(rt task.Runtime) { f(s.wrap(rt)) })
+}
+
+func (s *scheduler) Go(f func(task.Runtime)) (stop func()) {
 	if s.closed {
 		return func() {}
 	}
-	c := &coroutine{Scheduler: s}
+	c := &coroutine{scheduler: s}
 	c.resume, c.unwind = iter.Pull(func(yield func(struct{}) bool) {
 		c.yield = yield
-		f(Task{c, s.shared})
+		f(c)
 	})
 	s.tasks = append(s.tasks, c)
 	c.wakeIn(0)
@@ -46,7 +55,7 @@ func (s *Scheduler) Go(f func(Task)) (stop func()) {
 
 // Close unwinds all tasks, as when the process has crashed. Their waits fail,
 // and they start nothing more.
-func (s *Scheduler) Close() {
+func (s *scheduler) Close() {
 	s.closed = true
 	for _, c := range s.tasks {
 		c.unwind()
@@ -56,7 +65,7 @@ func (s *Scheduler) Close() {
 
 // coroutine is the Runtime of one of a Scheduler's tasks.
 type coroutine struct {
-	*Scheduler
+	*scheduler
 	resume  func() (struct{}, bool)
 	unwind  func()
 	yield   func(struct{}) bool
@@ -94,10 +103,6 @@ func (c *coroutine) Wait(limit time.Duration) error {
 		return context.Canceled
 	}
 	return nil
-}
-
-func (c *coroutine) Go(f func(Runtime)) (stop func()) {
-	return c.Scheduler.Go(func(t Task) { f(t.rt) })
 }
 
 func (c *coroutine) Now() time.Duration { return c.env.Now() }
