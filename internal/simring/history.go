@@ -32,10 +32,10 @@ type History struct {
 // the best copy had: to some state that it has been in, with or without the writes
 // that were under way.
 type Recovery struct {
-	// Began and Ended bound the time when that happened.
-	Began, Ended time.Duration
-	// Complete says that the copy has all writes that were acknowledged by Began.
-	Complete bool
+	// Lost is when the arc lost its majority. Began and Ended bound its recovery.
+	Lost, Began, Ended time.Duration
+	// Complete is a time by which the copy is known to have all acknowledged writes.
+	Complete time.Duration
 	// Survived is a version that some copy was seen to have, so the best has it too.
 	Survived kv.Version
 }

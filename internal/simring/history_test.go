@@ -27,11 +27,11 @@ func TestCheckerAllowsARecoveryOnlyItsLosses(t *testing.T) {
 		after    []step
 		allowed  bool
 	}{
-		"nothing is lost":                    {simring.Recovery{Complete: true}, []step{read("c", 3)}, true},
+		"nothing is lost":                    {simring.Recovery{Complete: 8 * time.Second}, []step{read("c", 3)}, true},
 		"the latest write is lost":           {simring.Recovery{Survived: 2}, []step{read("b", 2), write("d", 9)}, true},
 		"no copy is left":                    {simring.Recovery{}, []step{absent}, true},
 		"a write that a copy had is lost":    {simring.Recovery{Survived: 2}, []step{read("a", 1)}, false},
-		"a complete copy lacks a write":      {simring.Recovery{Complete: true}, []step{read("b", 2)}, false},
+		"a complete copy lacks a write":      {simring.Recovery{Complete: 8 * time.Second}, []step{read("b", 2)}, false},
 		"a lost write comes back":            {simring.Recovery{}, []step{read("b", 2), read("c", 3)}, false},
 		"the key goes back after a recovery": {simring.Recovery{}, []step{read("c", 3), read("b", 2)}, false},
 		"a lost version is given again":      {simring.Recovery{}, []step{read("a", 1), write("b", 2)}, false},
@@ -46,7 +46,7 @@ func TestCheckerAllowsARecoveryOnlyItsLosses(t *testing.T) {
 			}
 		}
 		record(write("a", 1), write("b", 2), write("c", 3))
-		c.recovery.Began, c.recovery.Ended = now+2*time.Second, now+3*time.Second
+		c.recovery.Lost, c.recovery.Began, c.recovery.Ended = 8*time.Second, 9*time.Second, 10*time.Second
 		now = c.recovery.Ended
 		history.Recovered("k", c.recovery)
 		record(c.after...)

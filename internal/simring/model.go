@@ -1,6 +1,7 @@
 package simring
 
 import (
+	"hash/maphash"
 	"time"
 
 	"github.com/anishathalye/porcupine"
@@ -29,13 +30,9 @@ func between(began, ended time.Duration, step any) porcupine.Operation {
 
 // steps returns what a recovery adds to the calls on a key.
 func (r Recovery) steps(calls []*call) []porcupine.Operation {
-	var complete time.Duration
-	if r.Complete {
-		complete = r.Began
-	}
-	steps := []porcupine.Operation{between(complete, r.Ended, copyFallsBehind{}), between(r.Began, r.Ended, copyTakesOver{})}
+	steps := []porcupine.Operation{between(r.Complete, r.Ended, copyFallsBehind{}), between(r.Began, r.Ended, copyTakesOver{})}
 	for _, c := range calls {
-		if r.interrupts(c) {
+		if r.interrupts(c) && c.began <= r.Lost {
 			attempt := *c
 			attempt.result, attempt.ended = wire.Result{Status: wire.Unknown}, never
 			steps = append(steps, between(c.began, r.Ended, lostAttempt{&attempt}))
@@ -45,12 +42,14 @@ func (r Recovery) steps(calls []*call) []porcupine.Operation {
 }
 
 func (r Recovery) interrupts(c *call) bool {
-	return c.writes() && c.began < r.Ended && c.ended > r.Began
+	return c.writes() && c.began < r.Ended && c.ended > r.Lost
 }
 
 // model is the rules for one key. The zero Recovery is none.
 func model(r Recovery) porcupine.Model {
+	seed := maphash.MakeSeed()
 	m := porcupine.NondeterministicModel{
+		Hash: func(state any) uint64 { return maphash.Comparable(seed, state.(keyState)) },
 		Init: func() []any { return []any{keyState{}} },
 		Step: func(state, step, _ any) []any { return r.next(state.(keyState), step) },
 	}

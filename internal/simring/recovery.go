@@ -1,6 +1,7 @@
 package simring
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -14,10 +15,10 @@ const surveyEvery = 500 * time.Millisecond
 
 // disaster is a loss that takes `peer recover` to mend. A trial has one at most.
 type disaster struct {
-	// began is when the ring was last whole, and ended when all its arcs served again.
-	began, ended time.Duration
-	victims      []*Peer
-	// atRisk are the arcs in which the victims were a majority when it began. In all
+	// The ring was whole, the victims were lost, and the recovery began and ended.
+	whole, lost, began, ended time.Duration
+	victims                   []*Peer
+	// atRisk are the arcs in which the victims were a majority while the ring was whole. In all
 	// others, a survivor has every write that was acknowledged by then.
 	atRisk  []wire.Arc
 	revived []wire.Arc
@@ -81,7 +82,7 @@ func (t *Trial) stopAndLoseInPair(p *Peer, happened func()) bool {
 }
 
 func (t *Trial) beginDisaster(victims ...*Peer) {
-	t.disaster = &disaster{began: t.Now(), victims: victims}
+	t.disaster = &disaster{whole: t.Now(), victims: victims}
 	lost := func(m wire.Member) bool { return slices.Contains(victims, t.byID[m.Peer]) }
 	for _, p := range t.Peers {
 		for _, c := range p.Core.Arcs.Copies() {
@@ -93,6 +94,7 @@ func (t *Trial) beginDisaster(victims ...*Peer) {
 }
 
 func (t *Trial) strike(happened func()) {
+	t.disaster.lost = t.Now()
 	for _, p := range t.disaster.victims {
 		p.Destroy()
 	}
@@ -153,7 +155,7 @@ func (t *Trial) revive(o arc.Outage, operator *Peer) {
 		holder = t.byID[o.Holder]
 	}
 	t.clocks.soleVoter = true
-	d.ended = 0
+	d.began, d.ended = cmp.Or(d.began, t.Now()), 0
 	d.revived = append(d.revived, o.Arc)
 	d.reviving = append(d.reviving, holder.Node)
 	holder.Node.Do(func() {

@@ -1,6 +1,7 @@
 package simring
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -47,13 +48,16 @@ func (w *registers) noteSurvivors(a wire.Arc) {
 }
 
 func (w *registers) check() error {
-	if d := w.disaster; d != nil {
-		for _, k := range w.all {
-			if slices.ContainsFunc(d.revived, covers(k.name)) {
-				complete := !slices.ContainsFunc(d.atRisk, covers(k.name))
-				w.history.Recovered(k.name, Recovery{Began: d.began, Ended: max(d.ended, d.began), Complete: complete, Survived: k.survived})
-			}
+	for _, k := range w.all {
+		d := w.disaster
+		if d == nil || !slices.ContainsFunc(d.revived, covers(k.name)) {
+			continue
 		}
+		recovery := Recovery{Lost: d.lost, Began: d.began, Ended: cmp.Or(d.ended, w.Now()), Survived: k.survived}
+		if !slices.ContainsFunc(d.atRisk, covers(k.name)) {
+			recovery.Complete = d.whole
+		}
+		w.history.Recovered(k.name, recovery)
 	}
 	err := w.useEveryKey()
 	return errors.Join(w.history.Check(), err, w.checkSwept())
