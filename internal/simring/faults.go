@@ -38,6 +38,7 @@ var faults = []*fault{
 	{name: "restore", inject: (*Trial).restore},
 	{name: "rollback", inject: (*Trial).rollBack, logs: "restored"},
 	{name: "damage", inject: now((*Trial).damage), logs: "damaged"},
+	{name: "lost table", inject: now((*Trial).loseTable)},
 
 	{name: "lost majority", inject: (*Trial).loseMajority},
 	{name: "stop and loss in a pair", inject: (*Trial).stopAndLoseInPair},

@@ -113,6 +113,22 @@ func (t *Trial) damage(p *Peer) bool {
 	return len(p.Disk.damaged) > 0
 }
 
+// loseTable does what a damaged table does to a real folder: the peer stops, and starts
+// a new life with what is left.
+func (t *Trial) loseTable(p *Peer) bool {
+	if !t.mayLose(p, spareVoters) {
+		return false
+	}
+	t.kill(p)
+	for _, key := range p.Disk.state.Keys() {
+		if t.Rand().IntN(3) == 0 {
+			p.Disk.state.Delete(key)
+		}
+	}
+	p.Backup()(true)
+	return true
+}
+
 // restore starts a peer from a backup, with --restored.
 func (t *Trial) restore(p *Peer, happened func()) bool {
 	return t.backUp(p, func(restore func(declared bool)) bool {
