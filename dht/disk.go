@@ -15,3 +15,12 @@ func (s *starter) openDisk(n *Node) (_ store.Disk, err error) {
 	}
 	return n.disk, nil
 }
+
+// Losses tells what damage to its disk has cost this peer's own copies, oldest
+// first. Each report lasts until the folder that it names is removed.
+func (n *Node) Losses() []store.Loss {
+	if n.disk == nil {
+		return nil
+	}
+	return n.disk.Losses()
+}

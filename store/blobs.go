@@ -12,6 +12,8 @@ import (
 	"sync"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/kringle/kringle/internal/budget"
 )
 
 // fileID names a file that holds large values. With count 0 it is the segment of
@@ -64,29 +66,29 @@ func parsePointer(b []byte) pointer {
 // blobs is the files of large values. Most of those stay where the log wrote them:
 // a segment that holds any moves here when the log is trimmed.
 type blobs struct {
+	fs          fileSystem
 	dir, logDir string
 
-	// mu is held for reading from the finding of a pointer until its value is read,
-	// and for writing to move a file or before one is removed.
+	// mu is held for reading while a file is read, and for writing to move one. An
+	// open view keeps the files that it points to from being removed.
 	mu sync.RWMutex
 	// trimmed is the newest segment that has left the log.
 	trimmed uint64
 	// open spares Quick reads the opening of a file, which costs more than the read.
 	// Other reads open it anew, so a scrub notices one that has gone.
-	open *lru.Cache[fileID, *os.File]
+	open *lru.Cache[fileID, file]
 
 	useMu sync.Mutex
 	// lastUse is the last commit that points into each segment.
 	lastUse map[uint64]uint64
 }
 
-const openFiles = 128
-
-func openBlobs(dir, logDir string) (*blobs, error) {
-	open, err := lru.NewWithEvict(openFiles, func(_ fileID, f *os.File) { _ = f.Close() })
-	b := &blobs{dir: dir, logDir: logDir, open: open, lastUse: map[uint64]uint64{}}
+func openBlobs(fsys fileSystem, dir, logDir string) (*blobs, error) {
+	openFiles := min(128, 1+budget.Limit()/32)
+	open, err := lru.NewWithEvict(openFiles, func(_ fileID, f file) { _ = f.Close() })
+	b := &blobs{fs: fsys, dir: dir, logDir: logDir, open: open, lastUse: map[uint64]uint64{}}
 	// A crash may have come between a segment's move and the sync of its name.
-	if err := errors.Join(err, os.MkdirAll(dir, 0o700), syncDir(dir)); err != nil {
+	if err := errors.Join(err, fsys.MkdirAll(dir), fsys.SyncDir(dir)); err != nil {
 		return nil, err
 	}
 	sizes, err := b.list()
@@ -100,7 +102,7 @@ func openBlobs(dir, logDir string) (*blobs, error) {
 
 // list returns the size of each file.
 func (b *blobs) list() (map[fileID]int64, error) {
-	files, err := os.ReadDir(b.dir)
+	files, err := b.fs.ReadDir(b.dir)
 	sizes := map[fileID]int64{}
 	for _, f := range files {
 		var id fileID
@@ -116,14 +118,24 @@ func (b *blobs) list() (map[fileID]int64, error) {
 
 func (b *blobs) path(id fileID) string { return filepath.Join(b.dir, id.String()) }
 
-// read must be called with mu held.
+// value returns what a sound value in Badger stands for.
+func (b *blobs) value(stored []byte, depth Depth) (Value, error) {
+	if depth == KeyOnly {
+		return Value{}, nil
+	}
+	if p, ok := pointerIn(stored); ok {
+		return b.read(p, depth)
+	}
+	return Value{stored[storedHead:], len(stored) - storedHead}, nil
+}
+
 func (b *blobs) read(p pointer, depth Depth) (Value, error) {
 	if depth == Head || depth == Quick && p.size > quickSize {
 		return Value{p.head, int(p.size)}, nil
 	}
 	data := make([]byte, p.size)
 	switch err := b.readAt(data[copy(data, p.head):], p.address, depth == Quick); {
-	case errors.Is(err, fs.ErrNotExist):
+	case errors.Is(err, fs.ErrNotExist) || isUnreadable(err):
 		return Value{}, ErrDamaged
 	case err != nil && !errors.Is(err, io.EOF):
 		return Value{}, err
@@ -134,6 +146,8 @@ func (b *blobs) read(p pointer, depth Depth) (Value, error) {
 }
 
 func (b *blobs) readAt(data []byte, at address, keepOpen bool) error {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
 	if keepOpen {
 		if f, ok := b.open.Get(at.file); ok {
 			// Another reader may have pushed it out meanwhile.
@@ -146,7 +160,7 @@ func (b *blobs) readAt(data []byte, at address, keepOpen bool) error {
 	if at.file.count == 0 && at.file.number > b.trimmed {
 		path = segmentPath(b.logDir, at.file.number)
 	}
-	f, err := os.Open(path)
+	f, err := b.fs.OpenFile(path, os.O_RDONLY)
 	if err != nil {
 		return err
 	}
@@ -199,27 +213,27 @@ func (b *blobs) takeOver(segment uint64) (err error) {
 	b.open.Remove(id) // Windows moves no open file.
 	_, keep := b.usedUntil(id)
 	if keep && segment > b.trimmed {
-		err = os.Rename(from, b.path(id))
+		err = b.fs.Rename(from, b.path(id))
 	}
 	if err == nil {
 		b.trimmed = max(b.trimmed, segment)
 	}
 	b.mu.Unlock()
 	if keep && err == nil {
-		err = syncDir(b.dir)
+		err = b.fs.SyncDir(b.dir)
 	}
 	if err == nil {
-		err = os.RemoveAll(from) // unless it has moved
+		err = b.fs.Remove(from) // unless it has moved
 	}
 	if err != nil {
 		return err
 	}
-	return syncDir(b.logDir)
+	return b.fs.SyncDir(b.logDir)
 }
 
 // remove deletes a file that no reader can find any more.
 func (b *blobs) remove(id fileID) error {
-	b.mu.Lock() // It waits for those who found it earlier.
+	b.mu.Lock()
 	b.open.Remove(id)
 	b.useMu.Lock()
 	if id.count == 0 {
@@ -227,5 +241,5 @@ func (b *blobs) remove(id fileID) error {
 	}
 	b.useMu.Unlock()
 	b.mu.Unlock()
-	return os.Remove(b.path(id))
+	return b.fs.Remove(b.path(id))
 }

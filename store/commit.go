@@ -2,22 +2,17 @@ package store
 
 import (
 	"bufio"
-	"encoding/binary"
 	"errors"
-	"fmt"
+	"io"
 	"os"
-	"path/filepath"
-	"strconv"
-	"strings"
-
-	"github.com/dgraph-io/badger/v4"
+	"slices"
 )
 
 // packAbove is how much of large values a commit must have, beyond those in the
 // log, for a file of their own to be worth its syncs. Less goes into Badger.
 const packAbove = 96 << 10
 
-// write commits a batch.
+// write commits a batch of any size. It waits out a shortage.
 func (r *records) write(b *Batch) error {
 	r.writing.Lock()
 	defer r.writing.Unlock()
@@ -25,66 +20,60 @@ func (r *records) write(b *Batch) error {
 }
 
 func (r *records) writeAlone(b *Batch) error {
-	if err := needRoom(r.dir); err != nil {
-		return err
-	}
-	number := r.committed() + 1
-	c := commit{txn: r.db.NewTransactionAt(number, true), keys: b.changes.Len()}
-	defer c.txn.Discard()
-	c.set(commitKey, inBadger, binary.BigEndian.AppendUint64(nil, number))
-	var loose []pair
-	deleted, size := 0, 0
-	b.changes.Scan(func(key string, value change) bool {
-		if size += value.size(); value.data == nil {
-			deleted++
-		}
-		if value.size() <= SmallSize {
-			c.set(key, inBadger, value.data)
-		} else if at, ok := r.blobs.use(value.logged, number); ok {
-			c.point(key, value.pointer(at))
-		} else {
-			loose = append(loose, pair{key, value})
-		}
-		return c.err == nil
+	before := r.view(true)
+	defer before.Close()
+	var c *commit
+	err := r.waiter.retry(func() error {
+		c = &commit{before: before, next: before.at.next(), entries: make([]entry, 0, b.changes.Len()+1)}
+		return c.prepare(b)
 	})
-	if err := errors.Join(c.pack(loose, r.blobs, fileID{number, 1}), c.err); err != nil {
+	if err != nil {
 		return err
 	}
-	if err := c.txn.CommitAt(number, nil); err != nil {
-		return err
-	}
-	if err := r.syncMemtableName(); err != nil {
+	if err := r.publish(c.entries, c.next, c.overfull); err != nil {
 		return err
 	}
 	r.mu.Lock()
-	r.commit, r.deleted, r.added = number, r.deleted+deleted, r.added+int64(size)
+	defer r.mu.Unlock()
+	r.added += c.added
+	r.garbage.dead += c.garbage.dead
+	r.garbage.deleted += c.garbage.deleted
+	return nil
+}
+
+// publish writes a commit's entries, and then lets readers see it. It may take
+// several of Badger's transactions. Its own record comes last, and a start undoes
+// the entries of a commit that lacks one.
+func (r *records) publish(entries []entry, next *index, overfull []string) error {
+	if err := r.put(append(entries, commitEntry(next.commit, next.digest)), next.commit); err != nil {
+		return err
+	}
+	if err := (view{r, next}).cutPages(overfull); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	r.latest = next
 	r.mu.Unlock()
 	r.db.SetDiscardTs(r.horizon())
 	return nil
 }
 
-// syncMemtableName syncs the folder if Badger has begun a memtable, which it does
-// not do itself. A sync after every commit would cost a tenth of all puts.
-func (r *records) syncMemtableName() error {
-	if _, err := os.Stat(filepath.Join(r.dir, fmt.Sprintf("%05d.mem", r.memtable+1))); err != nil {
-		return nil //nolint:nilerr // There is none.
-	}
-	if err := syncDir(r.dir); err != nil {
-		return err
-	}
-	r.memtable++
-	return nil
-}
-
-// newestMemtable returns the number of the memtable that Badger writes to.
-func newestMemtable(dir string) (newest int, err error) {
-	files, err := os.ReadDir(dir)
-	for _, f := range files {
-		if n, err := strconv.Atoi(strings.TrimSuffix(f.Name(), ".mem")); err == nil {
-			newest = max(newest, n)
+// cutPages divides pages of an index that is not yet shared. Only Badger knows their keys.
+func (v view) cutPages(firstKeys []string) error {
+	c := v.cursor()
+	defer c.close()
+	slices.Sort(firstKeys)
+	for _, from := range slices.Compact(firstKeys) {
+		p, _ := v.at.pages.Get(from)
+		pages := pager{index: v.at, from: from}
+		if err := c.read(from, p, func(key, stored []byte) { pages.add(key, markOf(key, stored)) }); err != nil {
+			return err
+		}
+		if len(p) > 0 {
+			pages.finish()
 		}
 	}
-	return newest, errors.Join(err, syncDir(dir))
+	return nil
 }
 
 type pair struct {
@@ -92,29 +81,90 @@ type pair struct {
 	change
 }
 
-// commit is a batch on its way into one Badger transaction.
+// commit is a batch on its way to Badger, with the index that will follow it.
 type commit struct {
-	txn        *badger.Txn
-	keys, size int
-	arena      []byte // spares two allocations a key
-	err        error
+	before   view
+	next     *index
+	entries  []entry
+	overfull []string
+	garbage  garbage
+	added    int64
+	arena    []byte // spares two allocations a key
+	err      error
+}
+
+// prepare does all but write to Badger. It may be tried again.
+func (c *commit) prepare(b *Batch) error {
+	var loose []pair
+	b.changes.Scan(func(key string, value change) bool {
+		c.added += int64(value.size())
+		if value.size() <= SmallSize {
+			c.set(key, inBadger, value.data)
+		} else if at, ok := c.before.blobs.use(value.logged, c.next.commit); ok {
+			c.point(key, value.pointer(at))
+		} else {
+			loose = append(loose, pair{key, value})
+		}
+		return c.err == nil
+	})
+	err := c.pack(loose)
+	return errors.Join(err, c.err)
 }
 
 func (c *commit) set(key string, place byte, value []byte) {
-	if need := len(key) + 5 + len(value); cap(c.arena)-len(c.arena) < need {
-		c.arena = make([]byte, 0, max(need, min(256<<10, c.keys*need)))
+	need := len(key) + storedHead + len(value)
+	if cap(c.arena)-len(c.arena) < need {
+		c.arena = make([]byte, 0, max(need, min(256<<10, cap(c.entries)*need)))
 	}
 	c.arena = append(c.arena[len(c.arena):], key...)
-	c.size += keyCost + len(key) + len(value)
-	k := c.arena[:len(key):len(key)]
-	if value == nil {
-		c.err = errors.Join(c.err, c.txn.Delete(k))
+	e := entry{key: slices.Clip(c.arena)}
+	if value != nil {
+		c.arena = appendStored(c.arena, e.key, place, value)
+		e.stored = c.arena[len(key):]
+	}
+	now := formerOf(e.key, e.stored)
+	old, err := c.former(key, e.key, now)
+	if err != nil {
+		c.err = err
 		return
 	}
-	c.arena = append(append(c.arena, 0, 0, 0, 0, place), value...)
-	v := c.arena[len(key):]
-	binary.LittleEndian.PutUint32(v, valueSum(k, v[4:]))
-	c.err = errors.Join(c.err, c.txn.Set(k, v))
+	if old.size > 0 || now.size > 0 {
+		c.entries = append(c.entries, e)
+		c.account(key, old, now)
+	}
+}
+
+// former finds the record that a key has before this commit.
+func (c *commit) former(key string, k []byte, now former) (former, error) {
+	if hint := c.before.hints.swap(key, now); hint.size > 0 {
+		if _, p := c.before.at.pageOf(key); slices.Contains(p, hint.mark) {
+			return hint, nil
+		}
+	}
+	stored, err := c.before.lookup(k)
+	return formerOf(k, stored), err
+}
+
+// account enters a change in the next index.
+func (c *commit) account(key string, old, now former) {
+	freed := tableBytes(len(key), int(old.size))
+	switch {
+	case old.size == 0:
+		freed = 0
+		if from, overfull := c.next.add(key, now.mark); overfull {
+			c.overfull = append(c.overfull, from)
+		}
+	case now.size == 0:
+		c.next.remove(key, old.mark)
+		c.garbage.deleted += freed
+	default:
+		c.next.replace(key, old.mark, now.mark)
+	}
+	c.garbage.dead += freed
+	c.next.bytes -= freed
+	if now.size > 0 {
+		c.next.bytes += tableBytes(len(key), int(now.size))
+	}
 }
 
 func (c *commit) point(key string, p pointer) {
@@ -122,27 +172,28 @@ func (c *commit) point(key string, p pointer) {
 }
 
 // pack stores large values that the log does not have, as those of a snapshot.
-func (c *commit) pack(values []pair, b *blobs, id fileID) error {
+func (c *commit) pack(values []pair) error {
 	total, largest := 0, 0
 	for _, v := range values {
 		total, largest = total+keyCost+len(v.key)+v.size(), max(largest, v.size())
 	}
-	if total <= packAbove && c.size <= 2*batchCost && largest <= inlineLimit {
+	if total <= packAbove && largest <= inlineLimit {
 		for _, v := range values {
 			c.set(v.key, inBadger, v.value(Whole).Data)
 		}
 		return nil
 	}
-	f, err := os.OpenFile(b.path(id), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	b, at := c.before.blobs, address{file: fileID{c.next.commit, 1}}
+	f, err := b.fs.OpenFile(b.path(at.file), os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
 	if err != nil {
 		return err
 	}
-	w, at := bufio.NewWriterSize(f, 256<<10), address{file: id}
+	w := bufio.NewWriterSize(io.NewOffsetWriter(f, 0), 256<<10)
 	for _, v := range values {
 		c.point(v.key, v.pointer(at))
 		_, rest := v.split()
 		n, _ := w.Write(rest) // Flush reports a failure.
 		at.offset += int64(n)
 	}
-	return errors.Join(w.Flush(), syncData(f), f.Close(), syncDir(b.dir))
+	return errors.Join(w.Flush(), f.Sync(), f.Close(), b.fs.SyncDir(b.dir))
 }

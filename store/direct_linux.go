@@ -7,8 +7,8 @@ import (
 )
 
 // openDirect opens a file for writes past the page cache, or returns nil.
-func openDirect(path string) *os.File {
-	f, _ := os.OpenFile(path, os.O_WRONLY|unix.O_DIRECT, 0) // Some file systems refuse.
+func openDirect(fsys fileSystem, path string) file {
+	f, _ := fsys.OpenFile(path, os.O_WRONLY|unix.O_DIRECT) // Some file systems refuse.
 	return f
 }
 

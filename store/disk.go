@@ -12,8 +12,9 @@ import (
 // ErrDamaged reports stored bytes that fail their checksum.
 var ErrDamaged = errors.New("stored data is damaged")
 
-// ErrDamagedTable is an ErrDamaged that leaves open whether the key exists.
-var ErrDamagedTable = fmt.Errorf("%w: a table cannot be read", ErrDamaged)
+// ErrDamagedTable is an ErrDamaged that leaves open whether the key exists. It
+// ends the Disk: no later read succeeds, and no write finishes.
+var ErrDamagedTable = fmt.Errorf("%w: the tables cannot be trusted", ErrDamaged)
 
 const (
 	// HeadSize is how much of a large value a read of its head returns at least.
@@ -57,7 +58,8 @@ func WholeIf(whole bool) Depth {
 
 // View is the state at one moment. It may be read off the event loop.
 type View interface {
-	// Scan visits the keys in [from, to) in order, until visit returns false.
+	// Scan visits the keys in [from, to) in order, until visit returns false. It
+	// fails rather than skip a key, or show an older value.
 	Scan(from, to string, depth Depth, visit func(key string, v Value) bool) error
 	Close()
 }
@@ -69,6 +71,8 @@ type Disk interface {
 	Life() uint64
 	// Full reports that there is no room for more data.
 	Full() bool
+	// Room is about how many more bytes fit before that. It is 0 when Full.
+	Room() int64
 
 	// Replay hands over, once, the bytes that the log held at opening, in runs
 	// of whole appends.
@@ -80,9 +84,10 @@ type Disk interface {
 	// Trim drops all segments but the newest.
 	Trim()
 
-	// Commit changes the state atomically. Commits finish in order.
+	// Commit changes the state atomically, whatever the batch's size. Commits finish in order.
 	Commit(b *Batch, done func())
-	// Get reads the state, with or without the commits under way.
+	// Get reads the state, with or without the commits under way. It fails rather
+	// than miss a key, or return an older value.
 	Get(key string, depth Depth) (Value, error)
 	// View holds the state, with or without the commits under way.
 	View() View

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -20,6 +21,8 @@ type bench struct {
 	*Folder
 	t      *testing.T
 	events chan func()
+	// failed has what the folder has told Options.Fail.
+	failed chan error
 }
 
 func must(t *testing.T, err error) {
@@ -29,22 +32,46 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func open(t *testing.T, dir string, o Options) *bench {
+func openBench(t *testing.T, dir string, o Options) *bench {
 	t.Helper()
-	b := &bench{t: t, events: make(chan func(), 1024)}
-	o.Post = func(f func()) { b.events <- f }
-	var err error
-	b.Folder, err = Open(dir, o)
+	b, err := tryBench(t, dir, o, system{}, false)
 	must(t, err)
 	return b
 }
 
-// await runs the loop until the operation that start begins is done.
-func (b *bench) await(start func(done func())) {
+func tryBench(t *testing.T, dir string, o Options, fsys fileSystem, ownSyncs bool) (b *bench, err error) {
+	b = &bench{t: t, events: make(chan func(), 1024), failed: make(chan error, 8)}
+	o.Post = func(f func()) { b.events <- f }
+	o.Fail = func(err error) { b.failed <- err }
+	b.Folder, err = open(dir, o, fsys, ownSyncs)
+	return b, err
+}
+
+// try runs the loop until the operation that start begins is done, or the folder fails.
+func (b *bench) try(start func(done func())) error {
 	finished := false
-	for start(func() { finished = true }); !finished; {
-		(<-b.events)()
+	start(func() { finished = true })
+	for !finished {
+		select {
+		case event := <-b.events:
+			event()
+		case err := <-b.failed:
+			return err
+		}
 	}
+	return nil
+}
+
+func (b *bench) await(start func(done func())) {
+	b.t.Helper()
+	must(b.t, b.try(start))
+}
+
+func (b *bench) commit(batch *Batch) { b.await(func(done func()) { b.Commit(batch, done) }) }
+
+func (b *bench) asides() []string {
+	folders, _ := filepath.Glob(filepath.Join(b.dir, stateDir+asideSuffix+"*"))
+	return folders
 }
 
 func (b *bench) append(data string) { b.appendParts(Part{Data: []byte(data)}) }
@@ -54,12 +81,12 @@ func (b *bench) appendParts(parts ...Part) { b.await(func(done func()) { b.Appen
 func (b *bench) set(key string, value []byte) {
 	var batch Batch
 	batch.Set(key, value)
-	b.await(func(done func()) { b.Commit(&batch, done) })
+	b.commit(&batch)
 }
 
 func (b *bench) reopen(o Options) *bench {
 	must(b.t, b.Close())
-	return open(b.t, b.dir, o)
+	return openBench(b.t, b.dir, o)
 }
 
 func (b *bench) replayed() string { return string(bytes.Join(b.Replay(), nil)) }
@@ -97,7 +124,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 }
 
 func TestLogKeepsItsNewestSegmentThroughATrim(t *testing.T) {
-	b := open(t, t.TempDir(), Options{})
+	b := openBench(t, t.TempDir(), Options{})
 	life := b.Life()
 	b.append("one")
 	b.Rotate()
@@ -135,7 +162,7 @@ func TestTornTailIsTrimmedAndOtherLossStartsANewLife(t *testing.T) {
 			must(t, os.WriteFile(segmentPath(dir+"/log", 3), nil, 0o600))
 		}},
 		"newest segment deleted": {replay: "firstsecondthird", newLife: true, harm: func(t *testing.T, dir string) {
-			b := open(t, dir, Options{})
+			b := openBench(t, dir, Options{})
 			b.Rotate()
 			b.append("fourth")
 			must(t, errors.Join(b.Close(), os.Remove(segmentPath(dir+"/log", 3))))
@@ -149,7 +176,7 @@ func TestTornTailIsTrimmedAndOtherLossStartsANewLife(t *testing.T) {
 	}
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
-			b := open(t, t.TempDir(), Options{})
+			b := openBench(t, t.TempDir(), Options{})
 			life := b.Life()
 			b.set("key", []byte("precious"))
 			for _, s := range []string{"first", "second", "third"} {
@@ -157,7 +184,7 @@ func TestTornTailIsTrimmedAndOtherLossStartsANewLife(t *testing.T) {
 			}
 			must(t, b.Close())
 			c.harm(t, b.dir)
-			b = open(t, b.dir, Options{})
+			b = openBench(t, b.dir, Options{})
 			if got := b.replayed(); got != c.replay || (b.Life() != life) != c.newLife {
 				t.Fatalf("replayed %q; new life: %t", got, b.Life() != life)
 			}
@@ -174,14 +201,14 @@ func TestTornTailIsTrimmedAndOtherLossStartsANewLife(t *testing.T) {
 }
 
 func TestStateBehindTheLogOrRestoredStartsANewLife(t *testing.T) {
-	b := open(t, t.TempDir(), Options{})
+	b := openBench(t, t.TempDir(), Options{})
 	life, backup := b.Life(), filepath.Join(t.TempDir(), "state")
 	must(t, b.Close())
 	must(t, os.CopyFS(backup, os.DirFS(b.dir+"/state")))
-	b = open(t, b.dir, Options{})
+	b = openBench(t, b.dir, Options{})
 	b.set("key", []byte("value"))
 	must(t, errors.Join(b.Close(), os.RemoveAll(b.dir+"/state"), os.Rename(backup, b.dir+"/state")))
-	if b = open(t, b.dir, Options{}); b.Life() == life {
+	if b = openBench(t, b.dir, Options{}); b.Life() == life {
 		t.Fatal("a state that went back in time passed")
 	}
 	life = b.Life()
@@ -193,7 +220,7 @@ func TestStateBehindTheLogOrRestoredStartsANewLife(t *testing.T) {
 }
 
 func TestStateAgreesWithAMap(t *testing.T) {
-	b := open(t, t.TempDir(), Options{})
+	b := openBench(t, t.TempDir(), Options{})
 	defer b.Close()
 	r, state, want := rand.New(rand.NewPCG(1, 2)), NewState(b), map[string]string{}
 	type snapshot struct {
@@ -242,7 +269,7 @@ func TestStateAgreesWithAMap(t *testing.T) {
 }
 
 func TestDiskCountsAsFullBelowItsReserve(t *testing.T) {
-	b := open(t, t.TempDir(), Options{Reserve: 1 << 62})
+	b := openBench(t, t.TempDir(), Options{Reserve: 1 << 62})
 	if !b.Full() {
 		t.Fatal("not full")
 	}
@@ -262,39 +289,44 @@ func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 	}
 }
 
+// asFormat2 returns a commit's record as it was before it had a digest.
+func asFormat2(number uint64) entry {
+	key := []byte(commitKey)
+	return entry{key: key, stored: appendStored(nil, key, inBadger, binary.BigEndian.AppendUint64(nil, number))}
+}
+
 func TestFormat1OpensAfterACrashWithAFullMemtable(t *testing.T) {
 	running, crashed := t.TempDir(), t.TempDir()
-	r, err := openRecords(running+"/state", running+"/log", format1Memtable, slog.New(slog.DiscardHandler))
+	e, err := openEngine(site{dir: running, fs: system{}, logger: slog.Default(), waiter: new(waiter)}, format1Memtable)
 	must(t, err)
 	value := make([]byte, SmallSize)
-	const commits, keys = 35, 100
-	for i := range commits {
-		var batch Batch
-		for k := range keys {
-			batch.Set(fmt.Sprint(i*keys+k), value)
-		}
-		must(t, r.write(&batch))
+	const keys = 3500
+	var entries []entry
+	for i := range keys {
+		key := fmt.Append(nil, i)
+		entries = append(entries, entry{key: key, stored: appendStored(nil, key, inBadger, value)})
 	}
-	must(t, errors.Join(os.CopyFS(crashed, os.DirFS(running)), r.db.Close(), os.WriteFile(crashed+"/format", []byte("1\n"), 0o600)))
-	b := open(t, crashed, Options{})
+	must(t, e.put(append(entries, asFormat2(1)), 1))
+	must(t, errors.Join(os.CopyFS(crashed+"/state", os.DirFS(running)), e.close(), os.WriteFile(crashed+"/format", []byte("1\n"), 0o600)))
+	b := openBench(t, crashed, Options{})
 	defer b.Close()
-	b.expect(fmt.Sprint(commits*keys-1), value)
-	if format, err := readFormat(crashed); format != Format {
-		t.Fatalf("the folder has format %d: %v", format, err)
+	b.expect(fmt.Sprint(keys-1), value)
+	if format, err := readFormat(system{}, crashed); format != Format || len(b.asides()) > 0 {
+		t.Fatalf("the folder has format %d: %v; set aside: %v", format, err, b.asides())
 	}
 }
 
 func TestEachMemtableOfBadgerIsNoticed(t *testing.T) {
-	b := open(t, t.TempDir(), Options{})
+	b := openBench(t, t.TempDir(), Options{})
 	defer b.Close()
 	for i := range 3 * memtable / (100 * SmallSize) {
 		var batch Batch
 		for k := range 100 {
 			batch.Set(fmt.Sprint(i, k), make([]byte, SmallSize))
 		}
-		b.await(func(done func()) { b.Commit(&batch, done) })
+		b.commit(&batch)
 	}
-	if newest, err := newestMemtable(b.records.dir); newest < 3 || b.records.memtable != newest {
+	if newest, err := newestMemtable(system{}, b.records.dir); newest < 3 || b.records.memtable != newest {
 		t.Fatalf("noticed %d of %d: %v", b.records.memtable, newest, err)
 	}
 }
@@ -313,11 +345,10 @@ func FuzzSegment(f *testing.F) {
 	})
 }
 
-func TestFolderNameIsNoSignOfDamage(t *testing.T) {
-	dir := filepath.Join(t.TempDir(), "checksums")
-	b := open(t, dir, Options{})
+func TestSecondOpeningIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	b := openBench(t, dir, Options{})
 	defer b.Close()
-	// Badger refuses a second opening, with the path in its error.
 	second, err := Open(dir, Options{})
 	if err == nil {
 		_ = second.Close()

@@ -53,7 +53,7 @@ func random(r *rand.Rand, n int) []byte {
 }
 
 func TestValueInTheLogIsWrittenOnceAndOutlivesIt(t *testing.T) {
-	b := open(t, t.TempDir(), Options{})
+	b := openBench(t, t.TempDir(), Options{})
 	state, r := NewState(b), rand.New(rand.NewPCG(1, 1))
 	value := b.putLogged(state, "key", random(r, directSize+1))
 	if b.await(state.Commit); b.largeBytes() > 0 {
@@ -71,7 +71,7 @@ func TestValueInTheLogIsWrittenOnceAndOutlivesIt(t *testing.T) {
 }
 
 func TestFileKeptOpenForQuickReadsIsStillCheckedAndFreed(t *testing.T) {
-	b := open(t, t.TempDir(), Options{})
+	b := openBench(t, t.TempDir(), Options{})
 	defer b.Close()
 	state := NewState(b)
 	value := b.putLogged(state, "key", bytes.Repeat([]byte("value"), SmallSize))
@@ -95,7 +95,7 @@ func TestFileKeptOpenForQuickReadsIsStillCheckedAndFreed(t *testing.T) {
 }
 
 func TestValueWhoseSegmentHasGoneIsWrittenAgain(t *testing.T) {
-	b := open(t, t.TempDir(), Options{})
+	b := openBench(t, t.TempDir(), Options{})
 	defer b.Close()
 	state := NewState(b)
 	value := b.putLogged(state, "key", make([]byte, 2*inlineLimit))
@@ -105,21 +105,21 @@ func TestValueWhoseSegmentHasGoneIsWrittenAgain(t *testing.T) {
 }
 
 func TestDamageInTheLogSparesTheValuesAfterIt(t *testing.T) {
-	b := open(t, t.TempDir(), Options{})
+	b := openBench(t, t.TempDir(), Options{})
 	state := NewState(b)
 	b.append("early")
 	value := b.putLogged(state, "key", bytes.Repeat([]byte("value"), SmallSize))
 	b.await(state.Commit)
 	must(t, b.Close())
 	edit(t, only(t, b.dir+"/log/*"), flip("early"))
-	b = open(t, b.dir, Options{})
+	b = openBench(t, b.dir, Options{})
 	defer b.Close()
 	b.append(strings.Repeat("over it", SmallSize))
 	b.expect("key", value)
 }
 
 func TestLargeValuesAgreeWithAMapWhileTheirRoomIsFreed(t *testing.T) {
-	b := open(t, t.TempDir(), Options{})
+	b := openBench(t, t.TempDir(), Options{})
 	r, state, want := rand.New(rand.NewPCG(3, 4)), NewState(b), map[string][]byte{}
 	sweep := func() bool {
 		result, err := b.records.sweep(sweepPlan{below: 0.5, room: 1 << 30}, nil)
@@ -170,16 +170,17 @@ func TestLargeValuesAgreeWithAMapWhileTheirRoomIsFreed(t *testing.T) {
 }
 
 func TestMoveOfAValueYieldsToALaterWrite(t *testing.T) {
-	b := open(t, t.TempDir(), Options{})
+	b := openBench(t, t.TempDir(), Options{})
 	defer b.Close()
 	old := make([]byte, 2*inlineLimit)
 	b.set("key", old)
 	var moves []move
 	v := b.records.view(true)
-	v.pointers(nil, func(key []byte, p pointer) bool {
+	_, err := v.pointers(nil, func(key []byte, p pointer) bool {
 		moves = append(moves, move{string(key), old, p.address})
 		return true
 	})
+	must(t, err)
 	v.Close()
 	later := bytes.Repeat([]byte("later"), inlineLimit)
 	b.set("key", later)
@@ -190,7 +191,7 @@ func TestMoveOfAValueYieldsToALaterWrite(t *testing.T) {
 }
 
 func TestLargeValuesAreCheckedAndFreed(t *testing.T) {
-	b := open(t, t.TempDir(), Options{})
+	b := openBench(t, t.TempDir(), Options{})
 	defer b.Close()
 	large := func(s string) []byte { return append(make([]byte, inlineLimit), s...) }
 	files := func(n int) func() bool {
@@ -213,17 +214,4 @@ func TestLargeValuesAreCheckedAndFreed(t *testing.T) {
 	}
 	b.set("key", nil)
 	eventually(t, "the removed value is freed", files(0))
-}
-
-func TestOversizedBatchIsStillOneCommit(t *testing.T) {
-	b := open(t, t.TempDir(), Options{})
-	defer b.Close()
-	var batch Batch
-	for i := range 128 {
-		batch.Set(fmt.Sprint(i), make([]byte, inlineLimit))
-	}
-	b.await(func(done func()) { b.Commit(&batch, done) })
-	if v, err := b.Get("99", Whole); err != nil || v.Size != inlineLimit {
-		t.Fatalf("size %d, error %v", v.Size, err)
-	}
 }

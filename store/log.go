@@ -3,7 +3,6 @@ package store
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -17,6 +16,8 @@ type log struct {
 	segments []uint64
 	newest   *segmentWriter
 	buffers  buffers
+	// commit is the last that a frame has named since the opening.
+	commit uint64
 }
 
 func segmentPath(dir string, segment uint64) string {
@@ -39,7 +40,7 @@ type history struct {
 func readLog(b *blobs) (*log, history, error) {
 	l := &log{blobs: b}
 	var h history
-	files, err := os.ReadDir(b.logDir)
+	files, err := b.fs.ReadDir(b.logDir)
 	if err != nil {
 		return nil, h, err
 	}
@@ -55,8 +56,8 @@ func readLog(b *blobs) (*log, history, error) {
 			continue
 		}
 		// What is read counts as synced from here on, though a crash may have come first.
-		data, err := os.ReadFile(segmentPath(b.logDir, segment))
-		if err = errors.Join(err, syncFile(segmentPath(b.logDir, segment))); err != nil {
+		data, err := b.fs.ReadFile(segmentPath(b.logDir, segment))
+		if err = errors.Join(err, syncFile(b.fs, segmentPath(b.logDir, segment))); err != nil {
 			return nil, h, err
 		}
 		if h.last != 0 && (!previous.sealed || segment != h.last+1) {
@@ -83,7 +84,7 @@ func (l *log) open(h history) (err error) {
 		// Values beyond the damage may be sound, so the old segments stay as they are,
 		// and what could be read starts a new log. A gap keeps the two apart.
 		fresh := slices.Max(append([]uint64{l.blobs.trimmed}, l.segments...)) + 2
-		if l.newest, err = openSegment(dir, fresh, nil); err != nil {
+		if l.newest, err = openSegment(l.blobs.fs, dir, fresh, nil); err != nil {
 			return err
 		}
 		l.segments = append(l.segments, fresh)
@@ -97,12 +98,24 @@ func (l *log) open(h history) (err error) {
 		return l.trim()
 	}
 	if n := len(l.segments) - 1; l.segments[n] > h.last {
-		if err := os.Remove(segmentPath(dir, l.segments[n])); err != nil {
+		if err := l.blobs.fs.Remove(segmentPath(dir, l.segments[n])); err != nil {
 			return err
 		}
 		l.segments = l.segments[:n]
 	}
-	l.newest, err = openSegment(dir, h.last, h.kept)
+	l.newest, err = openSegment(l.blobs.fs, dir, h.last, h.kept)
+	return err
+}
+
+// append writes a frame, unless that would say nothing new.
+func (l *log) append(parts []Part, commit uint64) error {
+	if len(parts) == 0 && commit == l.commit {
+		return nil
+	}
+	err := l.write(parts, commit)
+	if err == nil {
+		l.commit = commit
+	}
 	return err
 }
 
@@ -113,7 +126,7 @@ func (l *log) write(parts []Part, commit uint64) error {
 // rotate seals the newest segment with word that another follows, so that the
 // loss of that one does not pass for a clean stop.
 func (l *log) rotate(commit uint64) error {
-	next, err := openSegment(l.blobs.logDir, l.newest.number+1, nil)
+	next, err := openSegment(l.blobs.fs, l.blobs.logDir, l.newest.number+1, nil)
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,8 @@ import (
 //	8 bytes  the number of the last commit that the state had synced
 //	4 bytes  the CRC-32C of the above, the segment's number and the frame's offset
 //
-// An empty frame seals a segment. If another follows, the top bit of its commit is set.
+// An empty frame only names a commit, or seals a segment. If another segment
+// follows, the top bit of its commit is set.
 const (
 	headerSize   = 20
 	continuedBit = 1 << 63

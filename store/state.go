@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// batchCost keeps a batch within one Badger transaction of 614 KiB, together with
-	// the log entry that fills it: 128 KiB of long keys, each written three times.
+	// batchCost keeps most batches within one of Badger's transactions. A larger one
+	// is as atomic, but takes more syncs.
 	batchCost = 224 << 10
 	// batchBytes bounds a batch of large values, which cost Badger little.
 	batchBytes = 4 << 20

@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"maps"
-	"math"
 	"slices"
 	"time"
-
-	"github.com/dgraph-io/badger/v4"
 )
 
 // sweeper decides when to sweep, which reads every key.
@@ -24,7 +21,7 @@ func (s *sweeper) consider(f *Folder) error {
 	r, now := f.records, s.seen
 	r.mu.Lock()
 	added := r.added
-	now.horizon = r.oldest()
+	now.horizon = r.oldest().commit
 	r.mu.Unlock()
 	r.blobs.mu.RLock()
 	now.trimmed = r.blobs.trimmed
@@ -63,7 +60,6 @@ type sweepResult struct {
 // sweep frees the room of large values that no reader can reach any more. It
 // removes the files that hold nothing else, and vacates others for the next sweep.
 func (r *records) sweep(plan sweepPlan, stop <-chan struct{}) (result sweepResult, err error) {
-	defer damageOnPanic(&err)
 	r.sweeping.Lock()
 	defer r.sweeping.Unlock()
 	began := time.Now()
@@ -72,18 +68,19 @@ func (r *records) sweep(plan sweepPlan, stop <-chan struct{}) (result sweepResul
 	defer v.Close()
 	maps.DeleteFunc(sizes, func(id fileID, _ int64) bool {
 		commit, _ := r.blobs.usedUntil(id)
-		return commit > v.at
+		return commit > v.at.commit
 	})
 	if len(sizes) == 0 || err != nil {
 		return result, err
 	}
 	live := map[fileID]int64{}
-	needed, whole := v.pointers(stop, func(_ []byte, p pointer) bool {
+	result.needed, err = v.pointers(stop, func(_ []byte, p pointer) bool {
 		live[p.file] += int64(p.size)
 		return true
 	})
-	if result.needed, result.reading = needed, time.Since(began); !whole {
-		return result, nil
+	result.reading = time.Since(began)
+	if err != nil || closed(stop) {
+		return result, err
 	}
 	share := func(id fileID) float64 { return float64(live[id]) / float64(sizes[id]+1) }
 	sparse := map[fileID]bool{}
@@ -101,34 +98,14 @@ func (r *records) sweep(plan sweepPlan, stop <-chan struct{}) (result sweepResul
 	return result, err
 }
 
-// pointers visits the pointers of all large values. It returns the size of the
-// records, and whether it saw them all.
-func (v view) pointers(stop <-chan struct{}, visit func(key []byte, p pointer) bool) (size int64, whole bool) {
-	txn := v.db.NewTransactionAt(v.at, false)
-	defer txn.Discard()
-	it := txn.NewIterator(badger.IteratorOptions{})
-	defer it.Close()
-	for it.Rewind(); it.Valid(); it.Next() {
-		select {
-		case <-stop:
-			return size, false
-		default:
-		}
-		item, more := it.Item(), true
-		size += item.EstimatedSize()
-		// A pointer that fails its checksum leads nowhere, so it keeps nothing alive.
-		_ = item.Value(func(data []byte) error {
-			if len(data) > 4 && data[4] == inFile && sound(item.Key(), data) {
-				p := parsePointer(data[5:])
-				size, more = size+int64(p.size), visit(item.Key(), p)
-			}
-			return nil
-		})
-		if !more {
-			return size, false
-		}
-	}
-	return size, true
+// pointers visits the pointers of all large values, and returns the size of the records.
+func (v view) pointers(stop <-chan struct{}, visit func(key []byte, p pointer) bool) (size int64, err error) {
+	err = v.walk("", afterAll, func(key, stored []byte) bool {
+		p, large := pointerIn(stored)
+		size += int64(len(key)+len(stored)) + int64(p.size)
+		return !closed(stop) && (!large || visit(key, p))
+	})
+	return size, err
 }
 
 // vacate writes the live values of some files anew.
@@ -141,14 +118,12 @@ func (v view) vacate(files map[fileID]bool, stop <-chan struct{}) (moved bool, e
 		}
 		moves, cost, bytes = nil, 0, 0
 	}
-	v.pointers(stop, func(key []byte, p pointer) bool {
+	_, unread := v.pointers(stop, func(key []byte, p pointer) bool {
 		if !files[p.file] {
 			return true
 		}
 		// A damaged value stays where it is, for a read or a scrub to find.
-		v.blobs.mu.RLock()
-		value, unread := v.blobs.read(p, Whole)
-		if v.blobs.mu.RUnlock(); unread == nil {
+		if value, damage := v.blobs.read(p, Whole); damage == nil {
 			moves = append(moves, move{string(key), value.Data, p.address})
 			cost, bytes = cost+keyCost+len(key)+pointerSize, bytes+value.Size
 		}
@@ -158,7 +133,7 @@ func (v view) vacate(files map[fileID]bool, stop <-chan struct{}) (moved bool, e
 		return err == nil
 	})
 	flush()
-	return moved, err
+	return moved, errors.Join(err, unread)
 }
 
 type move struct {
@@ -171,15 +146,15 @@ type move struct {
 func (r *records) rewrite(moves []move) error {
 	r.writing.Lock()
 	defer r.writing.Unlock()
-	txn := r.db.NewTransactionAt(math.MaxUint64, false)
-	defer txn.Discard()
+	v := r.view(true)
+	defer v.Close()
 	var b Batch
 	for _, m := range moves {
-		item, err := txn.Get([]byte(m.key))
+		stored, err := v.lookup([]byte(m.key))
 		if err != nil {
-			continue
+			return err
 		}
-		if place, data, err := stored(item); err == nil && place == inFile && parsePointer(data).address == m.from {
+		if p, ok := pointerIn(stored); ok && p.address == m.from {
 			b.Set(m.key, m.value)
 		}
 	}

@@ -6,23 +6,70 @@ import (
 	"time"
 )
 
-// compact frees the room of deleted keys once they are many. Badger by itself
-// compacts only when new writes push it to.
-func (r *records) compact() error {
-	keys := 0
-	for _, t := range r.db.Tables() {
-		keys += int(t.KeyCount)
-	}
+// compact frees the room of dead records once they are many, or on a full disk
+// once they are any to speak of. Badger by itself compacts only when new writes
+// push it to.
+func (r *records) compact(full bool, stop <-chan struct{}) error {
 	r.mu.Lock()
-	due := keys > 0 && r.deleted > keys/3 && needRoom(r.dir) == nil
-	if due {
-		r.deleted = 0
-	}
+	garbage, at := r.garbage, r.latest
 	r.mu.Unlock()
-	if !due {
+	// Badger's own compactions may have freed them already.
+	unneeded := memtable - at.bytes
+	for _, level := range r.db.Levels() {
+		unneeded += level.Size
+	}
+	due := min(garbage.deleted, unneeded) > max(at.bytes/2, 2*memtable)
+	if full {
+		due = min(garbage.dead, unneeded) > max(at.bytes/50, 1<<20)
+	}
+	if !due || r.horizon() < at.commit || needRoom(r.dir) != nil {
 		return nil
 	}
+	if err := r.flush(at.commit, full, stop); err != nil || closed(stop) {
+		return err
+	}
+	r.mu.Lock()
+	r.garbage.dead -= garbage.dead
+	r.garbage.deleted -= garbage.deleted
+	r.mu.Unlock()
 	return r.db.Flatten(1)
+}
+
+// flush gets a commit out of Badger's memtables, since only deletions in tables
+// free any room. Badger flushes only a full memtable, and compacts a store that is
+// all in level 0 only once that is full, which deep asks for. So it is fed padding.
+func (r *records) flush(commit uint64, deep bool, stop <-chan struct{}) error {
+	const pad = 256 << 10
+	for fed := 0; fed < (levelZeroTables+4)*memtable && !closed(stop); fed += pad {
+		flushed, compactable := false, !deep
+		for _, t := range r.db.Tables() {
+			flushed = flushed || t.MaxVersion > commit
+			compactable = compactable || t.Level > 0
+		}
+		if flushed && compactable {
+			break
+		}
+		if err := r.pad(pad); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// pad commits deletions of long keys that never existed. They vanish in a compaction.
+func (r *records) pad(size int) error {
+	const keySize = 4 << 10
+	entries := make([]entry, size/keySize)
+	for i := range entries {
+		// They share a long start, which takes room in a memtable but little in a table.
+		entries[i].key = fmt.Appendf(nil, "%s%s%d", paddingKey, zeros[:keySize], i)
+	}
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	v := r.view(true)
+	next := v.at.next()
+	v.Close()
+	return r.publish(entries, next, nil)
 }
 
 // chore is periodic work that takes a bounded share of the time.
@@ -43,34 +90,40 @@ func (c *chore) run(work func() error) error {
 	return err
 }
 
-// upkeep frees what is dead and looks for damage.
-func (f *Folder) upkeep() {
-	tick := time.NewTicker(time.Second)
+// every calls work at an interval, until the folder closes.
+func (f *Folder) every(interval time.Duration, work func()) {
+	tick := time.NewTicker(interval)
 	defer tick.Stop()
-	var sweep sweeper
-	verify := chore{least: 10 * time.Second, rest: 500}
-	var compacted, last uint64
 	for {
 		select {
 		case <-f.stop:
 			return
 		case <-tick.C:
-		}
-		f.checkRoom()
-		horizon := f.records.horizon()
-		err := errors.Join(verify.run(f.records.verify), sweep.consider(f))
-		// A compaction of ours holds up Badger's own, so it waits for a quiet second.
-		if horizon == last && horizon != compacted {
-			compacted = horizon
-			err = errors.Join(err, f.records.compact())
-		}
-		last = horizon
-		if errors.Is(err, ErrDamaged) {
-			f.options.Fail(fmt.Errorf("%w; start the peer again, and it will copy its arcs from the other replicas", err))
-			return
-		}
-		if err != nil {
-			f.options.Logger.Warn("could not free disk room", "error", err)
+			work()
 		}
 	}
+}
+
+// upkeep frees what is dead and looks for damage.
+func (f *Folder) upkeep() {
+	r := f.records
+	var sweep sweeper
+	// The opening has just read everything.
+	verify := chore{least: 10 * time.Second, rest: 500, next: time.Now().Add(10 * time.Second)}
+	compact := chore{rest: 2}
+	var last uint64
+	f.every(time.Second, func() {
+		if r.failure() != nil {
+			return
+		}
+		err := errors.Join(verify.run(func() error { return r.verify(f.stop) }), sweep.consider(f))
+		// A compaction of ours holds up Badger's own, so it waits for a quiet second.
+		if full := f.Full(); full || r.committed() == last {
+			err = errors.Join(err, compact.run(func() error { return r.compact(full, f.stop) }))
+		}
+		last = r.committed()
+		if err != nil && r.failure() == nil && !closed(f.stop) {
+			f.options.Logger.Warn("could not free disk room", "error", err)
+		}
+	})
 }

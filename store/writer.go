@@ -35,26 +35,27 @@ func newBuffers() (b buffers, err error) {
 // segmentWriter appends frames to one segment of the log.
 type segmentWriter struct {
 	number uint64
-	file   *os.File
+	file   file
 	// direct is the same file without the page cache, or nil if there is no such thing.
-	direct        *os.File
+	direct        file
 	end, reserved int64
 	// partial is the bytes between the last whole block and the end.
 	partial []byte
 }
 
 // openSegment makes a segment, or cuts one that starts with kept down to that.
-func openSegment(dir string, number uint64, kept []byte) (*segmentWriter, error) {
-	file, err := os.OpenFile(segmentPath(dir, number), os.O_WRONLY|os.O_CREATE, 0o600)
+func openSegment(fsys fileSystem, dir string, number uint64, kept []byte) (*segmentWriter, error) {
+	path := segmentPath(dir, number)
+	file, err := fsys.OpenFile(path, os.O_WRONLY|os.O_CREATE)
 	if err != nil {
 		return nil, err
 	}
 	end := int64(len(kept))
-	if err := errors.Join(file.Truncate(end), file.Sync(), syncDir(dir)); err != nil {
+	if err := errors.Join(file.Truncate(end), file.Sync(), fsys.SyncDir(dir)); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	partial := slices.Clone(kept[end-end%blockSize:])
-	return &segmentWriter{number, file, openDirect(file.Name()), end, end, partial}, nil
+	return &segmentWriter{number, file, openDirect(fsys, path), end, end, partial}, nil
 }
 
 // write appends one frame and syncs it. After a failed write it may be called again.
@@ -80,7 +81,7 @@ func (w *segmentWriter) write(b buffers, parts []Part, commit uint64) error {
 		}
 		w.reserved = end + reserveStep
 	}
-	if err := syncData(w.file); err != nil {
+	if err := w.file.Sync(); err != nil {
 		return err
 	}
 	offset := w.end + headerSize
@@ -96,7 +97,7 @@ func (w *segmentWriter) write(b buffers, parts []Part, commit uint64) error {
 
 // put writes whole blocks, from the start of the partial one. It returns the
 // bytes of the next partial one.
-func (w *segmentWriter) put(f *os.File, buf []byte, parts []Part) (partial []byte, err error) {
+func (w *segmentWriter) put(f file, buf []byte, parts []Part) (partial []byte, err error) {
 	at, n := w.end-int64(len(w.partial)), 0
 	for _, p := range parts {
 		for data := p.Data; len(data) > 0; {

@@ -1,0 +1,206 @@
+package store
+
+import (
+	"bytes"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	"github.com/dgraph-io/badger/v4"
+)
+
+// view reads the state at one commit, and checks all that it reads against that
+// commit's index.
+type view struct {
+	*records
+	at *index
+}
+
+func (v view) Close() { v.release(v.at) }
+
+// catch turns Badger's reading of damaged bytes into an error: it indexes by the
+// lengths that it finds, and a mapped file that is cut or unreadable faults.
+// Use it as: defer r.catch(&err, debug.SetPanicOnFault(true)).
+func (r *records) catch(err *error, panicOnFault bool) {
+	debug.SetPanicOnFault(panicOnFault)
+	if p := recover(); p != nil {
+		*err = r.condemn(fmt.Errorf("%w: %.200v", ErrDamagedTable, p))
+	}
+}
+
+func (v view) get(key string, depth Depth) (Value, error) {
+	k := []byte(key)
+	stored, err := v.lookup(k)
+	if stored == nil {
+		return Value{}, err
+	}
+	v.hints.note(key, formerOf(k, stored))
+	return v.blobs.value(stored, depth)
+}
+
+// lookup returns a key's value as Badger holds it, or nil.
+func (v view) lookup(key []byte) (stored []byte, err error) {
+	if err := v.failure(); err != nil {
+		return nil, err
+	}
+	from, p := v.at.pageOf(string(key))
+	if !p.mayHave(key) {
+		return nil, nil
+	}
+	stored, err = v.ask(key)
+	if err != nil || sound(key, stored) && slices.Contains(p, markOf(key, stored)) {
+		return stored, err
+	}
+	// Most likely another key has the same hash. The whole page tells.
+	stored = nil
+	c := v.cursor()
+	defer c.close()
+	err = c.read(from, p, func(k, value []byte) {
+		if bytes.Equal(k, key) {
+			stored = bytes.Clone(value)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return stored, nil
+}
+
+// ask returns what Badger says of a key, unchecked.
+func (v view) ask(key []byte) (stored []byte, err error) {
+	defer v.catch(&err, debug.SetPanicOnFault(true))
+	txn := v.db.NewTransactionAt(v.at.commit, false)
+	defer txn.Discard()
+	item, missing := txn.Get(key)
+	if missing == nil {
+		stored, _ = item.ValueCopy(nil) // The caller finds what is not sound.
+	}
+	return stored, nil
+}
+
+func (v view) Scan(from, to string, depth Depth, visit func(string, Value) bool) (err error) {
+	show := func(key, stored []byte) bool {
+		var value Value
+		if depth != KeyOnly {
+			value, err = v.blobs.value(bytes.Clone(stored), depth)
+		}
+		return err == nil && visit(string(key), value)
+	}
+	if to == from+"\x00" {
+		stored, unread := v.lookup([]byte(from))
+		if stored == nil {
+			return unread
+		}
+		show([]byte(from), stored)
+		return err
+	}
+	if unread := v.walk(from, to, show); unread != nil {
+		return unread
+	}
+	return err
+}
+
+// afterAll sorts after every key.
+var afterAll = strings.Repeat("\xff", maxEntryField)
+
+// walk visits the records in [from, to) as Badger holds them, each only once its
+// whole page has proved true. The bytes last until visit returns.
+func (v view) walk(from, to string, visit func(key, stored []byte) bool) error {
+	err := v.failure()
+	if err != nil {
+		return err
+	}
+	c := v.cursor()
+	defer c.close()
+	var buf []byte
+	var fields [][]byte
+	hold := func(b []byte) {
+		buf = append(buf, b...)
+		fields = append(fields, buf[len(buf)-len(b):])
+	}
+	start, _ := v.at.pageOf(from)
+	v.at.pages.Ascend(start, func(first string, p page) bool {
+		if first >= to {
+			return false
+		}
+		buf, fields = buf[:0], fields[:0]
+		err = c.read(first, p, func(key, stored []byte) {
+			if string(key) >= from && string(key) < to {
+				hold(key)
+				hold(stored)
+			}
+		})
+		more := err == nil
+		for i := 0; more && i < len(fields); i += 2 {
+			more = visit(fields[i], fields[i+1])
+		}
+		return more
+	})
+	return err
+}
+
+// cursor reads pages, in ascending order.
+type cursor struct {
+	view
+	txn  *badger.Txn
+	it   *badger.Iterator
+	last []byte
+}
+
+func (v view) cursor() *cursor { return &cursor{view: v} }
+
+func (c *cursor) close() {
+	if c.it != nil {
+		c.it.Close()
+		c.txn.Discard()
+	}
+}
+
+// seek moves to the first entry at or after a key. A few steps cost less than a search.
+func (c *cursor) seek(key string) {
+	if c.it == nil {
+		c.txn = c.db.NewTransactionAt(c.at.commit, false)
+		// With all versions shown, Badger does not walk ahead in search of a live key.
+		c.it = c.txn.NewIterator(badger.IteratorOptions{AllVersions: true})
+	}
+	for steps := 0; steps < 16 && c.it.Valid(); steps++ {
+		if string(c.it.Item().Key()) >= key {
+			return
+		}
+		c.it.Next()
+	}
+	c.it.Seek([]byte(key))
+}
+
+// read visits the records of a page. They are true only if it returns no error.
+func (c *cursor) read(from string, p page, visit func(key, stored []byte)) (err error) {
+	if len(p) == 0 {
+		return nil
+	}
+	defer c.catch(&err, debug.SetPanicOnFault(true))
+	var seen digest
+	take := func(stored []byte) error {
+		if !sound(c.last, stored) {
+			return ErrDamaged
+		}
+		seen.add(markOf(c.last, stored))
+		visit(c.last, stored)
+		return nil
+	}
+	c.last = c.last[:0]
+	for c.seek(from); err == nil && seen.count < uint64(len(p)) && c.it.Valid(); c.it.Next() {
+		item := c.it.Item()
+		if bytes.Equal(item.Key(), c.last) {
+			continue // an older version
+		}
+		c.last = append(c.last[:0], item.Key()...)
+		if !item.IsDeletedOrExpired() && string(c.last) != commitKey {
+			err = item.Value(take)
+		}
+	}
+	if err != nil || seen != p.digest() {
+		return c.condemn(fmt.Errorf("%w: records are missing or changed", ErrDamagedTable))
+	}
+	return nil
+}
