@@ -93,6 +93,7 @@ var peerEvents = map[overlay.Kind]EventKind{
 }
 
 func (n *Node) onOverlay(e overlay.Event) {
+	n.apps.Event(e)
 	if kind, ok := peerEvents[e.Kind]; ok {
 		n.log.Debug("leaf set", "event", kind, "peer", e.Peer)
 		n.events.publish(Event{Kind: kind, Peer: e.Peer})

@@ -39,11 +39,7 @@ type machine struct{ *Node }
 
 func (n machine) Flush() {
 	n.core.Flush()
-	for _, p := range n.processes {
-		if f, ok := p.Process.(proc.Flusher); ok {
-			f.Flush()
-		}
-	}
+	n.apps.Flush()
 	n.transport.Flush()
 
 	ready := n.core.Arcs.Ready()

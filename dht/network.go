@@ -47,11 +47,7 @@ func (h linkEvents) DialFailed(peer guid.ID) {
 func (h linkEvents) tellWatchers(tell func(proc.LinkWatcher)) {
 	h.n.post(func() {
 		tell(h.n.core)
-		for _, p := range h.n.processes {
-			if w, ok := p.Process.(proc.LinkWatcher); ok {
-				tell(w)
-			}
-		}
+		h.n.apps.TellWatchers(tell)
 	})
 }
 

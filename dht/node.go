@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/internal/apps"
 	"github.com/kringle/kringle/internal/core"
 	"github.com/kringle/kringle/internal/loop"
 	"github.com/kringle/kringle/internal/p2p"
@@ -82,9 +83,9 @@ type Node struct {
 	beforeLeave []func(context.Context)
 
 	// The rest belongs to the loop.
-	core      *core.Peer
-	env       *env
-	processes map[string]*process
+	core *core.Peer
+	env  *env
+	apps *apps.Host
 	// sender is whose message is being handled.
 	sender Caller
 	// wasReady says that firstReady is closed, and bereaved that the leaf set

@@ -11,6 +11,7 @@ import (
 // services holds what runs on top of every peer.
 type services struct {
 	kv.Basics
+	multicast
 	// keys is keyService with counters.
 	keys       *tally.Store
 	keyService *keys.Service
@@ -24,4 +25,5 @@ func (n *Node) startServices(cfg *core.Config) {
 	n.startAdmin()
 	n.startKeys(cfg)
 	n.startCoord()
+	n.startMulticast()
 }

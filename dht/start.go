@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/internal/apps"
 	"github.com/kringle/kringle/internal/core"
 	"github.com/kringle/kringle/internal/loop"
 	"github.com/kringle/kringle/internal/overlay"
@@ -86,11 +87,11 @@ func (s *starter) launch() (*Node, error) {
 		started: time.Now(), log: s.cfg.Logger, loop: loop.New(),
 		firstReady: make(chan struct{}), viewChanged: make(chan struct{}, 1),
 		topics: map[string]topic{}, addresses: map[string]string{}, figures: map[string]func() float64{},
-		processes: map[string]*process{},
 	}
 	n.beginLife()
 	n.calls.init(n)
 	n.env = newEnv(n)
+	n.apps = apps.New(n.env)
 	if err := s.openTransport(n); err != nil {
 		return nil, err
 	}
@@ -100,9 +101,9 @@ func (s *starter) launch() (*Node, error) {
 	}
 
 	cfg := core.Config{
-		Overlay: overlay.Config{LeafSet: s.settings.LeafSet, Remember: s.cfg.Remember, Guest: n.Role() != Member},
+		Overlay: overlay.Config{LeafSet: s.settings.LeafSet, Remember: s.cfg.Remember, Guest: n.Role() != Member, Upcalls: n.apps},
 		Arcs:    s.arcConfig(n),
-		Message: n.onLetter, Gather: n.onQuestion, OnOverlay: n.onOverlay,
+		Message: n.apps.Receive, Gather: n.onQuestion, OnOverlay: n.onOverlay,
 	}
 	n.post(n.entrance())
 	n.transport.Handle(askProtocol, CacheOnly, n.serveQuestion)
@@ -114,6 +115,7 @@ func (s *starter) launch() (*Node, error) {
 		n.waitForWorkers()
 		return nil, errors.Join(err, n.closeDisk())
 	}
+	n.apps.Overlay = n.core.Overlay
 	n.background(n.keepKnown)
 	s.startTransport(n)
 	go n.runLoop()

@@ -32,27 +32,48 @@ type ChurnResult struct {
 	Upkeep float64 `json:"upkeep_bytes_per_second"`
 }
 
-// Churn gives each peer an exponential lifetime, and spreads lookups from
-// random ready peers over the duration.
-func Churn(ctx context.Context, spec Ring, medianLife, duration time.Duration, lookups int) (ChurnResult, error) {
-	r, err := grow(ctx, spec)
-	if err != nil {
-		return ChurnResult{}, err
-	}
-	res := ChurnResult{Nodes: r.Nodes, MedianLife: medianLife.Seconds(), Lookups: lookups}
+var errAllCrashed = errors.New("all ready peers crashed before others could join: give more peers or a longer life")
+
+// churn crashes peers and replaces them, until it is stopped.
+type churn struct {
+	crashes int
+	stopped bool
+}
+
+// startChurn gives each peer an exponential lifetime. started is told of each replacement.
+func (r *ring) startChurn(medianLife time.Duration, started func(*peer)) *churn {
+	c := &churn{}
 	var doom func(p *peer)
 	doom = func(p *peer) {
 		life := min(r.Rand().ExpFloat64()/math.Ln2*float64(medianLife), math.MaxInt64/2)
 		r.After(time.Duration(life), func() {
-			res.Crashes++
-			if r.crash(p); len(r.ready) > 0 {
-				r.join(doom)
+			if c.stopped {
+				return
+			}
+			c.crashes++
+			r.crash(p)
+			if len(r.ready) > 0 {
+				r.join(func(p *peer) {
+					started(p)
+					doom(p)
+				})
 			}
 		})
 	}
 	for _, p := range r.ready {
 		doom(p)
 	}
+	return c
+}
+
+// Churn spreads lookups from random ready peers over the duration, under churn.
+func Churn(ctx context.Context, spec Ring, medianLife, duration time.Duration, lookups int) (ChurnResult, error) {
+	r, err := grow(ctx, spec)
+	if err != nil {
+		return ChurnResult{}, err
+	}
+	res := ChurnResult{Nodes: r.Nodes, MedianLife: medianLife.Seconds(), Lookups: lookups}
+	churn := r.startChurn(medianLife, func(*peer) {})
 
 	sent, misrouted := map[guid.ID]time.Duration{}, map[guid.ID]bool{}
 	var took []time.Duration
@@ -68,7 +89,7 @@ func Churn(ctx context.Context, spec Ring, medianLife, duration time.Duration, l
 	bar := progress.New(r.Progress, "churning", lookups)
 	defer bar.Done()
 	r.pass(warmUp)
-	res.Crashes = 0
+	churn.crashes = 0
 	t := r.meter(func() {
 		for i := 0; i < lookups && len(r.ready) > 0 && ctx.Err() == nil; i++ {
 			key := guid.Random(r.Rand())
@@ -78,10 +99,10 @@ func Churn(ctx context.Context, spec Ring, medianLife, duration time.Duration, l
 			bar.Set(i)
 		}
 	})
-	crashes := res.Crashes
+	crashes := churn.crashes
 	r.await(func() bool { return len(sent) == 0 })
 	if len(r.ready) == 0 {
-		return res, errors.New("all ready peers crashed before others could join: give more peers or a longer life")
+		return res, errAllCrashed
 	}
 	res.Crashes, res.Lost, res.Misrouted = crashes, len(sent), len(misrouted)
 	res.MedianMillis, res.P99Millis = percentile(took, 50), percentile(took, 99)

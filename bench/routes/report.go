@@ -120,3 +120,26 @@ func FailureChart(results []FailureResult) chart.Chart {
 	}
 	return c
 }
+
+// WriteMulticast writes a table with a column for each ring, for a tabwriter.
+func WriteMulticast(w io.Writer, results []MulticastResult) {
+	type R = MulticastResult
+	both := func(q Quantiles) string { return text("%.2f, %.2f", q.Median, q.P90) }
+	row(w, results, "peers, subscribers", func(r R) string { return text("%d, %d", r.Nodes, r.Subscribers) })
+	row(w, results, "delay over direct, from the root: median, p90", func(r R) string { return both(r.FromRoot) })
+	row(w, results, "  from any peer", func(r R) string { return both(r.FromAnyPeer) })
+	row(w, results, "busiest peer's fan-out: median, most", func(r R) string { return text("%d, %d", r.FanOut, r.FanOutMax) })
+	row(w, results, "missed in a calm ring", func(r R) string { return text("%d", r.CalmMissed) })
+	row(w, results, "churn: median life, crashes", func(r R) string { return text("%g s, %d", r.MedianLife, r.Crashes) })
+	row(w, results, "  delivered", func(r R) string { return text("%.2f%% of %d", ratio(100*r.Delivered, r.Due), r.Due) })
+	row(w, results, "  missed with no gap reported", func(r R) string { return text("%d", r.Untold) })
+}
+
+// MulticastChart draws the median delays.
+func MulticastChart(results []MulticastResult) chart.Chart {
+	c := chart.Chart{Title: "Delay of multicast", YLabel: "median delay over direct delay", Groups: []string{"from the root", "from any peer"}}
+	for _, r := range results {
+		c.Series = append(c.Series, chart.Series{Name: text("%d peers", r.Nodes), Y: []float64{r.FromRoot.Median, r.FromAnyPeer.Median}})
+	}
+	return c
+}

@@ -13,8 +13,11 @@ import (
 
 	"github.com/kringle/kringle/bench/progress"
 	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/internal/apps"
 	"github.com/kringle/kringle/internal/overlay"
+	"github.com/kringle/kringle/internal/scribe"
 	"github.com/kringle/kringle/internal/wire"
+	"github.com/kringle/kringle/proc"
 	"github.com/kringle/kringle/testnet/sim"
 )
 
@@ -65,6 +68,15 @@ type peer struct {
 	ring *ring
 	node *sim.Node
 	id   guid.ID
+	apps *apps.Host
+	// scribe is set in experiments on multicast.
+	scribe *scribe.Scribe
+}
+
+func (p *peer) Receive(from guid.ID, m proc.Message) {
+	if !p.Handle(from, m) {
+		p.apps.Receive(from, m.(wire.Message))
+	}
 }
 
 func (p *peer) Deliver(key, _ guid.ID, _ wire.Message) { p.ring.onDeliver(p, key) }
@@ -72,6 +84,7 @@ func (p *peer) Deliver(key, _ guid.ID, _ wire.Message) { p.ring.onDeliver(p, key
 func (p *peer) Gather(_ guid.ID, _ wire.Message, done func([]byte)) { done(nil) }
 
 func (p *peer) Event(e overlay.Event) {
+	p.apps.Event(e)
 	r := p.ring
 	if e.Kind == overlay.Ready {
 		i := len(r.ready)
@@ -128,8 +141,12 @@ func grow(ctx context.Context, spec Ring) (*ring, error) {
 func (r *ring) start(id guid.ID) *peer {
 	p := &peer{ring: r, node: r.Add(id), id: id}
 	p.node.X, p.node.Y = r.Rand().Float64(), r.Rand().Float64()
-	p.Overlay = overlay.New(p.node, p, r.config)
-	p.node.Run(p.Overlay)
+	p.apps = apps.New(p.node)
+	config := r.config
+	config.Upcalls = p.apps
+	p.Overlay = overlay.New(p.node, p, config)
+	p.apps.Overlay = p.Overlay
+	p.node.Run(p)
 	return p
 }
 

@@ -35,13 +35,24 @@ func routeBenches() []*cli.Command {
 		Flags: append(simulationFlags("5000", 200_000),
 			&cli.IntFlag{Name: "percent", Value: 10, Usage: "`N` in 100 peers crash"}),
 		Action: benchRepair,
+	}, {
+		Name: "multicast", Usage: "measure the delay, fan-out and losses of channels in simulated rings",
+		Flags: append(ringFlags("10000"),
+			rangeFlag("channels", "measure `N` channels", 10, 1, 1000),
+			rangeFlag("percent", "`N` in 100 peers subscribe to each", 10, 1, 100),
+			spanFlag("median-life", "under churn, half the peers crash within `D`", 10*time.Minute),
+			spanFlag("duration", "publish under churn for `D` of simulated time", time.Minute)),
+		Action: benchMulticast,
 	}}
 }
 
 func simulationFlags(nodes string, lookups int) []cli.Flag {
+	return append(ringFlags(nodes), rangeFlag("lookups", "look up `N` random keys", lookups, 1, 10_000_000))
+}
+
+func ringFlags(nodes string) []cli.Flag {
 	return []cli.Flag{
 		&cli.StringSliceFlag{Name: "nodes", Value: cli.NewStringSlice(nodes), Usage: "`N` peers; may be a list, as in 1000,10000"},
-		&cli.IntFlag{Name: "lookups", Value: lookups, Usage: "look up `N` random keys"},
 		&cli.Uint64Flag{Name: "seed", Value: 1, Usage: "the same `S` gives the same output"},
 		boolFlag("paper", "use the Pastry paper's settings: random GUIDs, leaf set 16, one entry per slot, nothing remembered"),
 		boolFlag("random-guids", "let joiners take any GUID, not one in a wide gap"),
@@ -49,11 +60,8 @@ func simulationFlags(nodes string, lookups int) []cli.Flag {
 	}
 }
 
-// simulatedRings reads the flags of simulationFlags.
+// simulatedRings reads the flags of ringFlags.
 func simulatedRings(c *cli.Context) ([]routes.Ring, error) {
-	if n := c.Int("lookups"); n < 1 || n > 10_000_000 {
-		return nil, usageErrorf("--lookups is %d; give 1 to 10000000", n)
-	}
 	var rings []routes.Ring
 	for _, word := range listFlag(c, "nodes") {
 		n, err := strconv.Atoi(word)
@@ -140,4 +148,15 @@ func benchRepair(c *cli.Context) error {
 		result, err := routes.Failure(c.Context, ring, float64(percent)/100, c.Int("lookups"))
 		return []routes.FailureResult{result}, err
 	}, routes.WriteFailure, routes.FailureChart)
+}
+
+func benchMulticast(c *cli.Context) error {
+	m := routes.Multicast{Channels: c.Int("channels"), Percent: c.Int("percent"), MedianLife: spanOf(c, "median-life"), Duration: spanOf(c, "duration")}
+	if m.MedianLife < time.Second || m.Duration < time.Second || m.Duration > time.Hour {
+		return usageErrorf("give a --median-life of at least 1s, and a --duration of 1s to 1h")
+	}
+	return simulate(c, func(ring routes.Ring) ([]routes.MulticastResult, error) {
+		result, err := m.Run(c.Context, ring)
+		return []routes.MulticastResult{result}, err
+	}, routes.WriteMulticast, routes.MulticastChart)
 }

@@ -18,10 +18,11 @@ import (
 
 // The headings under which help lists commands.
 const (
-	groupRing  = "Ring"
-	groupKeys  = "Keys"
-	groupData  = "Safekeeping"
-	groupTools = "Tools"
+	groupRing     = "Ring"
+	groupKeys     = "Keys"
+	groupChannels = "Channels"
+	groupData     = "Safekeeping"
+	groupTools    = "Tools"
 )
 
 // commands builds the top-level commands. Flags hold their values, so each run
@@ -30,7 +31,7 @@ func commands() []*cli.Command {
 	return slices.Concat(
 		[]*cli.Command{upCommand(), testnetCommand(), lockCommand(), recoverCommand()},
 		statusCommands(), memberCommands(), networkCommands(),
-		keyCommands(), listCommands(), exportCommands(), cacheCommands(),
+		keyCommands(), listCommands(), exportCommands(), multicastCommands(), cacheCommands(),
 		[]*cli.Command{coordCommand(), benchCommand(), completionCommand(), versionCommand()},
 	)
 }

@@ -23,6 +23,8 @@ type Config struct {
 	// Heartbeat is the time between beats: 500 ms. A silent neighbour is dead
 	// after three or four of them, so a short one mistakes pauses for deaths.
 	Heartbeat time.Duration
+	// Upcalls, if set, are told of routed letters.
+	Upcalls Upcalls
 }
 
 func (c Config) withDefaults() Config {

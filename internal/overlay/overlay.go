@@ -150,7 +150,7 @@ func GuestMay(m wire.Message) bool {
 	case *wire.Ping:
 		return m.Guest
 	case *wire.Route:
-		return m.Hops == 1 && m.Purpose != wire.RouteJoin && m.Purpose != wire.RouteTakeGap
+		return m.Hops == 1 && m.Purpose != wire.RouteJoin && m.Purpose != wire.RouteTakeGap && m.Purpose != wire.RouteLetter
 	case *wire.Spread:
 		return m.Branch.Depth == 0
 	case *wire.RowAsk, *wire.ReachAsk, *wire.SpreadPoll:

@@ -26,6 +26,8 @@ type flight struct {
 	born  time.Duration
 	next  guid.ID // zero while it is held
 	timer proc.Timer
+	// offered says that the application has seen it here.
+	offered bool
 }
 
 func (o *Overlay) onRoute(from guid.ID, m *wire.Route) {
@@ -67,6 +69,8 @@ func (o *Overlay) forward(f *flight) {
 		f.next, rule = o.nextHop(m.Key, except)
 	}
 	switch {
+	case !f.next.IsZero() && m.Purpose == wire.RouteLetter && !f.offered:
+		o.offer(f)
 	case !f.next.IsZero():
 		m.Hops, m.Sent = m.Hops+1, o.net.Now()
 		if m.Purpose == wire.RouteTrace {
@@ -144,6 +148,9 @@ func (o *Overlay) arrive(m wire.Route, via guid.ID) {
 	case wire.RouteVisit:
 		o.net.Send(m.Origin, &wire.Welcome{LeafSet: o.leafs.Members()})
 		return
+	case wire.RouteLetter:
+		o.deliverLetter(m, answer)
+		return
 	case wire.RouteFindGap:
 		answer.Gap = o.findGap()
 	case wire.RouteTakeGap:
@@ -153,9 +160,13 @@ func (o *Overlay) arrive(m wire.Route, via guid.ID) {
 			o.later(func() { o.app.Deliver(m.Key, m.Origin, m.Payload) })
 		}
 	}
-	if m.Origin == o.self {
+	o.answer(m.Origin, answer)
+}
+
+func (o *Overlay) answer(origin guid.ID, answer *wire.Arrived) {
+	if origin == o.self {
 		o.onArrived(o.self, answer)
 	} else {
-		o.net.Send(m.Origin, answer)
+		o.net.Send(origin, answer)
 	}
 }

@@ -52,6 +52,7 @@ const (
 	RouteVisit                  // show the origin, a guest, the leaf set
 	RouteFindGap                // answer with a wide gap
 	RouteTakeGap                // the same, and reserve it
+	RouteLetter                 // hand the payload, a Letter, to its application at each hop
 )
 
 // Route is one hop of a message's way to the root of Key.
@@ -65,7 +66,7 @@ type Route struct {
 	Hops uint8
 	// Path is filled for RouteTrace only.
 	Path []Step
-	// Payload is there for RouteDeliver only.
+	// Payload is there for RouteDeliver and RouteLetter only.
 	Payload Message
 }
 
@@ -116,10 +117,21 @@ func (m *HopAck) Code(c *codec.Codec) {
 type Arrived struct {
 	Request uint64
 	// Via is the peer before the root, unless that was the origin.
-	Via  guid.ID
-	Path []Step
-	Gap  *Gap
+	Via    guid.ID
+	Path   []Step
+	Gap    *Gap
+	Ending Ending
 }
+
+// Ending says what became of a RouteLetter.
+type Ending uint8
+
+// The endings.
+const (
+	Delivered Ending = iota
+	Stopped          // by the application, at a peer on the way
+	Unclaimed        // the root does not run the application
+)
 
 // Code implements codec.Coder.
 func (m *Arrived) Code(c *codec.Codec) {
@@ -127,6 +139,7 @@ func (m *Arrived) Code(c *codec.Codec) {
 	c.Peer(&m.Via)
 	codec.List(c, &m.Path, MaxHops+1)
 	codec.Optional(c, &m.Gap)
+	codec.Uint(c, &m.Ending)
 }
 
 // Gap is a stretch of the ring without a peer.

@@ -231,6 +231,10 @@ func (c *contract) useRing() {
 	for _, request := range []string{"GET /v1/damaged", "GET /v1/stranded", "DELETE /v1/stranded", "GET /v1/export?skip_damaged=true"} {
 		c.ask(200, request, "")
 	}
+	c.ask(200, "GET /v1/channels/a//b", "")
+	c.ask(200, "POST /v1/channels/a//b", "hello")
+	c.ask(400, "GET /v1/channels/", "")
+	c.ask(400, "POST /v1/channels/", "hello")
 	c.ask(400, "POST /v1/leave?now", "")
 	c.node.Abort()
 	c.ask(503, "GET /readyz", "")

@@ -38,7 +38,7 @@ func (s *Server) keyRoutes() {
 }
 
 // named are the paths that end in a key, which is any bytes.
-var named = []string{"/v1/keys/", "/v1/watch/", "/v1/locks/", "/v1/locate/"}
+var named = []string{"/v1/keys/", "/v1/watch/", "/v1/locks/", "/v1/locate/", rpc.ChannelsPath}
 
 // shieldName escapes the slashes and dots in a key, or ServeMux would redirect
 // "a//b" and "a/../b" to other keys.

@@ -134,6 +134,36 @@ paths:
             application/json:
               schema: {type: object, required: [token], properties: {token: {$ref: "#/components/schemas/Number"}}}
         default: {$ref: "#/components/responses/Error"}
+  /v1/channels/{channel}:
+    parameters:
+      - {name: channel, in: path, required: true, description: 1 to 4096 bytes., schema: {type: string}}
+    post:
+      summary: Publish the body, of up to 1 MiB, to those who are subscribed now
+      requestBody:
+        content:
+          application/octet-stream: {schema: {type: string, format: binary}}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      summary: Subscribe to a channel
+      responses:
+        "200":
+          description: One line for each event. "subscribed" comes first, and "gap" when messages may have been missed.
+          content:
+            application/x-ndjson:
+              schema:
+                type: object
+                required: [event]
+                additionalProperties: false
+                properties:
+                  event: {type: string, enum: [subscribed, message, gap]}
+                  publisher: {type: string, description: The GUID of the peer at which it was published.}
+                  source: {$ref: "#/components/schemas/Number"}
+                  number: {$ref: "#/components/schemas/Number"}
+                  data: {type: string}
+                  data_base64: {type: string, format: byte, description: In place of data that is not UTF-8.}
+        default: {$ref: "#/components/responses/Error"}
   /v1/export:
     get:
       summary: Download all keys as an export file

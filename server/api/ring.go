@@ -12,11 +12,13 @@ import (
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/rpc"
 	"github.com/kringle/kringle/kv"
+	"github.com/kringle/kringle/pubsub"
 	"github.com/kringle/kringle/ring"
 )
 
 // Ring is a peer's view of its ring, and its hold on it. *dht.Node is one.
 type Ring interface {
+	pubsub.Bus
 	Ready() bool
 	Status(ctx context.Context) (ring.Status, error)
 	StatusOf(ctx context.Context, id guid.ID) (ring.Status, error)
@@ -100,6 +102,7 @@ func (s *Server) ringRoutes() {
 		return done{}, s.ring.Leave(r.Context())
 	}))
 	s.recoveryRoutes()
+	s.multicastRoutes()
 }
 
 func (s *Server) events(w http.ResponseWriter, r *http.Request) error {
