@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"net"
 	"time"
+
+	"github.com/libp2p/go-libp2p/core/host"
 )
 
 // DefaultPort is the port that a new peer takes if it is free and none is named.
@@ -43,6 +45,12 @@ type Config struct {
 	Guest bool
 	// MDNS makes the peer announce itself and find its ring on the local network.
 	MDNS bool
+	// MapPort asks the router, by UPnP or NAT-PMP, to forward the peer's port.
+	MapPort bool
+	// Host runs the peer on a libp2p Host of the caller's, beside its other
+	// protocols, in place of Listen. It needs TCP, TLS and yamux, as libp2p.New
+	// gives by default. Closing the peer leaves it open.
+	Host host.Host
 	// MaxLinks is the number of connections above which idle ones are closed,
 	// 512 by default. Those to the leaf set always stay.
 	MaxLinks int

@@ -3,6 +3,7 @@ package dht
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/kringle/kringle/internal/arc"
@@ -25,13 +26,16 @@ func (s *starter) prepare(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if err := s.checkHost(member); err != nil {
+		return fmt.Errorf("%w: %w", kv.ErrInvalid, err)
+	}
 	if s.origin == Resumed {
 		if err := p2p.CheckAlone(ctx, s.cfg.Dir, s.identity, s.cfg.Dial); err != nil {
 			return err
 		}
 	}
 	if member {
-		if s.listeners, err = s.settings.listen(); err != nil {
+		if s.listeners, err = s.settings.listen(s.cfg.Host != nil); err != nil {
 			return err
 		}
 	}
@@ -47,6 +51,16 @@ func (s *starter) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	return s.folder.saveSettings(s.settings)
+}
+
+func (s *starter) checkHost(member bool) error {
+	switch {
+	case s.cfg.Host == nil:
+		return nil
+	case len(s.cfg.Listen) > 0 || s.cfg.MapPort:
+		return errors.New("a Host has its own ports, so leave Listen and MapPort unset")
+	}
+	return p2p.CheckHost(s.cfg.Host, member)
 }
 
 // plan decides between founding, joining and resuming.

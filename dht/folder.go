@@ -107,7 +107,10 @@ func (f *folder) saveSettings(s settings) error {
 }
 
 // listen binds the peer's ports, and notes them for the next start.
-func (s *settings) listen() (*p2p.Listeners, error) {
+func (s *settings) listen(onHost bool) (*p2p.Listeners, error) {
+	if onHost {
+		return p2p.Listen(nil, nil, s.Announce)
+	}
 	addresses, prefer := s.Listen, s.Ports
 	if len(addresses) == 0 {
 		addresses, prefer = []string{":0"}, append(prefer, DefaultPort)

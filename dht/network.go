@@ -13,6 +13,7 @@ import (
 func (s *starter) openTransport(n *Node) (err error) {
 	n.transport, err = p2p.New(p2p.Config{
 		Identity: s.identity, Dir: s.cfg.Dir, Listeners: s.listeners,
+		Host: s.cfg.Host, MapPort: s.cfg.MapPort,
 		MaxLinks: s.cfg.MaxLinks, MDNS: s.cfg.MDNS, Dial: s.cfg.Dial, Logger: n.log,
 	}, linkEvents{n})
 	if err != nil {
@@ -23,10 +24,21 @@ func (s *starter) openTransport(n *Node) (err error) {
 }
 
 func (s *starter) startTransport(n *Node) {
-	n.transport.Start()
-	if s.origin == Resumed && s.ticket != nil {
-		n.transport.Meet(p2p.TicketAddresses(*s.ticket))
+	if err := n.transport.Start(); err != nil {
+		n.halt(err)
 	}
+	if s.origin == Resumed && s.ticket != nil {
+		n.transport.MeetAll(p2p.TicketAddresses(*s.ticket))
+	}
+}
+
+// Meet links to the member that listens at an address, a multiaddr or HOST:PORT,
+// and returns its GUID. It heals a ring whose addresses have all changed.
+func (n *Node) Meet(ctx context.Context, address string) (guid.ID, error) {
+	if n.ctx.Err() != nil {
+		return guid.ID{}, ErrClosed
+	}
+	return n.transport.Meet(ctx, address)
 }
 
 // linkEvents passes what the transport hears to the loop.
@@ -68,6 +80,9 @@ func (h linkEvents) Banned(ban wire.Ban) {
 }
 
 func (h linkEvents) Refused(err error) { h.n.halt(err) }
+
+// ReachChanged gives the loop a turn, after which it looks at whether the peer is ready.
+func (h linkEvents) ReachChanged() { h.n.post(func() {}) }
 
 func (h linkEvents) Vacancy(ctx context.Context) (wire.Vacancy, error) {
 	gap, err := await(ctx, h.n, func(done func(*wire.Vacancy)) {

@@ -56,6 +56,19 @@ func TestBadTicketsAreRefusedWithTheCause(t *testing.T) {
 	}
 }
 
+func TestJoinerPassesOverAMemberWhoseClockIsAhead(t *testing.T) {
+	a := found(t)
+	cfg := JoinConfig{Ticket: a.ticket(ring.Member)}
+	c := visit(t, a)
+	if err := cfg.checkExpiry(c); err != nil {
+		t.Fatal(err)
+	}
+	c.hello.Clock = time.Date(2099, 1, 1, 0, 0, 0, 0, time.UTC).Unix()
+	if err := cfg.checkExpiry(c); err == nil || !strings.Contains(err.Error(), "says 2099-01-01") {
+		t.Fatal(err)
+	}
+}
+
 func TestJoinerMayStartBeforeItsSeed(t *testing.T) {
 	a := found(t)
 	ticket := a.ticket(ring.Member)
@@ -88,15 +101,14 @@ func TestTicketOutlivesItsIssuer(t *testing.T) {
 
 // visit connects to p with a new key, and reads its hello.
 func visit(t *testing.T, p *testPeer) *connection {
-	c := must(must(newUpgrader(trust.NewKey(), nil)).connect(t.Context(), p.hostPort(), forLink))
+	c := must(must(newVisitor(nil, nil)).visit(t.Context(), p.Addresses(p.self)[0]))
 	t.Cleanup(c.close)
-	c.hello = must(expect[*wire.Hello](c))
 	return c
 }
 
 func TestHelloNeedsTheRingsCredentialForThatKey(t *testing.T) {
 	a, other := found(t), found(t)
-	for want, hello := range map[wire.Ruling]*wire.Hello{wire.Forged: a.hello(), wire.OtherRing: other.hello()} {
+	for want, hello := range map[wire.Ruling]*wire.Hello{wire.Forged: visit(t, a).hello, wire.OtherRing: visit(t, other).hello} {
 		c := visit(t, a)
 		if err := c.say(hello); err != nil {
 			t.Fatal(err)
@@ -113,12 +125,12 @@ func TestPeersLinkOnlyIfTheirVersionsOverlap(t *testing.T) {
 		t.Helper()
 		eventually(t, "a complains", func() bool { return strings.Contains(strings.Join(a.complaints.Keys(), ""), text) })
 	}
-	if err := codec.WriteFrame(visit(t, a).first, []byte{1, 0xff}); err != nil {
+	if err := codec.WriteFrame(visit(t, a).pipe, []byte{1, 0xff}); err != nil {
 		t.Fatal(err)
 	}
 	complains("older release, with wire version 1")
 
-	hello := found(t).hello()
+	hello := visit(t, found(t)).hello
 	hello.Versions = wire.Versions{Oldest: 90, Latest: 99}
 	if err := visit(t, a).say(hello); err != nil {
 		t.Fatal(err)
@@ -126,10 +138,13 @@ func TestPeersLinkOnlyIfTheirVersionsOverlap(t *testing.T) {
 	complains("newer release, which needs wire version 90")
 
 	hello.Versions.Oldest = wire.Spoken.Latest
-	if err := visit(t, a).say(hello); err != nil {
+	c := visit(t, a)
+	if err := c.say(hello); err != nil {
 		t.Fatal(err)
 	}
-	complains(explain(wire.OtherRing)) // It was judged, so the versions agreed.
+	if _, err := expect[*wire.Judgement](c); !errors.Is(err, refusal(wire.OtherRing)) {
+		t.Fatalf("the hello was not judged: %v", err)
+	}
 }
 
 func TestOversizedFrameEndsOnlyItsConnection(t *testing.T) {
@@ -140,10 +155,8 @@ func TestOversizedFrameEndsOnlyItsConnection(t *testing.T) {
 	member := b.links[a.self].conn
 	b.mu.Unlock()
 	for _, c := range []*connection{stranger, member} {
-		must(c.first.Write([]byte{0xff, 0xff, 0xff, 0xff}))
-		if err := c.raw.release(); err != nil {
-			t.Fatal(err)
-		}
+		must(c.pipe.Write([]byte{0x7f, 0xff, 0xff, 0xff}))
+		_ = c.raw.release()
 	}
 	if _, err := stranger.hear(); err == nil {
 		t.Fatal("the stranger is still heard")
@@ -167,31 +180,24 @@ func TestIdleStrangersCannotKeepAJoinerOut(t *testing.T) {
 		t.Fatal("the oldest stranger was kept")
 	}
 	a.add(ring.Member)
-	a.lobby.mu.Lock()
-	defer a.lobby.mu.Unlock()
-	if len(a.lobby.waiting) > lobbySize {
-		t.Fatalf("%d strangers wait", len(a.lobby.waiting))
+	a.tcp.lobby.mu.Lock()
+	defer a.tcp.lobby.mu.Unlock()
+	if len(a.tcp.lobby.waiting) > lobbySize {
+		t.Fatalf("%d strangers wait", len(a.tcp.lobby.waiting))
 	}
 }
 
-type fakeConn struct {
-	net.Conn
-	from   string
-	closed bool
-}
+type fakeConn struct{ closed bool }
 
-func (c *fakeConn) RemoteAddr() net.Addr {
-	return net.TCPAddrFromAddrPort(netip.MustParseAddrPort(c.from))
-}
 func (c *fakeConn) Close() error { c.closed = true; return nil }
 
 func TestFloodPushesOutOnlyItself(t *testing.T) {
 	var b lobby
-	honest := &fakeConn{from: "192.0.2.1:1"}
-	b.enter(honest)
+	honest := new(fakeConn)
+	b.enter(honest, netip.MustParseAddr("192.0.2.1"))
 	for i := range 2 * lobbySize {
 		ip := netip.AddrFrom16([16]byte{0x20, 0x01, 0x0d, 0xb8, 14: byte(i >> 8), 15: byte(i)})
-		b.enter(&fakeConn{from: netip.AddrPortFrom(ip, 1).String()})
+		b.enter(new(fakeConn), ip)
 	}
 	if honest.closed || len(b.waiting) != lobbySize {
 		t.Fatalf("honest closed: %v; %d wait", honest.closed, len(b.waiting))
@@ -208,7 +214,7 @@ func TestSecondCopyIsRefusedAndTheFirstUnharmed(t *testing.T) {
 		t.Fatalf("CheckAlone: %v", err)
 	}
 	clone := run(t, Config{Identity: b.cfg.Identity})
-	clone.Meet(a.Addresses(a.self))
+	clone.MeetAll(a.Addresses(a.self))
 	if err := next(t, clone.refused); !errors.Is(err, ErrClone) {
 		t.Fatal(err)
 	}
@@ -257,7 +263,7 @@ func TestEvictionSpreadsAndLasts(t *testing.T) {
 	a.stop()
 	away = away.restart(true)
 	forgetful := run(t, Config{Identity: victim.cfg.Identity})
-	forgetful.Meet(away.Addresses(away.self))
+	forgetful.MeetAll(away.Addresses(away.self))
 	if err := next(t, forgetful.refused); !errors.Is(err, ErrEvicted) {
 		t.Fatal(err)
 	}

@@ -13,15 +13,16 @@ func (t *Transport) Ban(bans ...wire.Ban) error {
 	if len(added) == 0 {
 		return err
 	}
-	shutOut := func(c *connection) bool { return t.bans.ShutOut(c.ID, c.hello.Credential) }
 	t.mu.Lock()
 	for _, l := range t.links {
-		if l.conn != nil && shutOut(l.conn) {
+		if l.conn != nil && t.bans.ShutOut(l.peer, l.conn.hello.Credential) {
 			l.deaf.Store(true)
 			t.part(l, &wire.Judgement{Ruling: wire.ShutOut})
+			for _, c := range l.connections() {
+				go c.resetStreams()
+			}
 		}
 	}
-	t.cutSessions(shutOut)
 	if t.cfg.Identity.Role() == ring.Member {
 		t.tellAll(&wire.Bans{List: added})
 	}

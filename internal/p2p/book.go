@@ -1,6 +1,7 @@
 package p2p
 
 import (
+	"context"
 	"log/slog"
 	"path/filepath"
 	"slices"
@@ -20,6 +21,7 @@ import (
 const bookSize = 8192
 
 // book holds the latest address record of each member, and keeps them on disk.
+// A Host's own store could not: it is keyed by Host, unsigned and forgetful.
 // Records never expire: the least recently used one makes room.
 type book struct {
 	path   string
@@ -75,36 +77,55 @@ func (b *book) amend(peer guid.ID, change func(*entry)) {
 	}
 }
 
-// learn keeps a record that is genuine and later than the one it has. What a
-// peer says of itself at first hand is kept even if it is not later.
-func (b *book) learn(a *wire.Address, firstHand bool) {
+func (b *book) setGood(peer guid.ID, multiaddr string) {
+	b.amend(peer, func(e *entry) { e.good = multiaddr })
+}
+
+// learn keeps a record that is genuine and later than the one it has, and
+// reports whether it did. What a peer says of itself at first hand is kept even
+// if it is not later.
+func (b *book) learn(a *wire.Address, firstHand bool) bool {
 	peer := a.Key.ID()
 	known := func(old *wire.Address) bool {
 		return old != nil && (old.Signature == a.Signature || old.Serial >= a.Serial && !firstHand)
 	}
-	malformed := func(m string) bool { _, err := parseEndpoint(m); return err != nil }
-	if known(b.get(peer).record) || slices.ContainsFunc(a.Multiaddrs, malformed) || !trust.Genuine(a) {
-		return
+	oversized := func(multiaddr string) bool { return len(multiaddr) > maxMultiaddr }
+	if known(b.get(peer).record) || slices.ContainsFunc(a.Multiaddrs, oversized) || !trust.Genuine(a) {
+		return false
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	e, _ := b.entries.Get(peer)
 	if known(e.record) {
-		return
+		return false
 	}
-	if e.record = a; !slices.Contains(a.Multiaddrs, e.good) {
+	e.record = a
+	if !slices.Contains(a.Multiaddrs, e.good) {
 		e.good = ""
 	}
 	b.entries.Add(peer, e)
 	b.unsaved = true
 	close(b.grown)
 	b.grown = make(chan struct{})
+	return true
 }
 
-func (b *book) growth() <-chan struct{} {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.grown
+// awaitChange reports whether a peer got another record than old before ctx ended.
+func (b *book) awaitChange(ctx context.Context, peer guid.ID, old *wire.Address) bool {
+	for {
+		b.mu.Lock()
+		e, _ := b.entries.Peek(peer)
+		grown := b.grown
+		b.mu.Unlock()
+		if e.record != old {
+			return true
+		}
+		select {
+		case <-grown:
+		case <-ctx.Done():
+			return false
+		}
+	}
 }
 
 // peers returns the most recently used peer first.
@@ -148,7 +169,7 @@ func (b *book) save() error {
 // Addresses returns the multiaddrs that a member, or this peer, last had.
 func (t *Transport) Addresses(peer guid.ID) []string {
 	if a := t.book.get(peer).record; a != nil {
-		return slices.Clone(a.Multiaddrs)
+		return directAddresses(a)
 	}
 	return []string{}
 }
@@ -161,26 +182,3 @@ func (t *Transport) Acquaintances() []guid.ID {
 
 // Save writes the address book now. It is also written soon after it changes.
 func (t *Transport) Save() error { return t.book.save() }
-
-// publish signs a new record of this peer's addresses, if they have changed or
-// a record with the serial outdo is about, and sends it to all linked peers.
-func (t *Transport) publish(outdo uint64) {
-	if t.cfg.Listeners == nil {
-		return
-	}
-	multiaddrs := t.cfg.Listeners.multiaddrs(machineAddresses)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	a := t.book.get(t.self).record
-	if a == nil || a.Serial <= outdo || !slices.Equal(a.Multiaddrs, multiaddrs) {
-		if a != nil {
-			outdo = max(outdo, a.Serial)
-		}
-		// The clock most often makes a restored folder's record later than those
-		// that it has forgotten. If not, the first peer to see both says so.
-		a = t.cfg.Identity.Key.SignAddress(max(outdo+1, uint64(max(0, time.Now().UnixMilli()))), multiaddrs)
-		t.book.learn(a, true)
-		t.tellAll(a)
-	}
-	t.address.Store(a)
-}

@@ -5,8 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"slices"
 	"time"
+
+	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/core/peer"
+	"github.com/libp2p/go-libp2p/core/peerstore"
+	"github.com/libp2p/go-libp2p/core/sec"
+	"github.com/libp2p/go-libp2p/p2p/net/swarm"
+	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/wire"
@@ -14,255 +20,179 @@ import (
 )
 
 const (
-	// stagger is the head start that each address of a peer has on the next.
-	stagger = 150 * time.Millisecond
-	// seekTimeout is how long others get to supply an address, or a guest to call.
-	seekTimeout = 2 * time.Second
-	// seekInterval spaces the questions about a peer whose addresses fail.
-	seekInterval = 5 * time.Second
-	seekFanOut   = 8
-	maxSeekHops  = 8
 	// redialPause is no back-off. It only keeps a caller that answers each
 	// failure with a new message from spinning.
 	redialPause = 10 * time.Millisecond
+	// staleTries is how often the swarm may offer a connection that is on its way out.
+	staleTries = 4
 )
 
-var errNoAddress = errors.New("no peer knows its address")
-
 func (t *Transport) dialLink(l *link) {
-	start, sought := time.Now(), t.book.get(l.peer).sought
-	// The peer is most likely down, so its other addresses need not time out first.
-	lost := func() { t.handler.DialFailed(l.peer) }
-	c, err := t.reach(l.peer, forLink, l.up, lost)
-	if err == nil {
-		t.adopt(c)
-		return
+	start := time.Now()
+	err := t.connect(l)
+	if l.dialling.Err() != nil {
+		return // The link is up, or has ended.
 	}
 	t.log.Debug("dial failed", "peer", l.peer, "err", err)
-	// The first failure in a while has started a search, and is news that cannot wait.
-	if t.book.get(l.peer).sought.Equal(sought) {
-		sleep(l.ctx, redialPause-time.Since(start))
+	// The first failure in a while starts a search, and is news that cannot wait.
+	if !t.seekLater(l.peer, err) {
+		sleep(l.dialling, redialPause-time.Since(start))
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if l.conn == nil {
+		l.failure = err
+		if errors.Is(err, errNoFiles) {
+			// That says nothing about the other peer.
+			t.complain("cannot dial", "other peers", errNoFiles)
+			t.forget(l)
+		}
 		t.drop(l)
 	}
 }
 
-// reach returns an accepted connection to a member. It stops looking for an
-// address when moot is closed, and calls lost if the address that last worked
-// is refused while others are still to be tried.
-func (t *Transport) reach(peer guid.ID, p purpose, moot <-chan struct{}, lost func()) (*connection, error) {
-	if t.bans.Evicted(peer) {
-		return nil, errors.New(explain(wire.ShutOut))
+// connect returns when a link is up, or with the reason why it is not.
+func (t *Transport) connect(l *link) error {
+	if t.bans.Evicted(l.peer) {
+		return errors.New(explain(wire.ShutOut))
 	}
-	e, err := t.lookUp(peer, moot)
-	if err != nil {
-		return nil, err
-	}
-	multiaddrs := e.record.Multiaddrs
-	if i := slices.Index(multiaddrs, e.good); i > 0 {
-		multiaddrs = slices.Concat(multiaddrs[i:], multiaddrs[:i])
-	}
-	ctx, cancel := context.WithTimeout(t.ctx, connectTimeout+handshakeTimeout)
+	ctx, cancel := context.WithTimeout(l.dialling, connectTimeout+handshakeTimeout)
 	defer cancel()
-	c, err := race(ctx, multiaddrs, func(ctx context.Context, multiaddr string) (*connection, error) {
-		c, err := t.upgrader.connect(ctx, multiaddr, p)
-		var op *net.OpError
-		if multiaddr == e.good && len(multiaddrs) > 1 && errors.As(err, &op) && op.Op == "dial" && ctx.Err() == nil {
-			t.book.amend(peer, func(e *entry) { e.good = "" })
-			lost()
-		}
-		if err == nil && c.ID != peer {
-			c.close()
-			return nil, fmt.Errorf("another peer, %s, listens there now", c.ID.Short())
-		}
-		if err == nil {
-			t.book.amend(peer, func(e *entry) { e.good = multiaddr })
-		}
-		return c, err
-	})
-	if err != nil {
-		t.seekLater(peer, e)
-		return nil, err
-	}
-	if err := t.greet(c); err != nil {
-		return nil, err
-	}
-	c.tie(t.ctx)
-	return c, nil
-}
-
-// race tries each address in turn, without waiting long for a slow one, and
-// returns the first connection. It ends with ctx, until it is tied to another.
-func race(ctx context.Context, multiaddrs []string, try func(context.Context, string) (*connection, error)) (*connection, error) {
-	type outcome struct {
-		conn *connection
-		err  error
-	}
-	outcomes := make(chan outcome)
-	attempts, cancel := context.WithCancel(ctx)
-	defer cancel()
-	var winner *connection
-	var failures []error
-	for running := 0; running > 0 || len(multiaddrs) > 0; {
-		var next <-chan time.Time
-		if len(multiaddrs) > 0 {
-			go func(multiaddr string) {
-				c, err := try(attempts, multiaddr)
-				if err != nil {
-					err = fmt.Errorf("%s: %w", multiaddr, err)
-				}
-				outcomes <- outcome{c, err}
-			}(multiaddrs[0])
-			running, multiaddrs, next = running+1, multiaddrs[1:], time.After(stagger)
-		}
-		select {
-		case <-next:
-		case o := <-outcomes:
-			switch running--; {
-			case o.err != nil:
-				failures = append(failures, o.err)
-			case winner != nil:
-				o.conn.close()
-			default:
-				winner, multiaddrs = o.conn, nil
-				winner.tie(ctx)
-				cancel()
-			}
-		}
-	}
-	if winner == nil && failures == nil {
-		return nil, errNoAddress
-	} else if winner == nil {
-		return nil, errors.Join(failures...)
-	}
-	return winner, nil
-}
-
-// lookUp returns a peer's entry, and asks linked members if there is none.
-func (t *Transport) lookUp(peer guid.ID, moot <-chan struct{}) (entry, error) {
-	var timeout <-chan time.Time
-	for {
-		grown := t.book.growth()
-		if e := t.book.get(peer); e.record != nil {
-			return e, nil
-		}
-		if timeout == nil {
-			if t.seek(peer, 0); !t.via.Contains(peer) {
-				t.handler.Unknown(peer)
-			}
-			timeout = time.After(seekTimeout)
-		}
-		select {
-		case <-grown:
-			continue
-		case <-moot:
-		case <-timeout:
-		case <-t.ctx.Done():
-		}
-		return entry{}, errNoAddress
-	}
-}
-
-// seekLater asks whether a peer that does not answer has moved.
-func (t *Transport) seekLater(peer guid.ID, tried entry) {
-	if time.Since(tried.sought) > seekInterval {
-		t.book.amend(peer, func(e *entry) { e.sought = time.Now() })
-		t.seek(peer, tried.record.Serial)
-	}
-}
-
-func (t *Transport) seek(peer guid.ID, serial uint64) {
-	m := &wire.Seek{Target: peer, Seeker: t.self, Serial: serial}
-	via, hinted := t.via.Get(peer)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if l := t.openLink(via); hinted && l != nil {
-		t.tell(l, m)
-	}
-	for _, l := range t.memberLinks(seekFanOut) {
-		if l.peer != via {
-			t.tell(l, m)
-		}
-	}
-}
-
-// memberLinks returns open links to members, picked at random.
-func (t *Transport) memberLinks(limit int) (links []*link) {
-	for _, l := range t.links {
-		if len(links) == limit {
-			break
-		}
-		if l.conn != nil && l.conn.Role == ring.Member {
-			links = append(links, l)
-		}
-	}
-	return links
-}
-
-func (t *Transport) onSeek(from *link, m *wire.Seek) {
-	record := t.book.get(m.Target).record
-	via, _ := t.via.Get(m.Target)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	switch {
-	case m.Target == t.self:
-		t.linkTo(m.Seeker)
-	case record != nil:
-		if record.Serial > m.Serial {
-			t.tell(from, record)
-		}
-	case m.Hops < maxSeekHops && from.conn.Role == ring.Member:
-		m.Hops++
-		if l := t.openLink(m.Target); l != nil {
-			t.tell(l, m)
-		} else if l := t.openLink(via); l != nil && l != from {
-			t.tell(l, m)
-		}
-	}
-}
-
-func (t *Transport) onAddress(a *wire.Address, from guid.ID) {
-	if about := a.Key.ID(); about != t.self {
-		t.book.learn(a, about == from)
-	} else if own := t.address.Load(); own != nil && a.Serial >= own.Serial && a.Signature != own.Signature {
-		t.publish(a.Serial)
-	}
-}
-
-// Meet links, in the background, to whichever member answers first at these
-// addresses. It finds a ring again whose addresses have all changed.
-func (t *Transport) Meet(multiaddrs []string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.closed {
-		return
-	}
-	t.spawn(func() {
-		ctx, cancel := context.WithTimeout(t.ctx, connectTimeout+handshakeTimeout)
-		defer cancel()
-		c, err := race(ctx, multiaddrs, func(ctx context.Context, multiaddr string) (*connection, error) {
-			c, err := t.upgrader.connect(ctx, multiaddr, forLink)
-			if err == nil && (c.ID == t.self || t.Connected(c.ID)) {
-				c.close()
-				return nil, errors.New("already met")
-			}
-			return c, err
-		})
-		if err == nil && t.greet(c) == nil {
-			t.adopt(c)
-		}
-	})
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
 	select {
-	case <-time.After(d):
-		return true
+	case <-t.started:
 	case <-ctx.Done():
-		return false
+		return ctx.Err()
 	}
+	if err := t.lookUp(ctx, l.peer); err != nil {
+		return err
+	}
+	for range staleTries {
+		began := time.Now()
+		conn, err := t.dialLatest(ctx, l.peer)
+		if err != nil {
+			return err
+		}
+		err = t.shakeHands(conn)
+		fresh := conn.Stat().Direction == network.DirOutbound && !conn.Stat().Opened.Before(began)
+		if l.dialling.Err() != nil || err != nil && fresh {
+			return err
+		}
+		// That was the connection of an earlier link, which has yet to close.
+		if lane := (*lane)(nil); conn.As(&lane) {
+			select {
+			case <-lane.raw.closed:
+			case <-ctx.Done():
+			}
+		} else {
+			sleep(ctx, redialPause)
+		}
+	}
+	return errors.New("its Host answers, but the peer does not")
+}
+
+// dialLatest dials a peer, and starts over whenever it learns of a later record.
+func (t *Transport) dialLatest(ctx context.Context, peer guid.ID) (network.Conn, error) {
+	for {
+		e := t.book.get(peer)
+		if e.record == nil {
+			return nil, errNoAddress
+		}
+		current, outdate := context.WithCancel(ctx)
+		go func() {
+			t.book.awaitChange(current, peer, e.record)
+			outdate()
+		}()
+		conn, err := first(current, t.waysTo(peer, e), func(network.Conn) {})
+		outdate()
+		if err == nil || ctx.Err() != nil || t.book.get(peer).record == e.record {
+			return conn, err
+		}
+	}
+}
+
+// waysTo lists the ways to a peer: where it last was, its relays, all its addresses.
+func (t *Transport) waysTo(peer guid.ID, e entry) (ways []attempt[network.Conn]) {
+	id, direct, relays := hostOf(e.record), directAddresses(e.record), relaysOf(e.record)
+	t.forgetAddresses(id)
+	onlyOne := len(direct) == 1 && direct[0] == e.good
+	if e.good != "" && !onlyOne {
+		ways = append(ways, func(ctx context.Context) (network.Conn, error) {
+			conn, err := t.dialDirect(ctx, id, e.good)
+			if op := (*net.OpError)(nil); len(relays) == 0 && errors.As(err, &op) && op.Op == "dial" && ctx.Err() == nil {
+				// The peer is most likely down, so its other addresses need not time out first.
+				t.book.setGood(peer, "")
+				t.handler.DialFailed(peer)
+			}
+			return conn, err
+		})
+	}
+	all := func(ctx context.Context) (network.Conn, error) { return t.dialDirect(ctx, id, direct...) }
+	if onlyOne {
+		ways = append(ways, all)
+	}
+	for _, relay := range relays {
+		if relay != t.self {
+			ways = append(ways, func(ctx context.Context) (network.Conn, error) { return t.dialThrough(ctx, relay, id) })
+		}
+	}
+	if !onlyOne {
+		ways = append(ways, all)
+	}
+	return ways
+}
+
+// forgetAddresses takes back what earlier dials told the swarm.
+func (t *Transport) forgetAddresses(id peer.ID) {
+	t.host.Peerstore().UpdateAddrs(id, peerstore.TempAddrTTL, 0)
+}
+
+// dialDirect ignores the swarm's back-off, as a forced dial does. A peer that is
+// back must be found at once.
+func (t *Transport) dialDirect(ctx context.Context, id peer.ID, multiaddrs ...string) (network.Conn, error) {
+	t.host.Peerstore().AddAddrs(id, parseMultiaddrs(multiaddrs), peerstore.TempAddrTTL)
+	return t.host.Network().DialPeer(network.WithForceDirectDial(ctx, "a member"), id)
+}
+
+func (t *Transport) dialThrough(ctx context.Context, relay guid.ID, id peer.ID) (network.Conn, error) {
+	// A relay that has just died would hold up the dials through all others.
+	via, err := t.answering(ctx, relay)
+	if err == nil && via.way == ring.Relayed {
+		err = errors.New("it needs a relay itself")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("its relay %s: %w", relay.Short(), err)
+	}
+	t.host.Peerstore().AddAddrs(id, parseMultiaddrs([]string{circuitThrough(via.ends.RemotePeer())}), peerstore.TempAddrTTL)
+	if s, ok := t.host.Network().(*swarm.Swarm); ok {
+		s.Backoff().Clear(id)
+	}
+	conn, err := t.host.Network().DialPeer(ctx, id)
+	if err == nil && conn.Stat().Limited {
+		return nil, network.ErrLimitedConn
+	}
+	return conn, err
+}
+
+// takenAddresses returns the addresses at which a dial found another Host.
+func takenAddresses(failure error) (multiaddrs []string) {
+	switch err := failure.(type) { //nolint:errorlint // This walks the whole tree.
+	case *swarm.TransportError:
+		if errors.As(err, new(sec.ErrPeerIDMismatch)) && !isCircuit(err.Address) {
+			return []string{err.Address.String()}
+		}
+	case interface{ Unwrap() []error }:
+		for _, cause := range err.Unwrap() {
+			multiaddrs = append(multiaddrs, takenAddresses(cause)...)
+		}
+	}
+	return multiaddrs
+}
+
+func parseMultiaddrs(texts []string) (parsed []ma.Multiaddr) {
+	for _, text := range texts {
+		if m, err := ma.NewMultiaddr(text); err == nil {
+			parsed = append(parsed, m)
+		}
+	}
+	return parsed
 }

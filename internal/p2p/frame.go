@@ -25,12 +25,12 @@ func (e versionError) Error() string {
 
 // say writes a message of the handshake.
 func (c *connection) say(m wire.Message) error {
-	return codec.WriteFrame(c.first, wire.Append([]byte{handshakeFormat}, m))
+	return codec.WriteFrame(c.pipe, wire.Append([]byte{handshakeFormat}, m))
 }
 
 // hear reads a message of the handshake. It refuses a hello with no version in common.
 func (c *connection) hear() (wire.Message, error) {
-	body, err := codec.ReadFrame(c.first, strangerBytes)
+	body, err := codec.ReadFrame(c.pipe, strangerBytes)
 	switch {
 	case err != nil:
 		return nil, err

@@ -1,18 +1,17 @@
 package p2p
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"net"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/wire"
-	"github.com/kringle/kringle/ring"
 )
-
-// crossing is how soon after a link opens a second connection counts as the
-// other side's own dial. A later one means that it has given up on the first.
-const crossing = 3 * time.Second
 
 // link is the way to one peer, from the first message for it until its
 // connection ends or cannot be made. What it still holds is then lost.
@@ -21,13 +20,23 @@ type link struct {
 	// ctx ends with the link, and cuts its connections.
 	ctx context.Context
 	end context.CancelFunc
+	// dialling ends once conn is set, or with the link. failure then says why it is not.
+	dialling     context.Context
+	stopDialling context.CancelFunc
+	failure      error
 	// conn is nil while dialling. All writes go to it.
 	conn   *connection
 	opened time.Time
-	// up is closed once conn is set.
-	up chan struct{}
-	// crossed says that a second connection is being read too.
-	crossed bool
+	// spares are read too, for the peer may write to one of them.
+	spares []*connection
+
+	verdict verdict
+	// relays says that the peer relays for this one.
+	relays bool
+	// straightening is held during a dial that would replace a relayed connection,
+	// and punching says that it is a punch.
+	straightening sync.Mutex
+	punching      bool
 
 	outbox
 	// told holds the serial of each address record that the peer has been sent.
@@ -46,8 +55,9 @@ type link struct {
 }
 
 func (t *Transport) newLink(peer guid.ID) *link {
-	l := &link{peer: peer, up: make(chan struct{}), told: map[guid.ID]uint64{}}
+	l := &link{peer: peer, told: map[guid.ID]uint64{}}
 	l.ctx, l.end = context.WithCancel(t.ctx)
+	l.dialling, l.stopDialling = context.WithCancel(l.ctx)
 	l.wake = make(chan struct{}, 1)
 	t.links[peer] = l
 	return l
@@ -84,44 +94,45 @@ func (t *Transport) openLink(peer guid.ID) *link {
 	return nil
 }
 
-// adopt makes an accepted connection carry the link to its peer.
-func (t *Transport) adopt(c *connection) {
+func (l *link) connections() []*connection { return append([]*connection{l.conn}, l.spares...) }
+
+// await returns the connection of the link to a peer, once there is one.
+func (t *Transport) await(ctx context.Context, peer guid.ID) (*connection, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	// A ban may have come since the hello was judged.
-	if t.closed || t.bans.ShutOut(c.ID, c.hello.Credential) {
-		t.spawn(c.close)
-		return
-	}
-	l := t.links[c.ID]
-	if l != nil && l.conn != nil {
-		if l.conn.hello.Boot != c.hello.Boot {
-			t.cutSessions(func(s *connection) bool { return s.ID == c.ID && s.hello.Boot != c.hello.Boot })
-		} else if !l.crossed && time.Since(l.opened) < crossing {
-			l.crossed = true
-			c.tie(l.ctx)
-			t.spawn(func() { t.read(l, c) })
-			return
-		}
-		t.drop(l)
-		l = nil
-	}
+	l := t.linkTo(peer)
 	if l == nil {
-		l = t.newLink(c.ID)
+		return nil, net.ErrClosed
 	}
-	c.tie(l.ctx)
-	c.raw.gather()
-	l.conn, l.opened = c, time.Now()
-	close(l.up)
-	t.spawn(func() { t.read(l, c) })
-	t.spawn(func() { t.write(l) })
-	if t.cfg.Identity.Role() == ring.Member && c.hello.Bans != t.bans.Digest() {
-		t.enqueue(l, &wire.Bans{List: t.bans.List()})
+	// The patrol then notices a peer that has frozen.
+	l.used = true
+	if l.conn == nil {
+		t.mu.Unlock()
+		select {
+		case <-l.dialling.Done():
+		case <-ctx.Done():
+		}
+		t.mu.Lock()
 	}
-	if c.forgotten != nil {
-		t.enqueue(l, c.forgotten)
+	if l.conn == nil {
+		return nil, cmp.Or(ctx.Err(), l.failure, net.ErrClosed)
 	}
-	l.signal()
+	return l.conn, nil
+}
+
+// answering is await for a peer that must also show that it is still there.
+func (t *Transport) answering(ctx context.Context, peer guid.ID) (*connection, error) {
+	c, err := t.await(ctx, peer)
+	if err != nil {
+		return nil, err
+	}
+	t.mu.Lock()
+	l := t.openLink(peer)
+	t.mu.Unlock()
+	if l == nil || !t.echoes(ctx, l) {
+		return nil, errors.New("it does not answer")
+	}
+	return c, nil
 }
 
 // drop ends a link, and reports that.

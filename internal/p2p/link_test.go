@@ -8,6 +8,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/kringle/kringle/guid"
@@ -222,9 +223,67 @@ func TestJumpOfTheClockDropsOnlyDeadLinks(t *testing.T) {
 	}
 	a.talkTo(guest)
 	line.pull()
-	guest.inspect(true)
-	eventually(t, "the dead link is dropped", func() bool { guest.inspect(false); return !guest.Connected(a.self) })
+	eventually(t, "the dead link is dropped", func() bool {
+		guest.inspect(true)
+		for range wakeRounds {
+			guest.inspect(false)
+		}
+		return !guest.Connected(a.self)
+	})
 	guest.talkTo(a)
+}
+
+func TestMessageOfALaterReleaseIsSkipped(t *testing.T) {
+	a := found(t)
+	b := a.add(ring.Member)
+	b.Send(a.self, &wire.Opaque{Tag: 250, Body: []byte("later")})
+	b.talkTo(a)
+	if len(a.closed)+len(b.closed) > 0 {
+		t.Fatal("the link was closed")
+	}
+}
+
+func TestMembersThatSwappedAddressesFindEachOther(t *testing.T) {
+	a := found(t)
+	peers := []*testPeer{a, a.add(ring.Member), a.add(ring.Member)}
+	peers[1].talkTo(peers[2])
+	var moved []*testPeer
+	for _, p := range peers {
+		p.stop()
+	}
+	for i, p := range peers {
+		cfg := p.cfg
+		cfg.Listeners = nil
+		moved = append(moved, run(t, cfg, peers[(i+1)%3].cfg.Listeners.Ports()...))
+	}
+	eventually(t, "all are linked", func() bool {
+		missing := 0
+		for _, p := range moved {
+			for _, q := range moved {
+				if p != q && !p.Connected(q.self) {
+					p.Dial(q.self)
+					missing++
+				}
+			}
+		}
+		return missing == 0
+	})
+}
+
+func TestMeetHealsOrSaysWhyNot(t *testing.T) {
+	a := found(t)
+	b := a.add(ring.Member)
+	b.stop()
+	a, b = a.restart(false), b.restart(false)
+	if met, err := a.Meet(t.Context(), " "+b.hostPort()+"\r\n"); err != nil || met != b.self {
+		t.Fatalf("met %v: %v", met, err)
+	}
+	a.talkTo(b)
+	for address, cause := range map[string]string{a.hostPort(): "own address", found(t).hostPort(): "another ring", "host": "not a TCP address"} {
+		if _, err := a.Meet(t.Context(), address); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%s: %v", address, err)
+		}
+	}
 }
 
 func TestIdleLinksOverTheLimitCloseQuietly(t *testing.T) {

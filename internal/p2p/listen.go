@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/libp2p/go-reuseport"
 	ma "github.com/multiformats/go-multiaddr"
 	manet "github.com/multiformats/go-multiaddr/net"
 
@@ -63,6 +64,14 @@ func (e endpoint) hostPort() string { return net.JoinHostPort(e.host, strconv.It
 func (e endpoint) ip() netip.Addr {
 	ip, _ := netip.ParseAddr(e.host)
 	return ip
+}
+
+// serves reports whether a bound endpoint takes connections of ip's family, from where ip is.
+func (e endpoint) serves(ip netip.Addr) bool {
+	if e.ip().IsUnspecified() {
+		return e.network == "tcp" || ip.Is4() == (e.network == "tcp4")
+	}
+	return e.ip().Is4() == ip.Is4() && e.ip().IsLoopback() == ip.IsLoopback()
 }
 
 func (e endpoint) multiaddr() string {
@@ -132,7 +141,13 @@ func (ls *Listeners) bind(e endpoint) error {
 	if err != nil {
 		return err
 	}
-	e.host, e.port = ipOf(l.Addr()).String(), uint16(l.Addr().(*net.TCPAddr).Port)
+	// Punching dials from this port. Sharing it only now, after the bind, still
+	// keeps a second peer from listening on it.
+	if raw, err := l.(*net.TCPListener).SyscallConn(); err == nil {
+		_ = reuseport.Control(e.network, e.hostPort(), raw)
+	}
+	at := l.Addr().(*net.TCPAddr).AddrPort()
+	e.host, e.port = at.Addr().Unmap().String(), at.Port()
 	ls.open, ls.bound = append(ls.open, l), append(ls.bound, e)
 	return nil
 }
@@ -167,8 +182,7 @@ func (ls *Listeners) multiaddrs(machine func() []netip.Addr) []string {
 			continue
 		}
 		for _, ip := range machine() {
-			served := e.network == "tcp" || ip.Is4() == (e.network == "tcp4")
-			if served && (ip.IsGlobalUnicast() || ip.IsLoopback() && (ip.Is4() || e.network == "tcp6")) {
+			if e.serves(ip) && (ip.IsGlobalUnicast() || ip.IsLoopback() && (ip.Is4() || e.network == "tcp6")) {
 				all = append(all, endpoint{host: ip.String(), port: e.port})
 			}
 		}

@@ -41,7 +41,7 @@ func (t *Transport) discover() {
 		}
 		for _, s := range browse(t.ctx, ringID, mdnsPeers) {
 			if s.peer != t.self && !t.Connected(s.peer) {
-				t.Meet(s.multiaddrs)
+				t.MeetAll(s.multiaddrs)
 			}
 		}
 		if !sleep(t.ctx, mdnsPause) {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kringle/kringle/internal/wire"
+	"github.com/kringle/kringle/ring"
 )
 
 // The patrol counts rounds and not time, so that a pause of this process never
@@ -15,8 +16,12 @@ const (
 	// would take minutes to give up, and as long to notice a healed partition.
 	silentRounds = 6
 	// idleRounds is how long a link must be unused before MaxLinks may close it.
-	idleRounds        = 2
-	idleSessionRounds = 60
+	idleRounds = 2
+	// keepAliveRounds is how long a link that something depends on may be quiet
+	// before it is tested. That also keeps a NAT from forgetting it.
+	keepAliveRounds = 3
+	// relayRounds spaces the tries to find another relay.
+	relayRounds = 5
 	// addressRounds spaces the looks at the machine's own addresses.
 	addressRounds = 10
 	// hibernation is a jump of the wall clock after which each link must answer
@@ -33,6 +38,8 @@ type vitals struct {
 	// unanswered counts the rounds since the first message that no byte has followed.
 	unanswered int
 	idle       int
+	// quiet counts the rounds since the last byte came.
+	quiet int
 }
 
 func (t *Transport) patrol() {
@@ -48,6 +55,10 @@ func (t *Transport) patrol() {
 		now := time.Now().Round(0) // Unlike the monotonic clock, this one runs during sleep.
 		t.inspect(now.Sub(last) > hibernation)
 		last = now
+		t.judgeReach()
+		if n%relayRounds == 0 {
+			t.seekRelay()
+		}
 		if n%addressRounds == 0 {
 			t.publish(0)
 		}
@@ -73,10 +84,12 @@ func (t *Transport) inspect(slept bool) {
 			t.tell(l, &wire.Pulse{Answer: true})
 		case !t.alive(l):
 			t.drop(l)
-			t.cutSessions(func(c *connection) bool { return c.ID == l.peer })
-		case l.idle >= idleRounds && !t.protected[l.peer]:
+			// A Host of the caller's would offer the dead connection again.
+			go l.conn.conn.Close()
+		case l.idle >= idleRounds && !t.protected[l.peer] && !t.depended(l):
 			spare = append(spare, l)
 		}
+		l.retireRelayed()
 	}
 	if excess := len(t.links) - t.cfg.MaxLinks; excess > 0 {
 		slices.SortFunc(spare, func(a, b *link) int { return b.idle - a.idle })
@@ -84,14 +97,30 @@ func (t *Transport) inspect(slept bool) {
 			t.part(l, &wire.Hangup{})
 		}
 	}
-	for _, s := range t.dialled {
-		if s.idle++; s.conn == nil || s.conn.streams.NumStreams() > 0 {
-			s.idle = 0
-		}
-		if s.conn != nil && s.idle > idleSessionRounds {
-			t.cutSessions(func(c *connection) bool { return c == s.conn })
-		}
+}
+
+// depended reports whether a link carries streams, or leads to or from a relay.
+func (t *Transport) depended(l *link) bool {
+	if l.relays || slices.ContainsFunc(l.connections(), (*connection).busy) {
+		return true
 	}
+	a := t.book.get(l.peer).record
+	return a != nil && slices.Contains(relaysOf(a), t.self)
+}
+
+// retireRelayed closes the relayed connections of a link that has become direct,
+// once their streams have ended.
+func (l *link) retireRelayed() {
+	if len(l.spares) == 0 || l.conn.way == ring.Relayed || time.Since(l.opened) < crossing {
+		return
+	}
+	l.spares = slices.DeleteFunc(l.spares, func(c *connection) bool {
+		done := c.way == ring.Relayed && !c.busy()
+		if done {
+			go c.finish()
+		}
+		return done
+	})
 }
 
 // alive updates a link's vitals, and answers a peer that has had no answer.
@@ -103,6 +132,14 @@ func (t *Transport) alive(l *link) bool {
 	}
 	if l.idle++; used || owed {
 		l.idle = 0
+	}
+	l.quiet++
+	if heard {
+		l.quiet = 0
+	}
+	if l.quiet > 0 && l.quiet%keepAliveRounds == 0 && (t.hidden || l.conn.way != ring.Direct || t.depended(l)) {
+		t.tell(l, &wire.Pulse{Answer: true})
+		used = true
 	}
 	if heard {
 		l.unanswered = 0

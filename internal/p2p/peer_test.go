@@ -56,6 +56,7 @@ func (p *testPeer) LinkClosed(peer guid.ID) { offer(p.closed, peer) }
 func (p *testPeer) DialFailed(peer guid.ID) { offer(p.failed, peer) }
 func (p *testPeer) Banned(ban wire.Ban)     { offer(p.evicted, ban.Subject) }
 func (p *testPeer) Refused(err error)       { offer(p.refused, err) }
+func (p *testPeer) ReachChanged()           {}
 func (p *testPeer) Unknown(guid.ID)         {}
 
 var testGap = wire.Vacancy{Middle: guid.ID{Hi: 1 << 62}, Width: guid.ID{Hi: 1<<64 - 1}}
@@ -89,7 +90,9 @@ func run(t testing.TB, cfg Config, ports ...uint16) *testPeer {
 		}
 	})
 	t.Cleanup(p.stop)
-	p.Start()
+	if err := p.Start(); err != nil {
+		t.Fatal(err)
+	}
 	return p
 }
 

@@ -15,44 +15,71 @@ const readBuffer = 16 << 10
 
 // read serves one connection of a link until it ends.
 func (t *Transport) read(l *link, c *connection) {
-	err := t.readFrames(l, c)
-	t.mu.Lock()
-	if l.conn == c {
-		t.drop(l)
-	}
-	t.mu.Unlock()
-	c.close()
-	t.log.Debug("link closed", "peer", c.ID, "err", err)
+	err := c.receive(&receiver{Reader: bufio.NewReaderSize(noticing{c.pipe, l}, readBuffer), t: t, link: l, conn: c})
+	t.lose(l, c)
+	t.discard(c)
+	t.log.Debug("connection closed", "peer", c.ID, "way", c.way, "err", err)
 }
 
-func (t *Transport) readFrames(l *link, c *connection) error {
-	r := bufio.NewReaderSize(noticing{c.first, l}, readBuffer)
-	var batch []wire.Message
-	size := 0
+// receiver turns the frames of a connection into batches of messages.
+type receiver struct {
+	*bufio.Reader
+	t     *Transport
+	link  *link
+	conn  *connection
+	batch []wire.Message
+	size  int
+}
+
+// frames handles messages until a frame of yamux comes, and returns that frame's size.
+func (r *receiver) frames() (int, error) {
 	for {
-		body, err := codec.ReadFrame(r, wire.MaxFrame)
+		header, err := r.Peek(codec.HeaderSize)
 		if err != nil {
-			return err
+			return 0, err
 		}
-		if l.deaf.Load() {
-			continue
+		marked := binary.BigEndian.Uint32(header)
+		size, err := codec.BodySize(header, wire.MaxFrame)
+		_, _ = r.Discard(codec.HeaderSize)
+		if marked&yamuxFrame != 0 {
+			return int(marked &^ yamuxFrame), nil
 		}
-		m, err := wire.Decode(body)
 		if err != nil {
-			t.complain("closed a link that carried a malformed message", c.ID.String(), err)
-			return err
+			return 0, err
 		}
-		if !t.control(l, c, m) {
-			batch, size = append(batch, m), size+len(body)
+		// Each frame has memory of its own, because messages point into it and may be kept.
+		body := make([]byte, size)
+		if _, err := io.ReadFull(r, body); err != nil {
+			return 0, err
 		}
-		if len(batch) > 0 && !holdsFrame(r) {
-			t.load.received.Add(uint64(len(batch)))
-			t.load.bytesReceived.Add(uint64(size))
-			t.handler.Deliver(c.ID, c.Role, batch, size)
-			clear(batch)
-			batch, size = batch[:0], 0
+		if err := r.handle(body); err != nil {
+			return 0, err
 		}
 	}
+}
+
+func (r *receiver) handle(body []byte) error {
+	t, c := r.t, r.conn
+	if r.link.deaf.Load() {
+		return nil
+	}
+	m, err := wire.Decode(body)
+	if err != nil {
+		t.complain("closed a link that carried a malformed message", c.ID.String(), err)
+		return err
+	}
+	if !t.control(r.link, c, m) {
+		r.batch = append(r.batch, m)
+		r.size += len(body)
+	}
+	if len(r.batch) > 0 && !holdsFrame(r.Reader) {
+		t.load.received.Add(uint64(len(r.batch)))
+		t.load.bytesReceived.Add(uint64(r.size))
+		t.handler.Deliver(c.ID, c.Role, r.batch, r.size)
+		clear(r.batch)
+		r.batch, r.size = r.batch[:0], 0
+	}
+	return nil
 }
 
 // holdsFrame reports whether another frame can be read without waiting.

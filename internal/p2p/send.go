@@ -128,6 +128,11 @@ func (t *Transport) introduce(l *link, named []guid.ID) []byte {
 				clear(l.told)
 			}
 			l.told[peer] = a.Serial
+			for _, relay := range relaysOf(a) {
+				if record := t.book.get(relay).record; record != nil && relay != l.peer {
+					t.encoder.appendFrame(&p, record)
+				}
+			}
 			t.encoder.appendFrame(&p, a)
 		}
 	}

@@ -11,18 +11,31 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 	manet "github.com/multiformats/go-multiaddr/net"
 
+	"github.com/kringle/kringle/internal/budget"
 	"github.com/kringle/kringle/internal/codec"
 )
 
-// socket is a TCP connection as TLS sees it. It limits what a stranger may send,
-// and can hold writes back, so that many TLS records take one system call and
-// encrypting them never blocks.
+// strangerBytes is all that a connection may send before it is accepted.
+const strangerBytes = 128 << 10
+
+// socket is a connection as TLS sees it. It limits what a stranger gets, and can
+// hold writes back, so that many TLS records take one system call and encrypting
+// them never blocks.
 type socket struct {
 	net.Conn
-	// left is how many more bytes may be read.
-	left atomic.Int64
+	// remote is nil for a relayed connection, which holds no file descriptor.
+	remote ma.Multiaddr
 	// direct is nil if Conn is not a plain TCP connection.
 	direct syscall.RawConn
+
+	// admitted lifts the limits: the lobby, the deadline and what is left to read.
+	admitted atomic.Bool
+	lobby    *lobby
+	deadline atomic.Pointer[time.Timer]
+	left     int
+
+	closing sync.Once
+	closed  chan struct{}
 
 	mu sync.Mutex
 	// gathers sends all writes to held, until offer or release passes them on.
@@ -30,21 +43,61 @@ type socket struct {
 	held    *codec.Page
 }
 
-func newSocket(c net.Conn) *socket {
-	s := &socket{Conn: c}
-	s.left.Store(strangerBytes)
+// newSocket wraps a connection. One that this peer has dialled needs no lobby.
+func newSocket(c net.Conn, remote ma.Multiaddr, b *lobby) *socket {
+	s := &socket{Conn: c, remote: remote, lobby: b, left: strangerBytes, closed: make(chan struct{})}
 	if tcp, ok := c.(*net.TCPConn); ok {
 		s.direct, _ = tcp.SyscallConn()
+	}
+	s.deadline.Store(time.AfterFunc(handshakeTimeout, func() { s.Close() }))
+	if b != nil {
+		b.enter(s, ipOf(remote))
 	}
 	return s
 }
 
+// admit says that the other end has shown a credential.
+func (s *socket) admit() {
+	s.admitted.Store(true)
+	s.stopWaiting()
+}
+
+func (s *socket) stopWaiting() {
+	if timer := s.deadline.Load(); timer != nil {
+		timer.Stop()
+	}
+	if s.lobby != nil {
+		s.lobby.leave(s)
+	}
+}
+
+func (s *socket) Close() error {
+	s.closing.Do(func() {
+		close(s.closed)
+		s.stopWaiting()
+		s.Conn.Close()
+		if s.remote != nil {
+			budget.Link.Release()
+		}
+	})
+	return nil
+}
+
+func (s *socket) isClosed() bool {
+	select {
+	case <-s.closed:
+		return true
+	default:
+		return false
+	}
+}
+
 func (s *socket) Read(p []byte) (int, error) {
-	if s.left.Load() <= 0 {
+	if s.left <= 0 && !s.admitted.Load() {
 		return 0, errors.New("too many bytes before the hello")
 	}
 	n, err := s.Conn.Read(p)
-	s.left.Add(-int64(n))
+	s.left = max(0, s.left-n)
 	return n, err
 }
 
@@ -77,8 +130,8 @@ func (s *socket) gather() {
 func (s *socket) offer() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.held == nil || s.direct == nil {
-		return s.held == nil
+	if s.held == nil {
+		return true
 	}
 	data := s.held.Buf
 	if n := writeOnce(s.direct, data); n < len(data) {
@@ -104,8 +157,7 @@ func (s *socket) release() error {
 }
 
 func (s *socket) free() {
-	s.held.Buf = s.held.Buf[:0]
-	pages.Put(s.held)
+	freePage(s.held)
 	s.held = nil
 }
 
@@ -114,7 +166,4 @@ func (s *socket) LocalMultiaddr() ma.Multiaddr {
 	return m
 }
 
-func (s *socket) RemoteMultiaddr() ma.Multiaddr {
-	m, _ := manet.FromNetAddr(s.RemoteAddr())
-	return m
-}
+func (s *socket) RemoteMultiaddr() ma.Multiaddr { return s.remote }

@@ -1,13 +1,19 @@
 package p2p
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"time"
 
-	"github.com/libp2p/go-yamux/v5"
+	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/core/protocol"
+	ma "github.com/multiformats/go-multiaddr"
+	manet "github.com/multiformats/go-multiaddr/net"
+	msmux "github.com/multiformats/go-multistream"
 
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/codec"
@@ -15,11 +21,15 @@ import (
 	"github.com/kringle/kringle/ring"
 )
 
-const maxProtocolName = 255
+const (
+	maxServiceName = 255
+	// maxStreams bounds the open streams between two peers, relayed connections included.
+	maxStreams = 2048
+)
 
 // The codes with which a stream is refused.
 const (
-	codeNoHandler = iota + 1
+	codeNoHandler network.StreamErrorCode = iota + 1
 	codeDenied
 )
 
@@ -28,68 +38,47 @@ type service struct {
 	handle func(ring.Caller, ring.Stream)
 }
 
-// session is a connection for streams that this peer has dialled, or is dialling.
-type session struct {
-	// ready is closed once conn or err is set.
-	ready chan struct{}
-	conn  *connection
-	err   error
-	idle  int
-}
-
-// Handle serves the streams of a protocol, each on its own goroutine, to peers
+// Handle serves the streams of a service, each on its own goroutine, to peers
 // whose role includes least.
 func (t *Transport) Handle(name string, least ring.Role, h func(ring.Caller, ring.Stream)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.protocols[name] = service{least, h}
+	t.services[name] = service{least, h}
 }
 
 // Open opens a stream to a member. It waits for no answer, so a refusal shows
 // as the error of a later read.
 func (t *Transport) Open(ctx context.Context, peer guid.ID, name string) (ring.Stream, error) {
-	if peer == t.self || len(name) > maxProtocolName {
-		return nil, fmt.Errorf("%w: a stream needs another peer, and a protocol of at most %d bytes", kv.ErrInvalid, maxProtocolName)
+	if peer == t.self || len(name) > maxServiceName {
+		return nil, fmt.Errorf("%w: a stream needs another peer, and a protocol of at most %d bytes", kv.ErrInvalid, maxServiceName)
 	}
 	s, err := t.open(ctx, peer, name)
 	if err != nil {
 		return nil, fmt.Errorf("%w: cannot reach peer %s: %w", kv.ErrUnavailable, peer.Short(), err)
 	}
-	return outbound{s}, nil
+	return s, nil
 }
 
-func (t *Transport) open(ctx context.Context, peer guid.ID, name string) (*yamux.Stream, error) {
-	session := t.sessionTo(peer)
-	if session == nil {
-		return nil, net.ErrClosed
+func (t *Transport) open(ctx context.Context, peer guid.ID, name string) (ring.Stream, error) {
+	c, err := t.await(ctx, peer)
+	if err != nil {
+		return nil, err
 	}
-	select {
-	case <-session.ready:
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	if session.err != nil {
-		return nil, session.err
-	}
-	streams := session.conn.streams
-	if streams.NumStreams() >= maxStreams {
-		return nil, fmt.Errorf("%d streams to it are open already", maxStreams)
+	if c.conn.Stat().NumStreams >= maxStreams {
+		return nil, fmt.Errorf("%d streams with it are open already", maxStreams)
 	}
 	type opening struct {
-		stream *yamux.Stream
+		stream ring.Stream
 		err    error
 	}
 	opened := make(chan opening)
 	go func() {
 		// yamux never frees a stream whose opening is cancelled, so it does not get ctx.
-		s, err := streams.OpenStream(context.Background())
-		if err == nil {
-			err = codec.WriteFrame(s, []byte(name))
-		}
+		s, err := c.openStream(t.ctx, name)
 		select {
 		case opened <- opening{s, err}:
 		case <-ctx.Done():
-			if s != nil {
+			if err == nil {
 				_ = s.Reset()
 			}
 		}
@@ -102,115 +91,110 @@ func (t *Transport) open(ctx context.Context, peer guid.ID, name string) (*yamux
 	}
 }
 
-func (t *Transport) sessionTo(peer guid.ID) *session {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.closed {
-		return nil
+func (c *connection) openStream(ctx context.Context, name string) (ring.Stream, error) {
+	s, err := c.conn.NewStream(ctx)
+	if err != nil {
+		return nil, err
 	}
-	// The link's patrol is what notices a peer that has frozen.
-	t.linkTo(peer).used = true
-	s := t.dialled[peer]
-	if s == nil || s.conn != nil && s.conn.streams.IsClosed() {
-		s = &session{ready: make(chan struct{})}
-		t.dialled[peer] = s
-		t.spawn(func() { t.dialSession(peer, s) })
+	var negotiated io.ReadWriter = s
+	if _, isLane := c.pipe.(*lane); !isLane {
+		negotiated = msmux.NewMSSelect(s, protocol.ID(streamProtocol))
 	}
-	s.idle = 0
-	return s
+	if err := errors.Join(s.SetProtocol(streamProtocol), codec.WriteFrame(negotiated, []byte(name))); err != nil {
+		_ = s.Reset()
+		return nil, err
+	}
+	return stream{s, negotiated}, nil
 }
 
-func (t *Transport) dialSession(peer guid.ID, s *session) {
-	c, err := t.reach(peer, forStreams, nil, func() {})
-	if err == nil {
-		t.adoptSession(c)
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if s.conn, s.err = c, err; err != nil {
-		delete(t.dialled, peer)
-	}
-	close(s.ready)
-}
-
-// adoptSession serves an accepted connection for streams until it ends.
-func (t *Transport) adoptSession(c *connection) {
-	c.tie(t.ctx)
-	c.first.Close()
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	// A peer needs one in each direction. Any more are dead, or an abuse.
-	others := 0
-	for other := range t.sessions {
-		if other.ID == c.ID {
-			others++
+// sortStreams returns the handler of all streams on a Host of the transport's own.
+// Beside a lane, a service's stream names no protocol, which would take a third of
+// the time of a short one. It starts with a zero, as no choice of protocol does.
+func (t *Transport) sortStreams(negotiate network.StreamHandler) network.StreamHandler {
+	return func(s network.Stream) {
+		start := make([]byte, 1)
+		if _, err := io.ReadFull(s, start); err != nil {
+			_ = s.Reset()
+			return
 		}
-	}
-	if others >= 4 {
-		t.cutSessions(func(other *connection) bool { return other.ID == c.ID })
-	}
-	if t.bans.ShutOut(c.ID, c.hello.Credential) {
-		c.cut()
-	}
-	t.sessions[c] = true
-	t.spawn(func() {
-		for {
-			s, err := c.streams.AcceptStream()
-			if err != nil {
-				break
-			}
-			// Close does not wait for handlers, which may be waiting for its caller.
-			go t.serveStream(c.Caller, s)
+		whole := rewound{s, io.MultiReader(bytes.NewReader(start), s)}
+		if start[0] != 0 {
+			negotiate(whole)
+			return
 		}
-		t.mu.Lock()
-		t.cutSessions(func(other *connection) bool { return other == c })
-		t.mu.Unlock()
-		c.close()
-	})
-}
-
-func (t *Transport) cutSessions(doomed func(*connection) bool) {
-	for c := range t.sessions {
-		if doomed(c) {
-			c.cut()
-			delete(t.sessions, c)
-			if s := t.dialled[c.ID]; s != nil && s.conn == c {
-				delete(t.dialled, c.ID)
-			}
-		}
+		_ = s.SetProtocol(streamProtocol)
+		t.serveStream(whole)
 	}
 }
 
-func (t *Transport) serveStream(from ring.Caller, s *yamux.Stream) {
+type rewound struct {
+	network.Stream
+	in io.Reader
+}
+
+func (s rewound) Read(p []byte) (int, error) { return s.in.Read(p) }
+
+// serveStream runs on a goroutine of the Host's. Close does not wait for it, for
+// a handler may be waiting for Close's caller.
+func (t *Transport) serveStream(s network.Stream) {
+	from, accepted := t.callerAt(s.Conn())
+	if !accepted {
+		_ = s.ResetWithError(codeDenied)
+		return
+	}
 	_ = s.SetReadDeadline(time.Now().Add(handshakeTimeout))
-	name, err := codec.ReadFrame(s, maxProtocolName)
+	name, err := codec.ReadFrame(s, maxServiceName)
 	_ = s.SetReadDeadline(time.Time{})
 	t.mu.Lock()
-	p, known := t.protocols[string(name)]
+	served, known := t.services[string(name)]
 	t.mu.Unlock()
 	switch {
 	case err != nil || !known:
 		_ = s.ResetWithError(codeNoHandler)
-	case !from.Role.Includes(p.least):
+	case !from.Role.Includes(served.least):
 		_ = s.ResetWithError(codeDenied)
 	default:
-		p.handle(from, s)
+		served.handle(from, stream{s, s})
 		s.Close()
 	}
 }
 
-// outbound is a stream whose errors explain a refusal.
-type outbound struct{ *yamux.Stream }
+// callerAt returns the peer that has shown its credential on a connection, if one has.
+func (t *Transport) callerAt(conn network.Conn) (ring.Caller, bool) {
+	t.mu.Lock()
+	c := t.accepted[conn]
+	t.mu.Unlock()
+	if c == nil || t.bans.ShutOut(c.ID, c.hello.Credential) {
+		return ring.Caller{}, false
+	}
+	return c.Caller, true
+}
 
-func (s outbound) Read(p []byte) (int, error) { return explained(s.Stream.Read(p)) }
+// stream is a libp2p stream as a net.Conn, whose errors explain a refusal.
+type stream struct {
+	network.Stream
+	// in skips the other Host's answer to the choice of protocol.
+	in io.Reader
+}
 
-func (s outbound) Write(p []byte) (int, error) { return explained(s.Stream.Write(p)) }
+func (s stream) Read(p []byte) (int, error)  { return explained(s.in.Read(p)) }
+func (s stream) Write(p []byte) (int, error) { return explained(s.Stream.Write(p)) }
+func (s stream) LocalAddr() net.Addr         { return netAddress(s.Conn().LocalMultiaddr()) }
+func (s stream) RemoteAddr() net.Addr        { return netAddress(s.Conn().RemoteMultiaddr()) }
+
+// netAddress returns the relay's address for a relayed connection.
+func netAddress(m ma.Multiaddr) net.Addr {
+	if address, err := manet.ToNetAddr(m[:min(len(m), 2)]); err == nil {
+		return address
+	}
+	return &net.TCPAddr{}
+}
 
 func explained(n int, err error) (int, error) {
 	if err == nil {
 		return n, nil
 	}
-	if reset := (*yamux.StreamError)(nil); errors.As(err, &reset) {
+	if reset := (*network.StreamError)(nil); errors.As(err, &reset) {
 		switch reset.ErrorCode {
 		case codeNoHandler:
 			err = fmt.Errorf("%w: the other peer does not run that service", kv.ErrUnavailable)

@@ -15,7 +15,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/core/protocol"
 	"github.com/libp2p/go-libp2p/core/sec"
-	p2pupgrader "github.com/libp2p/go-libp2p/p2p/net/upgrader"
+	"github.com/libp2p/go-libp2p/p2p/net/upgrader"
 	p2ptls "github.com/libp2p/go-libp2p/p2p/security/tls"
 )
 
@@ -38,7 +38,7 @@ type security struct {
 	muxers   []string
 }
 
-func newSecurity(key crypto.PrivKey, muxers []p2pupgrader.StreamMuxer) (*security, error) {
+func newSecurity(key crypto.PrivKey, muxers []upgrader.StreamMuxer) (*security, error) {
 	self, err := peer.IDFromPrivateKey(key)
 	if err != nil {
 		return nil, err
@@ -65,11 +65,16 @@ func (s *security) SecureOutbound(ctx context.Context, c net.Conn, want peer.ID)
 
 func (s *security) handshake(ctx context.Context, raw net.Conn, want peer.ID, side func(net.Conn, *tls.Config) *tls.Conn) (sec.SecureConn, error) {
 	c := &secureConn{self: s.self}
+	c.raw, _ = raw.(*socket)
+	if c.raw == nil {
+		c.raw = newSocket(raw, nil, nil) // It comes through a relay.
+	}
 	config, _ := s.identity.ConfigForPeer("")
 	config.NextProtos = append(append([]string{}, s.muxers...), config.NextProtos...)
 	config.VerifyPeerCertificate = func(chain [][]byte, _ [][]*x509.Certificate) error { return c.verify(chain, want) }
-	c.Conn = side(raw, config)
+	c.Conn = side(c.raw, config)
 	if err := c.HandshakeContext(ctx); err != nil {
+		c.raw.Close()
 		return nil, err
 	}
 	return c, nil
@@ -78,6 +83,7 @@ func (s *security) handshake(ctx context.Context, raw net.Conn, want peer.ID, si
 // secureConn is a TLS connection whose other end has proved a libp2p key.
 type secureConn struct {
 	*tls.Conn
+	raw          *socket
 	self, remote peer.ID
 	key          crypto.PubKey
 }
@@ -102,6 +108,9 @@ func (c *secureConn) verify(chain [][]byte, want peer.ID) error {
 	}
 	return nil
 }
+
+// Close sends no last record, which could wait for a peer that does not read.
+func (c *secureConn) Close() error { return c.raw.Close() }
 
 func (c *secureConn) LocalPeer() peer.ID             { return c.self }
 func (c *secureConn) RemotePeer() peer.ID            { return c.remote }

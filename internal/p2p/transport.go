@@ -1,11 +1,11 @@
-// Package p2p connects the peers of one ring over libp2p connections: TCP, with
-// TLS keyed by each peer's identity.
+// Package p2p connects the peers of one ring, on a libp2p Host: its own, or one
+// that the caller shares with it.
 //
-// Two peers share a link, which carries framed messages, and open a second
-// connection for bulk streams, so that no heartbeat waits behind a download.
-// Both start with a hello that shows a credential. The package drives libp2p's
-// upgrader itself: a host's dial back-off, expiring addresses, per-address
-// limits and connection trimming would each need turning off.
+// The Host's swarm dials, holds the connections and relays. This package adds what
+// is the ring's: admission, credentials, signed addresses, and a link between two
+// peers, which carries batches of framed messages beside their streams. A member
+// that cannot be dialled takes relays (relay.go), and a relayed link becomes
+// direct where it can (punch.go).
 package p2p
 
 import (
@@ -20,8 +20,12 @@ import (
 	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/libp2p/go-libp2p/core/host"
+	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/relay"
 
 	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/internal/budget"
 	"github.com/kringle/kringle/internal/trust"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/ring"
@@ -55,6 +59,8 @@ type Handler interface {
 	Banned(ban wire.Ban)
 	// Refused says that this peer must stop, with ErrEvicted, ErrLeft or ErrClone.
 	Refused(err error)
+	// ReachChanged says that Reachable now gives another answer.
+	ReachChanged()
 	// Vacancy finds a gap for a joiner. An error makes the joiner try again.
 	Vacancy(ctx context.Context) (wire.Vacancy, error)
 }
@@ -69,6 +75,11 @@ type Config struct {
 	Dir string
 	// Listeners is nil for a guest. The transport closes it.
 	Listeners *Listeners
+	// Host, if set, takes the place of a Host of the transport's own, and stays open.
+	// Listeners then only holds what to announce.
+	Host host.Host
+	// MapPort asks the router to forward the port.
+	MapPort bool
 	// MaxLinks is the number of links above which idle ones are closed.
 	MaxLinks int
 	MDNS     bool
@@ -83,20 +94,31 @@ type Transport struct {
 	boot, machine uint64
 	log           *slog.Logger
 	handler       Handler
-	upgrader      *upgrader
-	bans          *trust.Bans
-	book          *book
+	// tcp is nil on a Host of the caller's.
+	tcp, visitor *tcpTransport
+	// started is closed once host is set, and relay if this peer has one.
+	started chan struct{}
+	host    host.Host
+	relay   *relay.Relay
+	bans    *trust.Bans
+	book    *book
 	// via holds, for a guest that is not linked, the member that last named it.
 	via     *lru.Cache[guid.ID, guid.ID]
 	address atomic.Pointer[wire.Address]
-	lobby   lobby
-	load    struct{ sent, received, dropped, bytesSent, bytesReceived atomic.Uint64 }
+	// mapped is the multiaddr that the router forwards, if it was asked to.
+	mapped      atomic.Pointer[string]
+	outside     outside
+	unreachable atomic.Bool
+	// reserving lets one reservation run at a time, so that there are at most maxRelays.
+	reserving sync.Mutex
+	load      struct{ sent, received, dropped, bytesSent, bytesReceived atomic.Uint64 }
 	// complaints keeps a refused peer that retries from flooding the log.
 	complaints *lru.Cache[string, struct{}]
 
 	ctx     context.Context
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
+	leaving sync.Once
 
 	// mu guards the fields below, and all of each link that is not atomic.
 	mu        sync.Mutex
@@ -105,27 +127,28 @@ type Transport struct {
 	unflushed []*link
 	encoder   encoder
 	protected map[guid.ID]bool
-	dialled   map[guid.ID]*session
-	sessions  map[*connection]bool
-	protocols map[string]service
+	accepted  map[network.Conn]*connection
+	services  map[string]service
+	// checked says that some member has dialled back, and hidden that one could not.
+	checked, hidden bool
 }
 
 // New makes a transport, which stays silent until Start.
 func New(cfg Config, h Handler) (*Transport, error) {
-	host, _ := os.Hostname()
+	machine, _ := os.Hostname()
 	t := &Transport{
-		cfg:       cfg,
-		self:      cfg.Identity.ID(),
-		boot:      trust.Random(),
-		machine:   guid.Of([]byte(cfg.Identity.Ring.ID().String() + host)).Hi,
-		log:       cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
-		handler:   h,
-		links:     map[guid.ID]*link{},
-		dialled:   map[guid.ID]*session{},
-		sessions:  map[*connection]bool{},
-		protocols: map[string]service{},
+		cfg:      cfg,
+		self:     cfg.Identity.ID(),
+		boot:     trust.Random(),
+		machine:  guid.Of([]byte(cfg.Identity.Ring.ID().String() + machine)).Hi,
+		log:      cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
+		handler:  h,
+		links:    map[guid.ID]*link{},
+		accepted: map[network.Conn]*connection{},
+		services: map[string]service{},
+		started:  make(chan struct{}),
 	}
-	t.cfg.MaxLinks = cmp.Or(cfg.MaxLinks, defaultMaxLinks)
+	t.cfg.MaxLinks = cmp.Or(cfg.MaxLinks, min(defaultMaxLinks, budget.Limit()/8))
 	t.encoder.init()
 	t.via, _ = lru.New[guid.ID, guid.ID](maxGuests)
 	t.complaints, _ = lru.New[string, struct{}](64)
@@ -136,7 +159,7 @@ func New(cfg Config, h Handler) (*Transport, error) {
 	if err := t.ownBan(); err != nil {
 		return nil, err
 	}
-	if t.upgrader, err = newUpgrader(cfg.Identity.Key, cfg.Dial); err != nil {
+	if t.visitor, err = newVisitor(cfg.Dial, cfg.Listeners); err != nil {
 		return nil, err
 	}
 	t.book = openBook(cfg.Dir, t.log)
@@ -145,34 +168,91 @@ func New(cfg Config, h Handler) (*Transport, error) {
 	return t, nil
 }
 
-// Start accepts connections.
-func (t *Transport) Start() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.cfg.Listeners != nil {
-		for _, l := range t.cfg.Listeners.open {
-			t.spawn(func() { t.accept(l) })
+// Start runs the peer's protocols on its Host. After an error, only Close is of use.
+func (t *Transport) Start() (err error) {
+	t.host = t.cfg.Host
+	if t.host == nil {
+		if t.tcp, err = newTCP(t.cfg.Identity.Key, t.cfg.Dial, t.cfg.Listeners); err != nil {
+			return err
+		}
+		t.tcp.complain = t.complain
+		own, err := newHost(t.cfg.Identity.Key, t.tcp)
+		if err != nil {
+			return err
+		}
+		t.host = own
+		own.swarm.SetStreamHandler(t.sortStreams(own.swarm.StreamHandler()))
+		own.swarm.Notify(&network.NotifyBundle{ConnectedF: t.onConnected})
+	}
+	if t.cfg.Identity.Role() == ring.Member {
+		t.Handle(dialBackService, ring.Member, t.dialBack)
+		t.Handle(punchService, ring.Member, t.followPunch)
+		if err := t.startRelay(); err != nil {
+			return err
 		}
 	}
-	t.spawn(t.patrol)
-	if t.cfg.MDNS {
-		t.spawn(t.discover)
+	t.host.SetStreamHandler(streamProtocol, t.serveStream)
+	t.host.SetStreamHandler(linkProtocol, t.onLinkStream)
+	close(t.started)
+	if t.cfg.Listeners != nil {
+		for _, e := range t.cfg.Listeners.bound {
+			if err := t.host.Network().Listen(parseMultiaddrs([]string{e.multiaddr()})...); err != nil {
+				return err
+			}
+		}
 	}
+	t.spawnIfOpen(t.patrol)
+	if t.cfg.MDNS {
+		t.spawnIfOpen(t.discover)
+	}
+	if t.cfg.MapPort {
+		t.spawnIfOpen(t.mapPort)
+	}
+	return nil
 }
 
 // spawn runs f on a goroutine that Close waits for. The caller holds mu, or is
 // such a goroutine.
 func (t *Transport) spawn(f func()) { t.workers.Go(f) }
 
-// Close ends all connections at once, and waits for their goroutines.
+// spawnIfOpen is spawn for any other caller. It reports whether f runs.
+func (t *Transport) spawnIfOpen(f func()) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.closed {
+		t.spawn(f)
+	}
+	return !t.closed
+}
+
+// Close ends all links at once, and waits for their goroutines.
 func (t *Transport) Close() error {
 	t.mu.Lock()
 	t.closed = true
 	t.mu.Unlock()
+	// The ports go first, so that a peer that sees its link end is refused at once.
+	if own, ok := t.host.(*ownHost); ok {
+		own.swarm.ListenClose(own.swarm.ListenAddresses()...)
+	}
 	t.cfg.Listeners.Close()
 	t.cancel()
+	t.leaving.Do(t.leaveHost)
 	t.workers.Wait()
 	return t.book.save()
+}
+
+func (t *Transport) leaveHost() {
+	if t.host == nil {
+		return
+	}
+	t.host.RemoveStreamHandler(linkProtocol)
+	t.host.RemoveStreamHandler(streamProtocol)
+	if t.relay != nil {
+		t.relay.Close()
+	}
+	if t.cfg.Host == nil {
+		t.host.Close()
+	}
 }
 
 // Protect names the peers whose links are never closed for being idle.
@@ -195,8 +275,8 @@ func (t *Transport) Measure(counts *ring.Counts, load *ring.Load) {
 	defer t.mu.Unlock()
 	counts.Links, counts.Guests = t.countLinks()
 	counts.Streams = 0
-	for c := range t.sessions {
-		counts.Streams += c.streams.NumStreams()
+	for _, c := range t.accepted {
+		counts.Streams += len(c.streams(streamProtocol))
 	}
 }
 

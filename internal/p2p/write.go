@@ -1,7 +1,6 @@
 package p2p
 
 import (
-	"slices"
 	"time"
 
 	"github.com/kringle/kringle/internal/codec"
@@ -46,42 +45,24 @@ func (t *Transport) writeDirectly(l *link) bool {
 	if l.conn == nil || l.writing || len(l.pages) != 1 || l.queued > directBytes {
 		return false
 	}
+	lane, isLane := l.conn.pipe.(*lane)
+	if !isLane || !lane.reserve() {
+		return false
+	}
 	p := l.pages[0]
 	l.pages[0], l.pages, l.queued, l.writing = nil, l.pages[:0], 0, true
 	t.mu.Unlock()
-	done := t.seal(l.conn, p) == nil && l.conn.raw.offer()
+	done := lane.offer(p)
+	t.load.bytesSent.Add(uint64(p.Len()))
+	freePage(p)
 	t.mu.Lock()
 	l.writing = false
 	return done && len(l.pages) == 0 && !l.parting
 }
 
-// seal encrypts a page into the socket's buffer, and frees it.
-func (t *Transport) seal(c *connection, p *codec.Page) (err error) {
-	write := func(data []byte) {
-		if err == nil {
-			var n int
-			n, err = c.first.Write(data)
-			t.load.bytesSent.Add(uint64(n))
-		}
-	}
-	for data, large := range p.Pieces() {
-		if !large {
-			write(data)
-			continue
-		}
-		for piece := range slices.Chunk(data, pageSize) {
-			// The socket's buffer stays small enough for the processor's cache.
-			if write(piece); err == nil {
-				err = c.raw.release()
-			}
-		}
-	}
-	if err != nil {
-		c.cut()
-	}
+func freePage(p *codec.Page) {
 	p.Cut(codec.Mark{})
 	pages.Put(p)
-	return err
 }
 
 // write is a link's writer. Whatever gathers during one write goes out in the next.
@@ -97,35 +78,23 @@ func (t *Transport) write(l *link) {
 			t.mu.Unlock()
 			continue // Flush wakes this writer again if it must.
 		}
-		batch, size, parting := l.pages, l.queued, l.parting
+		c, batch, size, parting := l.conn, l.pages, l.queued, l.parting
 		l.pages, l.writing = nil, true
 		t.mu.Unlock()
 
-		err := l.conn.raw.release()
-		for i := 0; i < len(batch) && err == nil; i++ {
-			if err = t.seal(l.conn, batch[i]); err == nil {
-				err = l.conn.raw.release()
-			}
+		if err := c.send(batch); err != nil {
+			c.cut()
 		}
-		if err != nil {
-			l.conn.cut()
-			return
+		t.load.bytesSent.Add(uint64(size))
+		for _, p := range batch {
+			freePage(p)
 		}
 		if parting {
-			l.conn.finish()
+			c.finish()
 			return
 		}
 		t.mu.Lock()
 		l.queued, l.writing = l.queued-size, false
 		t.mu.Unlock()
-	}
-}
-
-// finish lets the peer close first. Closing with unread input would reset the
-// connection, and could take the last message with it.
-func (c *connection) finish() {
-	_ = c.first.SetReadDeadline(time.Now().Add(partTimeout))
-	if half, ok := c.raw.Conn.(interface{ CloseWrite() error }); ok {
-		_ = half.CloseWrite()
 	}
 }

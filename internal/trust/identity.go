@@ -7,6 +7,7 @@ import (
 	"crypto/ed25519"
 	"crypto/rand"
 	"encoding/binary"
+	"fmt"
 	"time"
 
 	"github.com/kringle/kringle/guid"
@@ -156,4 +157,19 @@ func (k Key) SignAddress(serial uint64, multiaddrs []string) *wire.Address {
 // Genuine reports whether a record was signed by the peer that it is about.
 func Genuine(a *wire.Address) bool {
 	return ed25519.Verify(a.Key[:], addressText(*a), a.Signature[:])
+}
+
+func bindingText(own, other string) []byte {
+	return fmt.Appendf(nil, "kringle host %q to %q", own, other)
+}
+
+// Bind says that k's holder runs on the Host own. It names the Host at the other
+// end too, so that it is of no use towards any third.
+func (k Key) Bind(own, other string) *wire.Binding {
+	return &wire.Binding{Key: k.Public(), Signature: k.sign(bindingText(own, other))}
+}
+
+// Bound reports whether b is what Bind made for these Hosts.
+func Bound(b *wire.Binding, own, other string) bool {
+	return ed25519.Verify(b.Key[:], bindingText(own, other), b.Signature[:])
 }

@@ -1,9 +1,8 @@
 package wire
 
 import (
-	"google.golang.org/protobuf/encoding/protowire"
-
 	"github.com/kringle/kringle/internal/codec"
+	"github.com/kringle/kringle/internal/codec/field"
 )
 
 // Versions is a range of wire versions. Two peers speak the latest that both know.
@@ -54,6 +53,10 @@ type Hello struct {
 	Clock int64
 	// Binding is nil if the connection has proved the peer's own key.
 	Binding *Binding
+	// Observed is the multiaddr from which the sender sees the receiver's packets come.
+	Observed string
+	// Relays says that the sender relays for its ring.
+	Relays bool
 }
 
 // Binding lets a peer run on a libp2p Host that has another key.
@@ -69,102 +72,21 @@ func (m *Binding) Code(c *codec.Codec) {
 	codeArray(c, m.Signature[:])
 }
 
-// The fields of a Hello. A number is never given a new meaning.
-const (
-	helloOldest protowire.Number = iota + 1
-	helloLatest
-	helloRing
-	helloCredential
-	helloBoot
-	helloMachine
-	helloBans
-	helloAddress
-	helloClock
-	helloBinding
-)
-
 // Code implements codec.Coder.
-func (m *Hello) Code(c *codec.Codec) {
-	if !c.Reading() {
-		c.Buf = m.appendFields(c.Buf)
-		return
-	}
-	for len(c.Buf) > 0 {
-		number, kind, size := protowire.ConsumeField(c.Buf)
-		if size < 0 {
-			c.Require(false)
-			return
-		}
-		_, _, tagSize := protowire.ConsumeTag(c.Buf)
-		value := c.Buf[tagSize:size]
-		c.Buf = c.Buf[size:]
-		switch kind {
-		case protowire.VarintType:
-			x, _ := protowire.ConsumeVarint(value)
-			m.setNumber(number, x)
-		case protowire.BytesType:
-			b, _ := protowire.ConsumeBytes(value)
-			c.Require(m.setBytes(number, b) == nil)
-		}
-	}
-}
+func (m *Hello) Code(c *codec.Codec) { field.Code(c, m) }
 
-func (m *Hello) appendFields(b []byte) []byte {
-	number := func(field protowire.Number, x uint64) {
-		b = protowire.AppendVarint(protowire.AppendTag(b, field, protowire.VarintType), x)
-	}
-	bytes := func(field protowire.Number, data []byte) {
-		b = protowire.AppendBytes(protowire.AppendTag(b, field, protowire.BytesType), data)
-	}
-	number(helloOldest, m.Versions.Oldest)
-	number(helloLatest, m.Versions.Latest)
-	bytes(helloRing, m.Ring[:])
-	bytes(helloCredential, codec.Append(nil, &m.Credential))
-	number(helloBoot, m.Boot)
-	number(helloMachine, m.Machine)
-	number(helloBans, m.Bans)
-	if m.Address != nil {
-		bytes(helloAddress, codec.Append(nil, m.Address))
-	}
-	number(helloClock, protowire.EncodeZigZag(m.Clock))
-	if m.Binding != nil {
-		bytes(helloBinding, codec.Append(nil, m.Binding))
-	}
-	return b
-}
-
-func (m *Hello) setNumber(field protowire.Number, x uint64) {
-	switch field {
-	case helloOldest:
-		m.Versions.Oldest = x
-	case helloLatest:
-		m.Versions.Latest = x
-	case helloBoot:
-		m.Boot = x
-	case helloMachine:
-		m.Machine = x
-	case helloBans:
-		m.Bans = x
-	case helloClock:
-		m.Clock = protowire.DecodeZigZag(x)
-	}
-}
-
-func (m *Hello) setBytes(field protowire.Number, b []byte) error {
-	switch field {
-	case helloRing:
-		if len(b) != len(m.Ring) {
-			return codec.ErrMalformed
-		}
-		m.Ring = PublicKey(b)
-	case helloCredential:
-		return codec.Decode(b, &m.Credential)
-	case helloAddress:
-		m.Address = new(Address)
-		return codec.Decode(b, m.Address)
-	case helloBinding:
-		m.Binding = new(Binding)
-		return codec.Decode(b, m.Binding)
-	}
-	return nil
+// Fields implements field.Lister.
+func (m *Hello) Fields(c *codec.Codec) {
+	field.Uint(c, 1, &m.Versions.Oldest)
+	field.Uint(c, 2, &m.Versions.Latest)
+	field.Packed(c, 3, func() { codeArray(c, m.Ring[:]) })
+	field.Packed(c, 4, func() { m.Credential.Code(c) })
+	field.Fixed(c, 5, &m.Boot)
+	field.Fixed(c, 6, &m.Machine)
+	field.Fixed(c, 7, &m.Bans)
+	field.Packed(c, 8, func() { codec.Optional(c, &m.Address) })
+	field.Int(c, 9, &m.Clock)
+	field.Packed(c, 10, func() { codec.Optional(c, &m.Binding) })
+	field.String(c, 11, &m.Observed)
+	field.Bool(c, 12, &m.Relays)
 }

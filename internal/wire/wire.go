@@ -14,12 +14,8 @@ import (
 	"github.com/kringle/kringle/internal/codec"
 )
 
-const (
-	// Version changes whenever an older peer would misread a message.
-	Version = 1
-	// MaxFrame bounds one encoded message.
-	MaxFrame = 4 << 20
-)
+// MaxFrame bounds one encoded message.
+const MaxFrame = 4 << 20
 
 // Message is a pointer to one of this package's registered types.
 type Message interface{ codec.Coder }
@@ -40,16 +36,18 @@ func register[T any, P codec.Pointer[T]](tag uint8) {
 // Code codes a message with its tag.
 func Code(c *codec.Codec, m *Message) {
 	var tag uint8
-	if !c.Reading() {
+	if opaque, ok := (*m).(*Opaque); ok {
+		tag = opaque.Tag
+	} else if !c.Reading() {
 		tag = tags[reflect.TypeOf(*m)]
 	}
 	codec.Uint(c, &tag)
 	if c.Reading() {
-		maker := makers[tag]
-		if c.Require(maker != nil); maker == nil {
-			return
+		if maker := makers[tag]; maker != nil {
+			*m = maker()
+		} else {
+			*m = &Opaque{Tag: tag}
 		}
-		*m = maker()
 	}
 	(*m).Code(c)
 }
