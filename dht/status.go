@@ -76,6 +76,9 @@ func (n *Node) status(ctx context.Context, detailed bool) (Status, error) {
 	s.ID, s.Ring, s.Role, s.Replicas = n.id, n.Ring(), n.Role(), n.identity.Replicas
 	s.Addresses, s.Started = n.Addresses(), n.started
 	s.Host, _ = os.Hostname()
+	for _, loss := range n.Losses() {
+		s.Losses = append(s.Losses, loss.String())
+	}
 	ops := n.Operations()
 	s.Load.Reads, s.Load.Writes = ops.Reads.Count(), ops.Writes.Count()
 	n.transport.Measure(&s.Counts, &s.Load)

@@ -34,6 +34,8 @@ type Status struct {
 	RingSize int    `json:"ring_size"`
 	Counts   Counts `json:"counts"`
 	Load     Load   `json:"load"`
+	// Losses tells, in a paragraph each, what damage to its disk has cost the peer's copies.
+	Losses []string `json:"losses,omitempty"`
 	// Figures holds what services have reported, such as bytes saved.
 	Figures map[string]float64 `json:"figures,omitempty"`
 	// Table holds the routing table's filled slots. An Overview leaves it out.

@@ -32,6 +32,11 @@ func recoverArcs(c *cli.Context, cl *client.Client) error {
 	if err != nil {
 		return err
 	}
+	overview, err := cl.RingStatus(c.Context)
+	if err != nil {
+		return err
+	}
+	printLosses(c.App.ErrWriter, overview.Peers)
 	if len(plan) == 0 {
 		return reportRecovery(c, cl, plan, "Nothing to recover: every arc has a live majority.")
 	}

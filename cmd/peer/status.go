@@ -84,6 +84,9 @@ func printStatus(w io.Writer, s ring.Status) {
 	fmt.Fprintf(w, "state\t%s; up %v\n", stateOf(s), time.Since(s.Started).Round(time.Second))
 	fmt.Fprintf(w, "ring\t%s: %s, %s of each key\n", s.Ring.Short(), counted(s.RingSize, "peer"), counted(min(s.Replicas, s.RingSize), "replica"))
 	fmt.Fprintf(w, "holds\t%s, %s; leads %d\n", counted(s.Counts.Arcs, "arc"), humanize.IBytes(uint64(s.Counts.Bytes)), s.Counts.Leading)
+	for _, loss := range s.Losses {
+		fmt.Fprintf(w, "damage\t%s\n", printable(loss))
+	}
 	printAddresses(w, s)
 	label := "leaf set"
 	for ids := range slices.Chunk(s.LeafSet, 8) {
@@ -123,6 +126,7 @@ func printOverview(w io.Writer, o ring.Overview) {
 			s.Counts.Leading, humanize.IBytes(uint64(s.Counts.Bytes)), s.Counts.Guests, printable(cmp.Or(s.API, "-")))
 	}
 	fmt.Fprintf(w, "\n%s; the coordinator is %s.\n", counted(len(o.Peers), "peer"), o.Coordinator.Short())
+	printLosses(w, o.Peers)
 	if len(o.Unreached) > 0 {
 		fmt.Fprintf(w, "No answer from the peers whose GUIDs start with: %s\n", printable(strings.Join(o.Unreached, " ")))
 	}
@@ -138,6 +142,14 @@ func printOverview(w io.Writer, o ring.Overview) {
 		fmt.Fprintf(w, "  %s\t%s\n", absent.ID, printable(strings.Join(absent.Addresses, " ")))
 	}
 	fmt.Fprintln(w, `If they are gone for good, see "peer recover".`)
+}
+
+func printLosses(w io.Writer, peers []ring.Status) {
+	for _, s := range peers {
+		for _, loss := range s.Losses {
+			fmt.Fprintf(w, "Peer %s: %s\n", s.ID.Short(), printable(loss))
+		}
+	}
 }
 
 func printOutages(w io.Writer, outages []ring.Outage) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"math"
+	"slices"
 
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
@@ -43,7 +44,17 @@ func (t Task) fateOf(id string) (fate, error) {
 	case generation == 0 || generation == uploadGeneration(id):
 		return ended, nil
 	}
+	// A copy that was saved from a damaged disk may have the manifest without the record.
+	if named, err := t.manifestNames(id); named || err != nil {
+		return inUse, err
+	}
 	return stranded, nil
+}
+
+// manifestNames reports whether the value of the upload's key is made of its chunks.
+func (t Task) manifestNames(id string) (bool, error) {
+	r, err := t.repeat(wire.Op{Op: kv.Op{Kind: wire.Scan}, From: wire.Position(wire.Uploads, id), Limit: 1})
+	return slices.ContainsFunc(r.Items, func(item wire.Item) bool { return item.Manifest && uploadOf(string(item.Value)) == id }), err
 }
 
 // Collect removes the chunks of an upload whose record an arc has just removed.

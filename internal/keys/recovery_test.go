@@ -116,3 +116,14 @@ func TestSweepSparesWhatALostPeerCouldComplete(t *testing.T) {
 	})
 	m.expectChunks(0)
 }
+
+func TestDiscardSparesAValueThatLostOnlyItsRecord(t *testing.T) {
+	m := newModel(t)
+	m.run(func(task Task) {
+		m.put(task, "k", noise(500))
+		m.lose(func(table wire.Table, _ string) bool { return table == wire.Uploads })
+		_, err := task.Stranded(true)
+		m.must(err)
+		m.expect(task, "k", noise(500))
+	})
+}

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// probeTries is how many pings a peer has to miss, within two heartbeats.
+	// probeTries is how many pings a peer has to miss: within two heartbeats, unless it is far away.
 	probeTries = 3
 	// maxProbes bounds the peers being probed or greeted at once.
 	maxProbes = 2 * wire.MaxPeerList
@@ -126,9 +126,12 @@ func (o *Overlay) ping(peer guid.ID) {
 
 func (o *Overlay) try(peer guid.ID, p *probe) {
 	wait := max(o.cfg.Heartbeat*3/4, p.pause)
-	if p.sent++; p.sent >= p.limit {
+	p.sent++
+	if p.sent >= p.limit {
 		wait = max(o.cfg.Heartbeat/2, p.pause, o.timeout(peer))
 	}
+	// TCP doubles its wait each time that it sends a lost packet again, and so do we.
+	wait = max(wait, min(o.stall(peer)<<min(p.sent-1, probeTries-1), maxRTT))
 	o.ask(peer, p)
 	due := o.net.Now() + wait
 	p.timer = o.net.After(wait, func() {

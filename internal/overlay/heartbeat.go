@@ -96,7 +96,7 @@ func (o *Overlay) beat(judge bool) {
 			beat.Echo = o.net.Now() + m.offset
 		}
 		o.net.Send(peer, beat)
-		if judge && o.since(m.heard) > o.cfg.Heartbeat*3/2 {
+		if judge && o.since(m.heard) > o.cfg.Heartbeat*3/2+o.stall(peer) {
 			o.Suspect(peer)
 			o.lookPast(side)
 		}

@@ -20,6 +20,8 @@ func (o *Overlay) far(peer guid.ID) bool { return o.leafs.Between(peer) >= near 
 // member is what a peer knows of one in its leaf set.
 type member struct {
 	heard, rtt time.Duration
+	// jitter is the mean distance of a round trip from rtt.
+	jitter time.Duration
 	// offset is the member's clock less ours, plus the delay, at its last Beat.
 	offset time.Duration
 }

@@ -31,11 +31,14 @@ func (o *Overlay) measured(peer guid.ID, rtt time.Duration) {
 		return
 	}
 	rtt = max(rtt, time.Microsecond)
+	var deviation time.Duration
 	if old := o.rtt(peer); old != routing.Unmeasured {
+		deviation = (rtt - old).Abs()
 		rtt = old + (rtt-old)/4
 	}
 	if m := o.member(peer); m != nil {
 		m.rtt = rtt
+		m.jitter += (deviation - m.jitter) / 4
 	} else if o.phase == knocking || o.notice(peer) {
 		return
 	}
@@ -60,6 +63,19 @@ func (o *Overlay) timeout(peer guid.ID) time.Duration {
 		return min((2+dialTrips)*rtt+slack, maxRTT)
 	}
 	return min(2*rtt+slack, maxRTT)
+}
+
+// stall is about how long one lost packet holds up the link to a peer: a round trip
+// to notice the loss, and one to mend it. It is next to nothing on a local network.
+func (o *Overlay) stall(peer guid.ID) time.Duration {
+	const most = 2 * time.Second
+	rtt := o.RTT(peer)
+	var jitter time.Duration
+	if m := o.member(peer); m != nil {
+		// Jitter beyond the round trip itself comes from a busy machine, not from the link.
+		jitter = min(m.jitter, rtt/4)
+	}
+	return min(2*rtt+4*jitter, most)
 }
 
 // typicalRTT is the mean round trip to the leaf set, whose members may be anywhere.

@@ -596,6 +596,7 @@ components:
         ring_size: {type: integer}
         counts: {type: object, additionalProperties: {type: integer}}
         load: {type: object, additionalProperties: {type: integer}}
+        losses: {type: array, items: {type: string}, description: What damage to its disk has cost its copies.}
         figures: {type: object, additionalProperties: {type: number}}
         table: {type: array, items: {type: object}}
         arcs: {type: array, items: {type: object}}
