@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/anishathalye/porcupine"
-
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
 )
@@ -90,14 +88,11 @@ func (h *History) Check() error {
 	for _, key := range slices.Sorted(maps.Keys(h.calls)) {
 		calls := h.effective(key)
 		recovery, recovered := h.recoveries[key]
-		var steps []porcupine.Operation
-		for _, c := range calls {
-			steps = append(steps, between(c.began, c.ended, c))
+		m := newModel(calls, recovery)
+		if len(m.doubts) > maxDoubts {
+			return fmt.Errorf("%q has %d writes of unknown outcome, too many to check", key, len(m.doubts))
 		}
-		if recovered {
-			steps = append(steps, recovery.steps(calls)...)
-		}
-		if versionsNameOneValue(calls) && porcupine.CheckOperations(model(recovery), steps) {
+		if versionsNameOneValue(calls) && m.linearizable() {
 			continue
 		}
 		var text strings.Builder
@@ -116,7 +111,7 @@ func (h *History) Check() error {
 func (h *History) effective(key string) (calls []*call) {
 	for _, c := range h.calls[key] {
 		if c.unknown() {
-			c.late = h.Late
+			c.early, c.late = h.Early, h.Late
 		}
 		if c.result.Status <= wire.Overflow || c.unknown() && c.writes() {
 			calls = append(calls, c)

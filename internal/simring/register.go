@@ -25,8 +25,11 @@ type register struct {
 type lifetime struct{ ttl, earliest, latest time.Duration }
 
 func lifetimeOf(c *call) lifetime {
-	if c.TTL == 0 {
+	switch {
+	case c.TTL == 0:
 		return lifetime{}
+	case c.unknown():
+		return lifetime{c.TTL, c.began + c.TTL, never}
 	}
 	return lifetime{c.TTL, c.began + c.TTL, c.ended + c.TTL}
 }
@@ -46,7 +49,9 @@ func (s register) after(c *call) (states []register) {
 		return states
 	}
 	// Whoever sees the key knows that its TTL has begun, even if the put's outcome was unknown.
-	s.life.latest = min(s.life.latest, c.ended+s.life.ttl)
+	if !c.unknown() {
+		s.life.latest = min(s.life.latest, c.ended+s.life.ttl)
+	}
 	if s.apply(c) {
 		states = append(states, s)
 	}
