@@ -2,6 +2,8 @@ package dht_test
 
 import (
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -10,6 +12,7 @@ import (
 	"github.com/kringle/kringle/dht"
 	"github.com/kringle/kringle/internal/namespace"
 	"github.com/kringle/kringle/kv"
+	"github.com/kringle/kringle/ring"
 )
 
 // ownNetwork reruns the test in a network namespace whose one card has the
@@ -67,4 +70,33 @@ func TestMDNSFindsARingWhoseAddressesHaveChanged(t *testing.T) {
 	waitUntil(t, "the members have met again", func() bool { return len(sure(a.Status(ctx)).LeafSet) == 1 })
 	guest := startReady(t, dht.Config{Dir: t.TempDir(), Join: ticket, Guest: true, MDNS: true})
 	eachSeed(t, guest, kv.Put)
+}
+
+func TestMeetHealsARingWhoseAddressesAreAllNew(t *testing.T) {
+	t.Parallel()
+	if !ownNetwork(t) {
+		return
+	}
+	ctx := bounded(t)
+	a := startReady(t, dht.Config{Dir: t.TempDir(), Listen: []string{"10.9.0.1:1"}})
+	b := startReady(t, dht.Config{Dir: t.TempDir(), Listen: []string{"10.9.0.1:2"}, Join: sure(a.Invite(ctx, dht.Invitation{}))})
+	eachSeed(t, b, kv.Put)
+	a.Abort()
+	b.Abort()
+
+	a = startReady(t, dht.Config{Dir: a.Dir(), Listen: []string{"10.9.0.1:3"}})
+	b = startReady(t, dht.Config{Dir: b.Dir(), Listen: []string{"10.9.0.1:4"}})
+	missesB := func() bool {
+		return slices.ContainsFunc(sure(a.Doctor(ctx)).Findings, func(f ring.Finding) bool {
+			return f.Peer == b.ID() && strings.Contains(f.Text, "peer meet")
+		})
+	}
+	if !missesB() {
+		t.Fatal("the doctor does not name the command")
+	}
+	if met := sure(a.Meet(ctx, "10.9.0.1:4")); met != b.ID() {
+		t.Fatalf("met %v", met)
+	}
+	waitUntil(t, "the doctor hears from b", func() bool { return !missesB() })
+	eachSeed(t, b, kv.Get)
 }

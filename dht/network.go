@@ -19,6 +19,7 @@ func (s *starter) openTransport(n *Node) (err error) {
 	if err != nil {
 		return err
 	}
+	n.HandleAsk(healthTopic, CacheOnly, n.describeHealth)
 	// This peer's own address must be on disk, or a copy could not find the original.
 	return n.transport.Save()
 }

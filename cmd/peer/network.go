@@ -20,11 +20,17 @@ func networkService() service {
 		},
 		Flags: []cli.Flag{
 			boolFlag("mdns", "find the ring on the local network, also after addresses have changed"),
+			boolFlag("map-port", "ask the router, by UPnP or NAT-PMP, to forward this peer's port"),
 		},
 		Configure: func(c *cli.Context, cfg *dht.Config) {
 			cfg.Listen = valuesOf(c, "listen")
 			cfg.Announce = valuesOf(c, "announce")
 			cfg.MDNS = c.Bool("mdns")
+			cfg.MapPort = c.Bool("map-port")
+		},
+		Start: func(_ *cli.Context, p *running) error {
+			p.API.HandleNetwork(p.Node)
+			return nil
 		},
 	}
 }
@@ -42,5 +48,11 @@ func networkCommands() []*cli.Command {
 		Name: "revoke", ArgsUsage: "TICKET...", Category: groupRing, Action: connected(revoke),
 		Usage: "make a ticket admit nobody more",
 		Flags: clientFlags(boolFlag("guests", "also shut out the guests that joined with it")),
+	}, {
+		Name: "meet", ArgsUsage: "HOST:PORT...", Category: groupRing, Action: connected(meet),
+		Usage: "link to the member at an address, after all addresses have changed", Flags: clientFlags(),
+	}, {
+		Name: "doctor", Category: groupRing, Action: connected(doctor),
+		Usage: "check reachability, clocks, disk room, file limits and versions on every member", Flags: clientFlags(),
 	}}
 }

@@ -95,6 +95,7 @@ func (t *Transport) greet(ctx context.Context, c *connection) error {
 		c.hello = hello
 		c.ID = c.proven()
 		if err = t.agree(c); err == nil {
+			t.incompatible.Remove(c.ID)
 			c.took = time.Since(began)
 			t.adopt(c)
 			return nil

@@ -134,7 +134,24 @@ func (c *connection) goodAddress(a *wire.Address) string {
 
 // explainFailure logs the failures that an operator can do something about.
 func (t *Transport) explainFailure(c *connection, err error) {
-	if errors.As(err, new(versionError)) || errors.As(err, new(rejection)) || errors.As(err, new(refusal)) {
-		t.complain("no link", fmt.Sprintf("%s at %s", c.proven().Short(), c.remoteIP()), err)
+	outdated := errors.As(err, new(versionError))
+	if !outdated && !errors.As(err, new(rejection)) && !errors.As(err, new(refusal)) {
+		return
 	}
+	who := fmt.Sprintf("%s at %s", c.proven().Short(), c.remoteIP())
+	t.complain("no link", who, err)
+	// Strangers and joiners are no part of the ring's health.
+	if outdated && t.book.get(c.proven()).record != nil {
+		t.incompatible.Add(c.proven(), fmt.Sprintf("%s: %v", who, err))
+	}
+}
+
+// Incompatible describes the members whose last hello had no wire version in common with this peer.
+func (t *Transport) Incompatible() (texts []string) {
+	for _, peer := range t.incompatible.Keys() {
+		if text, ok := t.incompatible.Peek(peer); ok && !t.bans.Evicted(peer) {
+			texts = append(texts, text)
+		}
+	}
+	return texts
 }

@@ -113,7 +113,8 @@ type Transport struct {
 	reserving sync.Mutex
 	load      struct{ sent, received, dropped, bytesSent, bytesReceived atomic.Uint64 }
 	// complaints keeps a refused peer that retries from flooding the log.
-	complaints *lru.Cache[string, struct{}]
+	complaints   *lru.Cache[string, struct{}]
+	incompatible *lru.Cache[guid.ID, string]
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -152,6 +153,7 @@ func New(cfg Config, h Handler) (*Transport, error) {
 	t.encoder.init()
 	t.via, _ = lru.New[guid.ID, guid.ID](maxGuests)
 	t.complaints, _ = lru.New[string, struct{}](64)
+	t.incompatible, _ = lru.New[guid.ID, string](16)
 	var err error
 	if t.bans, err = trust.OpenBans(filepath.Join(cfg.Dir, "bans")); err != nil {
 		return nil, err

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/urfave/cli/v2"
+
+	"github.com/kringle/kringle/client"
+	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/ring"
+)
+
+func doctor(c *cli.Context, cl *client.Client) error {
+	checkup, err := cl.Doctor(c.Context)
+	if err != nil {
+		return err
+	}
+	if err := report(c, checkup, func(w io.Writer) { printCheckup(w, checkup) }); err != nil {
+		return err
+	}
+	if len(checkup.Findings) > 0 {
+		return exitStatus(exitError)
+	}
+	return nil
+}
+
+func printCheckup(w io.Writer, checkup ring.Checkup) {
+	fmt.Fprintln(w, "PEER\tHOST\tLINKS\tCLOCK\tROOM\tFILE LIMIT\tRELEASE")
+	for _, h := range checkup.Peers {
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%d\t%s\n", h.ID.Short(), printable(h.Host), describeReach(h.Reach),
+			describeClock(h.ClockAhead), humanize.IBytes(uint64(max(h.Room, 0))), h.FileLimit, printable(h.Release))
+	}
+	fmt.Fprintln(w)
+	if len(checkup.Findings) == 0 {
+		fmt.Fprintln(w, "Nothing is wrong.")
+	}
+	for _, f := range checkup.Findings {
+		subject := "the ring"
+		if !f.Peer.IsZero() {
+			subject = "peer " + f.Peer.Short()
+		}
+		fmt.Fprintf(w, "%s, %s: %s\n", subject, printable(f.Check), printable(f.Text))
+	}
+}
+
+func describeClock(ahead time.Duration) string {
+	switch ahead = ahead.Round(time.Second); {
+	case ahead > 0:
+		return ahead.String() + " ahead"
+	case ahead < 0:
+		return ahead.Abs().String() + " behind"
+	}
+	return "right"
+}
+
+func describeReach(r ring.Reach) string {
+	if len(r.Relays) == 0 {
+		return printable(string(r.Way))
+	}
+	return fmt.Sprintf("%s; relays: %s", printable(string(r.Way)), shortIDs(r.Relays))
+}
+
+func meet(c *cli.Context, cl *client.Client) error {
+	if c.NArg() == 0 {
+		return usageErrorf("name the address at which another member listens, such as 192.168.1.11:7420; `peer status` there shows it")
+	}
+	var failures []error
+	for _, address := range c.Args().Slice() {
+		id, err := cl.Meet(c.Context, address)
+		if err == nil {
+			err = report(c, map[string]guid.ID{"id": id}, func(w io.Writer) { fmt.Fprintf(w, "Linked to peer %s.\n", id.Short()) })
+		}
+		failures = append(failures, err)
+	}
+	return errors.Join(failures...)
+}
