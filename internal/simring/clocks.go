@@ -21,8 +21,8 @@ type clocks struct {
 	// soleVoter says that some arc has had only one clock to go by.
 	soleVoter bool
 
-	longestFreeze time.Duration
-	noisy         bool
+	longestFreeze, longestLag time.Duration
+	noisy                     bool
 }
 
 // early holds the store to its promise that one wrong clock ends no key early.
@@ -35,7 +35,7 @@ func (c *clocks) early() time.Duration {
 
 // late allows for wrong clocks, and for readings of clocks that were held up on their way.
 func (c *clocks) late() time.Duration {
-	late := clockPrecision + c.behind + c.ahead + c.longestFreeze
+	late := clockPrecision + c.behind + c.ahead + c.longestFreeze + c.longestLag
 	if c.noisy {
 		late += longestNoise
 	}

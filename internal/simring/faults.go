@@ -22,6 +22,7 @@ var faults = []*fault{
 	{name: "isolation", inject: now((*Trial).isolate)},
 	{name: "one-way cut", inject: now((*Trial).cutOneWay)},
 	{name: "noise", inject: now((*Trial).makeNoise)},
+	{name: "slow link", inject: now((*Trial).slowLink)},
 	{name: "firewall", inject: now((*Trial).firewall)},
 	{name: "one wrong clock", inject: now((*Trial).setOneClock)},
 	{name: "wrong clocks", inject: now((*Trial).setClock)},

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/testnet/sim"
 )
 
@@ -45,11 +44,11 @@ func (p *Peer) Firewall() {
 func (r *Ring) Relayed() int { return r.firewalls.carried }
 
 // throughFirewall decides the fate of a message that needs a relay.
-func (r *Ring) throughFirewall(from *sim.Node, to guid.ID) (fate sim.Fate, relayed bool) {
-	sender, receiver := r.byID[from.Self()], r.byID[to]
-	if receiver == nil {
+func (r *Ring) throughFirewall(from *sim.Node, receiver *Peer) (fate sim.Fate, relayed bool) {
+	if r.firewalls.direct == nil {
 		return fate, false
 	}
+	sender := r.byID[from.Self()]
 	if !receiver.firewalled {
 		if sender.firewalled {
 			r.firewalls.direct[[2]*sim.Node{from, receiver.Node}] = true
@@ -61,7 +60,7 @@ func (r *Ring) throughFirewall(from *sim.Node, to guid.ID) (fate sim.Fate, relay
 	}
 	link := r.relayedLink(from, receiver.Node)
 	if link == nil {
-		from.After(time.Second, func() { sender.Core.DialFailed(to) })
+		from.After(time.Second, func() { sender.Core.DialFailed(receiver.ID) })
 		return sim.Fate{Lost: true}, true
 	}
 	if !r.carries(link.relay, from, receiver.Node) {

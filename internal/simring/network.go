@@ -15,17 +15,19 @@ const longestNoise = 2048 * time.Millisecond
 // path is one direction between two peers.
 type path struct{ from, to guid.ID }
 
-func (r *Ring) fate(from *sim.Node, to guid.ID, m proc.Message) (fate sim.Fate) {
+func (r *Ring) fate(from *sim.Node, to guid.ID, m proc.Message) sim.Fate {
 	if r.Trace != nil {
 		r.Trace(from, to, m)
 	}
 	if r.bans[path{from.Self(), to}] {
 		return sim.Fate{Lost: true}
 	}
-	relayed := false
-	if r.firewalls.direct != nil {
-		fate, relayed = r.throughFirewall(from, to)
+	receiver := r.byID[to]
+	if receiver == nil {
+		return sim.Fate{Lost: true}
 	}
+	fate, relayed := r.throughFirewall(from, receiver)
+	fate.Late += receiver.Lag
 	if !relayed {
 		fate.Lost = r.cuts[path{from.Self(), to}]
 	}

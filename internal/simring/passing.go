@@ -77,6 +77,17 @@ func (t *Trial) makeNoise(*Peer) bool {
 	return true
 }
 
+// slowLink holds up all that is sent to a peer, as a download that fills its line does.
+func (t *Trial) slowLink(p *Peer) bool {
+	if len(t.Peers) == 1 || p.Lag > 0 {
+		return false
+	}
+	p.Lag = byMagnitude(t.Rand(), 4)
+	t.clocks.longestLag = max(t.clocks.longestLag, p.Lag)
+	t.After(upTo(t.Rand(), faultsLast/2), func() { p.Lag = 0 })
+	return true
+}
+
 // firewall leaves one member that can be dialled. Other faults may take that one.
 func (t *Trial) firewall(p *Peer) bool {
 	open := t.where(func(other *Peer) bool { return other != p && !other.Guest && !other.firewalled })

@@ -22,6 +22,8 @@ type Peer struct {
 	Disk *Disk
 	// Guest peers have no place in the ring, and do not use their disk.
 	Guest bool
+	// Lag is added to the latency of all that is sent to the peer.
+	Lag time.Duration
 
 	ring   *Ring
 	joined bool

@@ -23,7 +23,7 @@ var (
 )
 
 // notYet are the faults that the store does not survive yet.
-var notYet = []string{"lost table", "rollback", "disk that stays full", "stop and loss in a pair"}
+var notYet = []string{"slow link", "lost table", "rollback", "disk that stays full", "stop and loss in a pair"}
 
 // enoughSeeds draw every kind of fault many times.
 const enoughSeeds = 500

@@ -151,6 +151,7 @@ func (t *Trial) calm() error {
 	t.Noise = 0
 	for _, p := range t.Up() {
 		p.Node.Thaw()
+		p.Lag = 0
 		p.Disk.Sync, p.Disk.NoRoom = t.Sync, p.staysFull
 	}
 	return t.await(func() error {
