@@ -302,6 +302,33 @@ func TestRootLearnsThatAnotherStoodIn(t *testing.T) {
 	}
 }
 
+// The peer that stood in dies before it can report, so the root must notice by itself.
+func TestRootThatWasAwayReportsAGap(t *testing.T) {
+	for _, frozen := range []bool{true, false} {
+		r := newRing(t, 8, 4)
+		root := r.root()
+		r.subscribe(root)
+		r.pass(time.Second)
+		r.Fate = func(from *sim.Node, to guid.ID, _ proc.Message) sim.Fate {
+			return sim.Fate{Lost: !frozen && (from == root.node.Node || to == root.node.Self())}
+		}
+		others := slices.DeleteFunc(r.live(), func(m *member) bool { return m == root })
+		if frozen {
+			root.node.Freeze()
+		}
+		r.pass(5 * time.Second)
+		r.publish(others[0], 0)
+		r.pass(time.Second)
+		slices.MinFunc(others, func(a, b *member) int { return news.Nearer(a.node.Self(), b.node.Self()) }).node.Crash()
+		r.Fate = nil
+		root.node.Thaw()
+		r.pass(time.Minute)
+		if missed := r.audit(); missed != 1 {
+			t.Fatalf("frozen: %t; %d deliveries were missed", frozen, missed)
+		}
+	}
+}
+
 func TestNothingComesTwiceOrGoesMissingInSilence(t *testing.T) {
 	for seed := range uint64(*faultSeeds) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
