@@ -42,7 +42,7 @@ func (n machine) Flush() {
 	n.apps.Flush()
 	n.transport.Flush()
 
-	ready := n.core.Arcs.Ready()
+	ready := n.core.Arcs.Ready() && n.transport.Reachable()
 	if ready == n.ready.Load() {
 		return
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/kringle/kringle/internal/p2p"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/proc"
+	"github.com/kringle/kringle/ring"
 )
 
 func (s *starter) openTransport(n *Node) (err error) {
@@ -40,6 +41,14 @@ func (n *Node) Meet(ctx context.Context, address string) (guid.ID, error) {
 		return guid.ID{}, ErrClosed
 	}
 	return n.transport.Meet(ctx, address)
+}
+
+func relayWarning(members []Status) string {
+	var reaches []ring.Reach
+	for _, s := range members {
+		reaches = append(reaches, s.Reach)
+	}
+	return ring.RelayWarning(reaches)
 }
 
 // linkEvents passes what the transport hears to the loop.

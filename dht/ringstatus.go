@@ -43,6 +43,7 @@ func (n *Node) RingStatus(ctx context.Context) (RingStatus, error) {
 			r.Coordinator = overlay.Coordinator(top, s.LeafSet)
 		}
 	}
+	r.RelayWarning = relayWarning(r.Peers)
 	for _, o := range outages {
 		r.Unavailable = append(r.Unavailable, outageOf(o))
 		for _, peer := range o.Missing {

@@ -75,6 +75,7 @@ func (n *Node) status(ctx context.Context, detailed bool) (Status, error) {
 	}
 	s.ID, s.Ring, s.Role, s.Replicas = n.id, n.Ring(), n.Role(), n.identity.Replicas
 	s.Addresses, s.Started = n.Addresses(), n.started
+	s.Reach = n.transport.Reach()
 	s.Host, _ = os.Hostname()
 	for _, loss := range n.Losses() {
 		s.Losses = append(s.Losses, loss.String())
@@ -101,7 +102,7 @@ func (n *Node) status(ctx context.Context, detailed bool) (Status, error) {
 func (n *Node) view(detailed bool) Status {
 	o, arcs := n.core.Overlay, n.core.Arcs
 	s := Status{
-		Ready: arcs.Ready(), Settled: arcs.Settled(),
+		Ready: arcs.Ready() && n.transport.Reachable(), Settled: arcs.Settled(),
 		LeafSet: append([]guid.ID{}, o.LeafSet()...), RingSize: int(math.Round(o.Size())),
 	}
 	for _, c := range arcs.Copies() {

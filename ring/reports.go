@@ -28,6 +28,8 @@ type Status struct {
 	// Addresses are the multiaddrs that other peers dial.
 	Addresses []string  `json:"addresses"`
 	Started   time.Time `json:"started"`
+	// Reach says whether its links are direct, punched or relayed.
+	Reach Reach `json:"reach"`
 	// Replicas is the ring's number of copies of each key.
 	Replicas int `json:"replicas"`
 	// RingSize is exact while the leaf set covers the ring, then an estimate.
@@ -93,6 +95,8 @@ type Overview struct {
 	Coordinator guid.ID `json:"coordinator"`
 	// Peers is in the order of GUIDs.
 	Peers []Status `json:"peers"`
+	// RelayWarning is set if the ring depends on one relay.
+	RelayWarning string `json:"relay_warning,omitempty"`
 	// Unreached lists the GUID prefixes whose peers did not answer in time.
 	Unreached []string `json:"unreached,omitempty"`
 	// Unavailable lists the arcs that have no live majority.

@@ -71,6 +71,8 @@ func awaitSettled(c *cli.Context, cl *client.Client) error {
 
 func stateOf(s ring.Status) string {
 	switch {
+	case s.Reach.Problem != "":
+		return "not ready, unreachable"
 	case !s.Ready:
 		return "starting"
 	case !s.Settled:
@@ -88,6 +90,7 @@ func printStatus(w io.Writer, s ring.Status) {
 		fmt.Fprintf(w, "damage\t%s\n", printable(loss))
 	}
 	printAddresses(w, s)
+	printReach(w, s.Reach)
 	label := "leaf set"
 	for ids := range slices.Chunk(s.LeafSet, 8) {
 		fmt.Fprintf(w, "%s\t%s\n", label, shortIDs(ids))
@@ -120,13 +123,14 @@ func printAddresses(w io.Writer, s ring.Status) {
 }
 
 func printOverview(w io.Writer, o ring.Overview) {
-	fmt.Fprintln(w, "PEER\tHOST\tSTATE\tARCS\tLEADS\tSIZE\tGUESTS\tAPI")
+	fmt.Fprintln(w, "PEER\tHOST\tSTATE\tARCS\tLEADS\tSIZE\tGUESTS\tAPI\tLINKS")
 	for _, s := range o.Peers {
-		fmt.Fprintf(w, "%s\t%s\t%s\t%d\t%d\t%s\t%d\t%s\n", s.ID, printable(s.Host), stateOf(s), s.Counts.Arcs,
-			s.Counts.Leading, humanize.IBytes(uint64(s.Counts.Bytes)), s.Counts.Guests, printable(cmp.Or(s.API, "-")))
+		fmt.Fprintf(w, "%s\t%s\t%s\t%d\t%d\t%s\t%d\t%s\t%s\n", s.ID, printable(s.Host), stateOf(s), s.Counts.Arcs,
+			s.Counts.Leading, humanize.IBytes(uint64(s.Counts.Bytes)), s.Counts.Guests, printable(cmp.Or(s.API, "-")), describeReach(s.Reach))
 	}
 	fmt.Fprintf(w, "\n%s; the coordinator is %s.\n", counted(len(o.Peers), "peer"), o.Coordinator.Short())
 	printLosses(w, o.Peers)
+	printReachProblems(w, o)
 	if len(o.Unreached) > 0 {
 		fmt.Fprintf(w, "No answer from the peers whose GUIDs start with: %s\n", printable(strings.Join(o.Unreached, " ")))
 	}
@@ -141,7 +145,7 @@ func printOverview(w io.Writer, o ring.Overview) {
 	for _, absent := range o.Start {
 		fmt.Fprintf(w, "  %s\t%s\n", absent.ID, printable(strings.Join(absent.Addresses, " ")))
 	}
-	fmt.Fprintln(w, `If they are gone for good, see "peer recover".`)
+	fmt.Fprintln(w, `If they run at other addresses, name one with "peer meet HOST:PORT". If they are gone for good, see "peer recover".`)
 }
 
 func printLosses(w io.Writer, peers []ring.Status) {

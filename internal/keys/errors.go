@@ -88,7 +88,7 @@ func (f *failure) outage() string {
 	for i, id := range f.missing {
 		names[i] = id.Short()
 	}
-	return fmt.Sprintf("no majority of the replicas answered; start the missing peers (%s), or see `peer status --ring`",
+	return fmt.Sprintf("no majority of the replicas answered; start the missing peers (%s), or run `peer meet HOST:PORT` if they have new addresses; see `peer status --ring`",
 		strings.Join(names, ", "))
 }
 

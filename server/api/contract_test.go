@@ -155,6 +155,7 @@ func TestTheFileAndTheServerHaveTheSameRoutes(t *testing.T) {
 	// What "peer up" adds. Those routes' answers are tested with their services.
 	s.HandleCache(nil)
 	s.HandleCoord(nil)
+	s.HandleNetwork(nil)
 	s.Handle("GET /metrics", http.NotFoundHandler())
 	served := map[*openapi3.Operation]bool{}
 	for pattern := range s.public {

@@ -323,6 +323,41 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Error"}
+  /v1/doctor:
+    get:
+      summary: Check reachability, clocks, disk room, file limits and versions on every member
+      responses:
+        "200":
+          description: The members that answered, and what is wrong, with the next step.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [peers, findings]
+                properties:
+                  peers: {type: array, items: {type: object}}
+                  findings:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        check: {type: string, enum: [reachability, clock, disk, files, version]}
+                        peer: {$ref: "#/components/schemas/ID"}
+                        text: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/meet:
+    post:
+      summary: Link to the member that listens at an address
+      requestBody:
+        content:
+          application/json:
+            schema: {type: object, required: [address], properties: {address: {type: string, description: "HOST:PORT or a multiaddr"}}}
+      responses:
+        "200":
+          description: The member that was met.
+          content:
+            application/json: {schema: {type: object, properties: {id: {$ref: "#/components/schemas/ID"}}}}
+        default: {$ref: "#/components/responses/Error"}
   /v1/leave:
     post:
       summary: Hand everything over, leave for good, and stop
@@ -594,6 +629,14 @@ components:
         started: {type: string, format: date-time}
         replicas: {type: integer}
         ring_size: {type: integer}
+        reach:
+          type: object
+          properties:
+            way: {type: string, enum: [direct, punched, relayed, unreachable], description: The worst of its links.}
+            relays: {$ref: "#/components/schemas/IDs"}
+            punched: {$ref: "#/components/schemas/IDs"}
+            relayed: {$ref: "#/components/schemas/IDs"}
+            problem: {type: string}
         counts: {type: object, additionalProperties: {type: integer}}
         load: {type: object, additionalProperties: {type: integer}}
         losses: {type: array, items: {type: string}, description: What damage to its disk has cost its copies.}
