@@ -17,7 +17,10 @@ func (n machine) Receive(from guid.ID, role Role, m wire.Message) {
 	if role != Member && !n.guestMay(role, m) {
 		return
 	}
-	n.sender = Caller{ID: from, Role: role}
+	if request, ok := m.(*wire.Request); ok && !permits(role, &request.Op) {
+		n.core.Arcs.Deny(from, request)
+		return
+	}
 	n.core.Receive(from, m)
 }
 
@@ -32,25 +35,23 @@ func (n *Node) guestMay(role Role, m wire.Message) bool {
 	case *wire.Question:
 		t, known := n.topic(payload.Topic)
 		return known && role.Includes(t.least)
-	default:
-		return arc.GuestMay(payload)
-	}
-}
-
-// allow judges an operation that another peer asks for.
-func (n *Node) allow(from guid.ID, op *wire.Op) bool {
-	return from != n.sender.ID || permits(n.sender.Role, op)
-}
-
-func permits(role Role, op *wire.Op) bool {
-	switch {
-	case role == Member:
+	case *wire.FindArcs:
 		return true
-	case role == CacheOnly || op.Table == wire.System:
-		return false
-	case role == ReadOnly:
-		// A reader may renew the upload whose chunks it is reading, but not cut it short.
-		return !op.Writes() || op.Kind == kv.Touch && op.Table == wire.Uploads && op.TTL >= wire.ReaderGrace && op.TTL <= time.Hour
 	}
-	return true
+	return false
+}
+
+// permits judges an operation that another peer asks for. What it does not name is denied.
+func permits(role Role, op *wire.Op) bool {
+	switch role {
+	case Member:
+		return true
+	case Guest:
+		return op.Table != wire.System
+	case ReadOnly:
+		// A reader may renew the upload whose chunks it is reading, but not cut it short.
+		renews := op.Kind == kv.Touch && op.Table == wire.Uploads && op.TTL >= wire.ReaderGrace && op.TTL <= time.Hour
+		return op.Table != wire.System && (!op.Writes() || renews)
+	}
+	return false
 }

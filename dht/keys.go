@@ -9,7 +9,6 @@ import (
 	"github.com/kringle/kringle/internal/keys"
 	"github.com/kringle/kringle/internal/lock"
 	"github.com/kringle/kringle/internal/tally"
-	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
 	"github.com/kringle/kringle/ring"
 	"github.com/kringle/kringle/store"
@@ -22,14 +21,7 @@ func (n *Node) startKeys(cfg *core.Config) {
 	n.keys, n.Basics = tally.New(service), kv.NewBasics(n)
 	n.keyService = service
 	cfg.Arcs.UploadEnded = service.UploadEnded
-	cfg.Arcs.SetAside = func(name string, users keys.Records) error {
-		return service.SetAside(name, func(table wire.Table) keys.Records {
-			if table == wire.Users {
-				return users
-			}
-			return func(func(wire.Item, error) bool) {}
-		})
-	}
+	cfg.Arcs.SetAside = service.SetAside
 	n.background(service.Run)
 	n.HandleAsk(reviveTopic, ring.Member, n.answerRevival)
 }

@@ -86,8 +86,6 @@ type Node struct {
 	core *core.Peer
 	env  *env
 	apps *apps.Host
-	// sender is whose message is being handled.
-	sender Caller
 	// wasReady says that firstReady is closed, and bereaved that the leaf set
 	// has lost a peer since its last change was reported.
 	wasReady, bereaved bool

@@ -1,168 +1,136 @@
 package arc
 
 import (
+	"errors"
+	"fmt"
+
 	pb "go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/kringle/kringle/internal/arc/machine"
 	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/store"
 )
 
-type proposalKind uint8
-
-const (
-	writeRecords proposalKind = iota
-	changeMembers
-	splitArc
-	scrubArc
-	// nothing is the entry with which a leader opens its term.
-	nothing
-)
-
-// proposal is what a log entry asks for.
-type proposal struct {
-	kind proposalKind
-
-	commands       []command
-	earlier, later millis
-
-	// epoch is that of the descriptor which a change or a split builds on.
-	epoch   uint64
-	members wire.Members
-}
-
-// command is one write.
-type command struct {
-	wire.Stamp // zero for a leader's own
-	pos        uint64
-	op         wire.Op
-}
-
-func (m *command) Code(c *codec.Codec) {
-	m.Stamp.Code(c)
-	c.Fixed(&m.pos)
-	m.op.Code(c)
-}
-
-func (p *proposal) Code(c *codec.Codec) {
-	codec.Uint(c, &p.kind)
-	if p.kind == writeRecords {
-		codec.Int(c, &p.earlier)
-		codec.Int(c, &p.later)
-		codec.List(c, &p.commands, maxEntryBytes)
-	} else {
-		codec.Uint(c, &p.epoch)
-		p.members.Code(c)
-	}
-}
-
-// parseEntry reads an entry. Every replica takes a malformed one for nothing.
-func parseEntry(e *pb.Entry) (p proposal) {
+// decodeEntry reads all of an entry, or fails. Raft's own entries, as the one with which
+// a leader opens its term, are empty.
+func decodeEntry(e *pb.Entry) (entry wire.Entry, err error) {
 	data := e.GetData()
-	isChange := e.GetType() == pb.EntryConfChangeV2
-	if isChange {
-		var cc pb.ConfChangeV2
-		if proto.Unmarshal(data, &cc) != nil {
-			return proposal{kind: nothing}
-		}
-		data = cc.GetContext()
+	changesMembers := e.GetType() == pb.EntryConfChangeV2
+	if changesMembers {
+		var change pb.ConfChangeV2
+		err = proto.Unmarshal(data, &change)
+		data = change.GetContext()
 	}
-	if codec.Decode(data, &p) != nil || isChange != (p.kind == changeMembers) {
-		return proposal{kind: nothing}
+	switch {
+	case err != nil || len(data) == 0:
+	case data[0] <= format2Scrub:
+		err = codec.Decode(data, format2Entry{&entry})
+	default:
+		err = codec.DecodeExact(data, &entry)
 	}
-	return p
+	// Raft allows one change of members at a time, but only if it knows of them all.
+	if err != nil || changesMembers != (entry.Members != nil) {
+		return wire.Entry{}, fmt.Errorf("entry %d cannot be read: %w", e.GetIndex(), machine.ErrUnsupported)
+	}
+	return entry, nil
 }
 
 // apply makes committed entries take effect, until one of them ends the replica.
 func (r *replica) apply(entries []*pb.Entry) {
-	defer func() { r.applying = store.Part{} }()
 	for _, e := range entries {
-		p := parseEntry(e)
-		r.applying = r.h.journal.buf.claim(e.GetData())
-		if r.applyEntry(wire.Point{Index: e.GetIndex(), Term: e.GetTerm()}, &p) != nil || r.closed {
+		entry, err := decodeEntry(e)
+		if err == nil {
+			err = r.applyEntry(e, &entry)
+		}
+		// The others may have applied this entry, so going on without it would fork the arc.
+		switch {
+		case valueDamaged(err):
+			r.retire(err)
+			return
+		case err != nil:
+			r.halt(err)
+			return
+		case r.closed:
 			return
 		}
 	}
 	if r.lead != nil {
-		r.lead.wakePolls()
+		r.lead.wakeWaiters()
 	}
 }
 
-func (r *replica) applyEntry(at wire.Point, p *proposal) error {
-	r.changed()
-	l := r.lead
-	own := l != nil && at.Term == l.term
-	if own && !l.current {
-		l.current, l.review = true, true
+// valueDamaged reports damage that is this replica's alone. A damaged table is the whole
+// store's, which deals with that itself.
+func valueDamaged(err error) bool {
+	return errors.Is(err, store.ErrDamaged) && !errors.Is(err, store.ErrDamagedTable)
+}
+
+func (r *replica) applyEntry(e *pb.Entry, entry *wire.Entry) error {
+	if entry.Epoch != 0 && entry.Epoch != r.desc.Epoch.Index {
+		entry = &wire.Entry{} // The arc has changed since this was proposed.
 	}
-	if p.kind == writeRecords {
-		return r.applyWrites(at, p, own)
+	effects, err := r.applyBatch(e, entry.Batch)
+	if err != nil {
+		return err
 	}
-	r.applied = at
-	r.retries.age(at.Index)
+	r.machine.TrimHistory(r.h.journal.TailBytes())
+	if r.lead != nil {
+		r.lead.applied(entry, effects)
+	}
 	switch {
-	case p.kind == scrubArc:
-		r.beginScrub()
-	case p.epoch != r.desc.Epoch.Index:
-		// The arc has changed since this was proposed.
-	case p.kind == changeMembers:
-		r.applyMembers(p.members)
-	case p.kind == splitArc:
+	case entry.Members != nil:
+		r.applyMembers(entry.Members)
+	case entry.Split:
 		r.applySplit()
+	case entry.Scrub:
+		r.beginScrub()
 	}
-	if own && p.kind != scrubArc {
-		l.changing, l.splitting, l.review = false, false, true
-	}
-	r.h.commitIfRipe()
+	r.h.state.commitIfRipe()
 	return nil
 }
 
-func (r *replica) applyWrites(at wire.Point, p *proposal, own bool) error {
-	var answers []wire.Answer
-	if own {
-		answers = make([]wire.Answer, len(p.commands))
+func (r *replica) applyBatch(e *pb.Entry, batch wire.Batch) (effects machine.Effects, err error) {
+	err = catchPanic(func() error {
+		effects, err = r.machine.Apply(&machine.Entry{
+			Index: e.GetIndex(), Batch: batch, Logged: r.h.journal.Claim(e), OnlyCopy: len(r.desc.Members) == 1,
+		})
+		return err
+	})
+	if err == nil {
+		r.applied = wire.Point{Index: e.GetIndex(), Term: e.GetTerm()}
+		r.h.state.saveHeader(r)
 	}
-	for i := range p.commands {
-		cmd := &p.commands[i]
-		verdict, result, repeat := wire.Decided, wire.Result{}, false
-		if cmd.Session != 0 {
-			verdict, result, repeat = r.retries.recall(cmd.Stamp)
-		}
-		if !repeat {
-			var err error
-			if result, err = r.write(cmd, p.earlier, p.later); err != nil {
-				// The others could apply this entry, so going on would fork the arc.
-				r.retire(err)
-				return err
-			}
-			if cmd.Session != 0 {
-				r.retries.remember(cmd.Stamp, at.Index, &result, r.h.config.Limits.Retries)
-			}
-		}
-		if own {
-			answers[i] = wire.Answer{Verdict: verdict, Result: result, Arc: r.arc(), Index: at.Index}
-		}
+	return effects, err
+}
+
+// applyUncommitted applies the log's writes to its end, for a copy that a recovery may
+// use: any of them may have been acknowledged. The replica never votes again, and all of
+// this is in one commit.
+func (r *replica) applyUncommitted() {
+	r.stop()
+	if r.blank() || !r.log.Has(r.applied) {
+		return // A snapshot has just overtaken the log, or none has come yet.
 	}
-	r.applied = at
-	r.retries.age(at.Index)
-	r.h.commitIfRipe()
-	if !own {
-		return nil
-	}
-	l := r.lead
-	batch := l.proposed[0]
-	l.proposed[0] = nil
-	l.proposed = l.proposed[1:]
-	for i, q := range batch {
-		switch {
-		case q.then == nil:
-			r.h.answer(q, &answers[i])
-		case r.lead == l:
-			q.then()
-		default:
-			r.redirect(q, wire.Elsewhere)
+	r.retired = true
+	committed := r.machine.Header().Version
+	// With more than two voters, the others may have committed other entries in the place of these.
+	outvotable := len(r.desc.Peers()) > 2
+	for _, e := range r.log.After(r.applied.Index) {
+		entry, err := decodeEntry(e)
+		if err != nil || entry.Split {
+			break
+		}
+		outvotable = outvotable || len(entry.Members.Peers()) > 2
+		if _, err := r.applyBatch(e, entry.Batch); err != nil {
+			break
+		}
+		if e.GetIndex() <= r.log.Commit {
+			committed = r.machine.Header().Version
 		}
 	}
-	return nil
+	if outvotable {
+		r.machine.Renumber(committed, r.h.env.Rand().Uint32())
+	}
 }

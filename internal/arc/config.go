@@ -7,6 +7,9 @@ import (
 	"time"
 
 	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/internal/arc/directory"
+	"github.com/kringle/kringle/internal/arc/health"
+	"github.com/kringle/kringle/internal/arc/machine"
 	"github.com/kringle/kringle/internal/wire"
 )
 
@@ -21,24 +24,38 @@ const (
 type Config struct {
 	// Replicas is r, which all peers of a ring must agree on.
 	Replicas int
-	// ReplaceAfter is how long a peer may be down before its replicas move. Too
-	// short, and a reboot moves data; too long, and a second failure finds the
-	// first unrepaired.
+	// ReplaceAfter is how long a peer may be down before its replicas move. Too short,
+	// and a reboot moves data; too long, and a second failure finds the first unrepaired.
 	ReplaceAfter time.Duration
 	// ScrubEvery is the time between two scrubs, of one arc each, by one peer.
 	ScrubEvery time.Duration
-	Limits     Limits
-	Logger     *slog.Logger
+	// Level, if set, makes the peer act as a release whose highest level that is.
+	Level  wire.Level
+	Limits Limits
+	Logger *slog.Logger
 
 	// OnEvent sees the life of this peer's arcs.
 	OnEvent func(Event)
 	// UploadEnded tells the leader that an upload's record has gone.
 	UploadEnded func(id string)
-	// Allow judges each operation that another peer asks for.
-	Allow func(from guid.ID, op *wire.Op) bool
-	// SetAside, which runs off the event loop, saves the users' records of a
-	// replica that a recovery has superseded.
-	SetAside func(name string, records iter.Seq2[wire.Item, error]) error
+	// SetAside, which runs off the event loop, saves the records of a replica that a
+	// recovery has superseded.
+	SetAside func(name string, records func(wire.Table) iter.Seq2[wire.Item, error]) error
+}
+
+func (c *Config) setDefaults() {
+	c.Replicas = cmp.Or(c.Replicas, DefaultReplicas)
+	c.ReplaceAfter = cmp.Or(c.ReplaceAfter, DefaultReplaceAfter)
+	c.ScrubEvery = cmp.Or(c.ScrubEvery, defaultScrubEvery)
+	c.Level = min(cmp.Or(c.Level, machine.Latest), machine.Latest)
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+
+	l := &c.Limits
+	l.ArcBytes = cmp.Or(l.ArcBytes, 256<<20)
+	l.SegmentBytes = cmp.Or(l.SegmentBytes, 32<<20)
+	l.TailBytes = cmp.Or(l.TailBytes, 4<<20)
+	l.PageBytes = cmp.Or(l.PageBytes, 1<<20)
+	l.Retries = cmp.Or(l.Retries, 4096)
 }
 
 // Limits are sizes that the simulator shrinks, so that short runs reach them.
@@ -47,32 +64,22 @@ type Limits struct {
 	ArcBytes int64
 	// SegmentBytes is how far the shared log grows before it is trimmed.
 	SegmentBytes int
-	// TailBytes is the memory for applied entries that a follower may still
-	// want, and as much again for changes that a watcher may.
+	// TailBytes is the memory for applied entries that a follower may still want, and as
+	// much again for changes that a watcher may.
 	TailBytes int
 	// PageBytes is the size of a page of a snapshot or a scan.
 	PageBytes int
-	// Retries is how many writes an arc remembers. It is replicated state, so all
-	// peers must agree on it.
+	// Retries is how many writes an arc remembers. It is replicated state, so all peers
+	// must agree on it.
 	Retries int
-}
-
-func (l *Limits) fill() {
-	l.ArcBytes = cmp.Or(l.ArcBytes, 256<<20)
-	l.SegmentBytes = cmp.Or(l.SegmentBytes, 32<<20)
-	l.TailBytes = cmp.Or(l.TailBytes, 4<<20)
-	l.PageBytes = cmp.Or(l.PageBytes, 1<<20)
-	l.Retries = cmp.Or(l.Retries, 4096)
 }
 
 // Ring is what the store needs of the overlay. None of it bears on safety.
 type Ring interface {
+	directory.Ring
+	health.Ring
 	Ready() bool
-	LeafSet() []guid.ID
-	Size() float64
 	Root(key guid.ID) (root guid.ID, sure bool)
-	RTT(peer guid.ID) time.Duration
-	Route(key guid.ID, m wire.Message)
 }
 
 // EventKind says what happened to an arc.

@@ -5,25 +5,22 @@ import (
 	"time"
 
 	"github.com/kringle/kringle/guid"
-	"github.com/kringle/kringle/internal/wire"
+	"github.com/kringle/kringle/internal/arc/placement"
 )
 
-// handOver passes the lead to the nearest up-to-date voter that suits, if any.
-func (l *leadership) handOver(lay *layout, suits func(wire.Member) bool) bool {
-	heirs := slices.DeleteFunc(slices.Clone(lay.voters), func(m wire.Member) bool {
-		return m.ID == l.id || m.Seat == wire.Outgoing || !slices.Contains(lay.upToDate, m.ID) || !suits(m)
-	})
-	if len(heirs) == 0 {
-		return false
-	}
-	mid := l.arc().Midpoint()
+const (
+	demandWindow = 500 * time.Millisecond
+	// demandLeast is the fewest requests in a window that can move the lead.
+	demandLeast = 16
+)
+
+// handOver passes the lead to a voter that is up to date.
+func (l *leader) handOver(heir uint64) {
 	l.handingOver = true
-	for _, f := range l.followers {
-		f.release(l.h)
-	}
-	l.node.TransferLeader(slices.MinFunc(heirs, func(a, b wire.Member) int { return mid.Nearer(a.Peer, b.Peer) }).ID)
-	l.stir()
-	return true
+	l.sendHeld()
+	l.r.node.TransferLeader(heir)
+	l.keepAwake()
+	l.r.schedule()
 }
 
 // demand finds a peer that makes nearly all of an arc's requests.
@@ -34,13 +31,9 @@ type demand struct {
 	margin, total int
 }
 
-const (
-	demandWindow = 500 * time.Millisecond
-	demandLeast  = 16
-)
-
 func (d *demand) count(from guid.ID) {
-	if d.total++; d.margin == 0 {
+	d.total++
+	if d.margin == 0 {
 		d.top = from
 	}
 	if d.top == from {
@@ -50,22 +43,48 @@ func (d *demand) count(from guid.ID) {
 	}
 }
 
+// dominant ends a window that is over, and returns the peer that made nine tenths of its
+// requests. Otherwise it returns zero.
+func (d *demand) dominant(now time.Duration) guid.ID {
+	if now-d.since < demandWindow {
+		return guid.ID{}
+	}
+	last := *d
+	*d = demand{since: now}
+	if last.total < demandLeast || last.margin < last.total*4/5 {
+		return guid.ID{}
+	}
+	return last.top
+}
+
 // balance moves the lead of a healthy arc: to a voter that makes nearly all of its
-// requests, which saves each a round trip, or after a move to the nearest voter,
-// which spreads the leaders evenly.
-func (l *leadership) balance(lay *layout) {
-	heir := l.h.self
-	if now, d := l.h.env.Now(), l.demand; now-d.since >= demandWindow {
-		l.demand = demand{since: now}
-		if d.total >= demandLeast && d.margin >= d.total*4/5 {
-			heir, l.recentre = d.top, false
-		}
-	}
+// requests, which saves each a round trip, or after a move to the nearest voter, which
+// spreads the leaders evenly.
+func (l *leader) balance(group *placement.Group, wanted []guid.ID) {
+	r, h := l.r, l.h
+	peer := l.demand.dominant(h.env.Now())
 	// With a small leaf set, only the nearest voter is sure to see all candidates.
-	if l.recentre || l.h.self == lay.wanted[len(lay.wanted)-1] && l.h.atEdge(lay.wanted) {
-		heir, l.recentre = lay.wanted[0], false
+	shortSighted := h.self == wanted[len(wanted)-1] && h.atEdge(wanted)
+	if shortSighted || peer.IsZero() && r.leadFromMidpoint {
+		peer = wanted[0]
 	}
-	if heir != l.h.self {
-		l.handOver(lay, func(m wire.Member) bool { return m.Peer == heir && l.staying(m) })
+	if peer.IsZero() {
+		return
 	}
+	r.leadFromMidpoint = false
+	if heir := group.Heir(func(m placement.Member) bool { return m.Peer == peer && m.Staying() }); heir != 0 {
+		l.handOver(heir)
+	}
+}
+
+// atEdge reports that some of the peers are at an edge of the leaf set, beyond which
+// there may be better ones.
+func (h *Host) atEdge(peers []guid.ID) bool {
+	near := h.ring.LeafSet()
+	n := len(near)
+	if n < 2 || !slices.Contains(peers, near[n/2-1]) && !slices.Contains(peers, near[n/2]) {
+		return false
+	}
+	_, wholeRing := h.ring.Root(near[n/2-1].Add(guid.ID{Lo: 1}))
+	return !wholeRing
 }

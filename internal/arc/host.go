@@ -1,20 +1,17 @@
-// Package arc is the store's state machine. The ring is cut into arcs, each one
-// a Raft group on the peers nearest its midpoint. A Host runs all of one peer's
-// replicas, and carries the peer's own operations to any arc's leader.
-//
-// A put goes through client.go (find the leader, retry), serve.go (batch and
-// propose), replica.go (drive Raft), journal.go (the shared log), apply.go and
-// write.go (change the records).
 package arc
 
 import (
-	"cmp"
-	"log/slog"
-	"slices"
-	"sort"
+	"fmt"
 	"time"
 
 	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/internal/arc/client"
+	"github.com/kringle/kringle/internal/arc/directory"
+	"github.com/kringle/kringle/internal/arc/health"
+	"github.com/kringle/kringle/internal/arc/journal"
+	"github.com/kringle/kringle/internal/arc/machine"
+	"github.com/kringle/kringle/internal/arc/timing"
+	"github.com/kringle/kringle/internal/arc/witness"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/proc"
 	"github.com/kringle/kringle/store"
@@ -26,162 +23,188 @@ type Host struct {
 	self   guid.ID
 	ring   Ring
 	config Config
-	disk   store.Disk // nil at a guest
-	state  *store.State
-	life   uint64
+	ticker *timing.Ticker
 
-	replicas  []*replica // in ring order; they never overlap
-	markers   []*marker
-	nextSpace space
-	busy      []*replica // those with work for Flush
-	unsaved   []*replica // those whose header the next commit must write
-	saveTimer proc.Timer
-
-	scratch   []byte // for encoding a proposal
-	journal   journal
-	pace      pace
-	directory directory
-	client    client
-	peers     peers
-	trash     trashHeap
+	directory *directory.Directory
+	health    *health.Monitor
+	client    *client.Client
 	departure departure
+	upkeep    upkeep
+	// leafSetChangedAt is the time of the last change of the leaf set.
+	leafSetChangedAt time.Duration
 
-	// attempts holds each session's latest attempt, so that none is made twice.
-	attempts          map[uint64]uint64
-	held              int // bytes of requests that wait for an answer
-	scans, largeReads int
-	sending           int // snapshots
+	// A guest has none of the rest.
+	disk store.Disk
+	// life tells this disk from its own past: see life.go.
+	life     uint64
+	state    state
+	journal  *journal.Journal
+	witness  *witness.Witness
+	machines machine.Config
 
-	// steady counts ticks, so a pause of this peer's own runs no time-out down.
-	steady      time.Duration
-	ticking     bool
-	viewChanged time.Duration
-	rounds      int
-	scrubAt     time.Duration
+	replicas replicaList
+	// scheduled holds the replicas with work for Flush.
+	scheduled []*replica
+	markers   markers
+	backups   backups
+	trash     trashHeap
+
+	server  server
+	pace    pace
+	sweeper sweeper
+	// snapshots counts those that are being sent.
+	snapshots int
 }
 
 // New returns the host of the replicas on disk. A guest has no disk.
 func New(env proc.Env, disk store.Disk, ring Ring, config Config) (*Host, error) {
-	config.Replicas = cmp.Or(config.Replicas, DefaultReplicas)
-	config.ReplaceAfter = cmp.Or(config.ReplaceAfter, DefaultReplaceAfter)
-	config.ScrubEvery = cmp.Or(config.ScrubEvery, defaultScrubEvery)
-	config.Limits.fill()
-	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
-	h := &Host{env: env, self: env.Self(), ring: ring, config: config, disk: disk, attempts: map[uint64]uint64{}}
-	h.journal.h, h.trash.h = h, h
-	h.journal.buf.init()
-	h.peers = peers{h: h, byID: map[guid.ID]*peer{}}
-	h.directory.routes = map[wire.Arc]*route{}
-	h.client.init(h)
-	h.scrubAt = env.Now() + config.ScrubEvery
+	config.setDefaults()
+	h := &Host{env: env, self: env.Self(), ring: ring, config: config, disk: disk}
+	h.ticker = timing.NewTicker(env, h.tick)
+	h.directory = directory.New(env, ring)
+	h.health = health.New(env, ring, h.ticker, healthOwner{h})
+	h.client = client.New(client.Config{
+		Env: env, Ticker: h.ticker, Directory: h.directory, Health: h.health, Host: clientHost{h}, Supports: config.Level,
+	})
+	h.server = server{h: h, attempts: map[uint64]uint64{}}
+	h.upkeep = upkeep{h: h, scrubAt: env.Now() + config.ScrubEvery}
+	h.departure.h, h.markers.h, h.backups.h, h.trash.h, h.sweeper.h = h, h, h, h, h
 	if disk != nil {
-		h.state, h.life = store.NewState(disk), disk.Life()
 		if err := h.load(); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("read this peer's replicas: %w; move the data folder away and join the ring again", err)
 		}
 	}
-	env.After(round, h.round)
+	env.After(timing.Round, h.upkeep.round)
 	return h, nil
 }
 
-// Receive handles a message from another peer, and reports whether it was one
-// of the store's.
+// Do makes an operation on whichever peer leads its arc. It calls done within ten
+// seconds, and never before it returns.
+func (h *Host) Do(op wire.Op, done func(wire.Result)) { h.client.Do(op, done) }
+
+// Receive handles a message from a member, or one that GuestMay allows, and reports
+// whether it was one of the store's.
 func (h *Host) Receive(from guid.ID, message proc.Message) bool {
 	switch m := message.(type) {
 	case *wire.Answer:
-		h.client.answered(m)
+		h.client.Receive(m)
 	case *wire.Publish:
 		for i := range m.Descriptors {
 			h.learn(&m.Descriptors[i])
 		}
 	case *wire.FindArcs:
-		h.publish(from, h.directory.between(m.First, m.Last)...)
-		return true // it may have been routed here, which says nothing of a link
+		h.directory.Publish(from, h.directory.Between(m.First, m.Last)...)
+		return true // It may have been routed here, which says nothing of a link.
 	case *wire.Request:
-		h.requested(from, m)
+		h.server.receive(from, m, wire.OK)
 	case *wire.Vitals:
-		h.peers.receive(from, m)
+		if !h.stalled() {
+			h.health.Receive(from, m)
+		}
 	case *wire.Farewell:
-		h.receiveFarewell(from, m)
+		h.departure.receiveFarewell(from, m)
+	case *wire.Synced:
+		if h.serving() {
+			h.witness.ReceiveSynced(from, m)
+		}
+	case *wire.Challenge:
+		if h.serving() {
+			h.witness.ReceiveChallenge(from, m)
+		}
 	case *wire.Absent:
 		h.returned(from, m)
-	case *wire.Raft:
-		h.deliver(from, &m.Envelope, m)
-	case *wire.Nudge:
-		h.deliver(from, &m.Envelope, m)
-	case *wire.SnapshotPage:
-		h.deliver(from, &m.Envelope, m)
-	case *wire.SnapshotAck:
-		h.deliver(from, &m.Envelope, m)
-	case *wire.Digest:
-		h.deliver(from, &m.Envelope, m)
+	case wire.Addressed:
+		if h.serving() && h.witness.Admit(from, m.Address().Mark) {
+			h.deliver(from, m)
+		}
 	default:
 		return false
 	}
-	h.peers.heard(from)
+	h.health.Heard(from)
 	return true
 }
 
-// GuestMay reports whether m is a message of the store that a guest may send.
+// Deny answers a request that its sender may not make.
+func (h *Host) Deny(from guid.ID, m *wire.Request) { h.server.receive(from, m, wire.Denied) }
+
+// GuestMay reports whether m is a message of the store that a guest may send. Whether a
+// request's operation is allowed is for the caller to judge.
 func GuestMay(m wire.Message) bool {
 	switch m := m.(type) {
 	case *wire.Request, *wire.FindArcs:
 		return true
 	case *wire.Vitals:
-		return *m == wire.Vitals{Ask: true}
+		return m.Life == 0
 	}
 	return false
 }
 
+// stalled makes a peer whose disk hangs fall silent, so that others take over its arcs.
+func (h *Host) stalled() bool { return h.disk != nil && h.journal.Stalled() }
+
+// serving reports that the peer has a disk that works.
+func (h *Host) serving() bool { return h.disk != nil && !h.journal.Stalled() }
+
 // Flush does the work that the events since the last Flush have left, in batches.
 func (h *Host) Flush() {
 	for {
-		h.client.flush()
-		for i := 0; i < len(h.busy); i++ {
-			h.busy[i].advance()
+		h.client.Flush()
+		// The list may grow meanwhile.
+		for i := 0; i < len(h.scheduled); i++ {
+			h.scheduled[i].advance()
 		}
-		clear(h.busy)
-		h.busy = h.busy[:0]
+		clear(h.scheduled)
+		h.scheduled = h.scheduled[:0]
 		if h.disk != nil {
-			h.journal.flush()
+			h.journal.Flush()
 		}
-		if len(h.busy) == 0 && h.client.idle() {
-			h.pace.endWave()
+		if len(h.scheduled) == 0 && h.client.Idle() {
+			h.pace.endFlush()
 			return
 		}
 	}
 }
 
-// index returns the place of the first replica that ends at or after pos.
-func (h *Host) index(pos uint64) int {
-	return sort.Search(len(h.replicas), func(i int) bool { return h.replicas[i].arc().Last() >= pos })
-}
-
-// holder returns the replica whose arc contains pos, or nil.
-func (h *Host) holder(pos uint64) *replica {
-	if i := h.index(pos); i < len(h.replicas) && h.replicas[i].arc().Contains(pos) {
-		return h.replicas[i]
+func (h *Host) tick() {
+	for _, r := range h.replicas {
+		r.tick()
 	}
-	return nil
+	h.health.Tick()
+	h.client.Tick()
+	h.departure.tick()
 }
 
-func (h *Host) overlapping(a wire.Arc) []*replica {
-	var found []*replica
-	for _, r := range h.replicas[h.index(a.First()):] {
-		if !r.arc().Overlaps(a) {
-			break
-		}
-		found = append(found, r)
+// LeafSetChanged tells the host that the ring around it is different.
+func (h *Host) LeafSetChanged() {
+	h.leafSetChangedAt = h.env.Now()
+	h.reviewPlacements()
+	if h.disk != nil {
+		h.directory.PullSoon(h.config.Replicas)
 	}
-	return found
 }
 
-// each visits the replicas, which the visits may add to or take from.
-func (h *Host) each(visit func(*replica)) {
-	for _, r := range slices.Clone(h.replicas) {
-		if !r.closed {
-			visit(r)
+// Suspect tells the host that a peer may be down, or may be back.
+func (h *Host) Suspect(id guid.ID) {
+	if !h.health.Tracks(id) {
+		return
+	}
+	h.health.Probe(id)
+	for _, r := range h.replicas {
+		if leader, ok := r.member(r.leader); ok && leader.Peer == id {
+			r.election.awaitLeader()
 		}
+	}
+}
+
+// Down tells the host that a peer is down, until it speaks again.
+func (h *Host) Down(id guid.ID) { h.health.MarkDown(id) }
+
+// Evict has a peer's replicas replaced at once.
+func (h *Host) Evict(id guid.ID) { h.health.Evict(id) }
+
+func (h *Host) reviewPlacements() {
+	for l := range h.replicas.leaders() {
+		l.reviewSoon()
 	}
 }
 
@@ -189,4 +212,9 @@ func (h *Host) emit(kind EventKind, d *wire.Descriptor) {
 	if h.config.OnEvent != nil {
 		h.config.OnEvent(Event{kind, d.Arc, d.Peers()})
 	}
+}
+
+// inBackground runs a job off the event loop, and then done on it.
+func inBackground[T any](h *Host, job machine.Job[T], done func(T, error)) {
+	h.disk.Background(job.Run, func() { done(job.Finish()) })
 }

@@ -1,7 +1,7 @@
 package arc
 
 import (
-	"errors"
+	"iter"
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
@@ -12,7 +12,7 @@ import (
 // mail is a message that waits for a paused replica.
 type mail struct {
 	from    guid.ID
-	message wire.Message
+	message wire.Addressed
 }
 
 const maxMail = 32
@@ -24,32 +24,29 @@ func (r *replica) member(id uint64) (wire.Member, bool) {
 	return r.members.Get(id)
 }
 
-func (r *replica) envelope(to wire.Member) wire.Envelope {
-	return wire.Envelope{Arc: r.arc(), Generation: r.desc.Generation, From: r.id, To: to.ID, Life: to.Life}
-}
-
-// others visits the other members.
-func (r *replica) others(visit func(wire.Member)) {
-	for _, m := range r.members {
-		if m.ID != r.id {
-			visit(m)
+// others yields the other members.
+func (r *replica) others() iter.Seq[wire.Member] {
+	return func(yield func(wire.Member) bool) {
+		for _, m := range r.members {
+			if m.ID != r.id && !yield(m) {
+				return
+			}
 		}
 	}
 }
 
-func (h *Host) exactly(e *wire.Envelope) *replica {
-	if r := h.holder(e.Arc.First()); r != nil && r.arc() == e.Arc && r.desc.Generation == e.Generation {
-		return r
-	}
-	return nil
+// send fills in a message's envelope at the last moment, since its mark must not be
+// older than that of anything sent before.
+func (r *replica) send(to wire.Member, m wire.Addressed) {
+	mark, _ := r.h.journal.Mark()
+	*m.Address() = wire.Envelope{Arc: r.arc(), Generation: r.desc.Generation, From: r.id, To: to.ID, Life: to.Life, Mark: mark}
+	r.h.env.Send(to.Peer, m)
 }
 
 // deliver hands a message to the one replica that it is for.
-func (h *Host) deliver(from guid.ID, e *wire.Envelope, message wire.Message) {
-	if h.disk == nil || h.journal.stalled() {
-		return
-	}
-	r := h.exactly(e)
+func (h *Host) deliver(from guid.ID, message wire.Addressed) {
+	e := message.Address()
+	r := h.replicas.exactly(e)
 	if r != nil && r.pauses > 0 {
 		if len(r.mailbox) < maxMail {
 			r.mailbox = append(r.mailbox, mail{from, message})
@@ -57,101 +54,114 @@ func (h *Host) deliver(from guid.ID, e *wire.Envelope, message wire.Message) {
 		return
 	}
 	if r == nil || r.node == nil || r.id != e.To || r.life != e.Life {
-		h.publish(from, h.newestIn(e.Arc)...)
-		h.env.Send(from, &wire.Absent{Envelope: *e, Gone: h.gone(e)})
+		h.sendBack(from, e, h.gone(e))
 		return
 	}
 	sender, ok := r.member(e.From)
 	if !ok || sender.Peer != from || sender.ID == r.id {
-		// One of the two has an old list of members.
-		h.publish(from, h.newestIn(e.Arc)...)
-		h.env.Send(from, &wire.Absent{Envelope: *e})
+		h.sendBack(from, e, false) // One of the two has an old list of members.
 		return
 	}
 	switch m := message.(type) {
 	case *wire.Raft:
 		r.receiveRaft(sender, m)
 	case *wire.Nudge:
-		r.nudged(sender, m)
+		r.election.nudged(sender, m)
 	case *wire.SnapshotPage:
 		r.receivePage(sender, m)
 	case *wire.SnapshotAck:
-		r.pageAcknowledged(m)
+		if r.lead != nil {
+			r.lead.pageAcknowledged(m)
+		}
 	case *wire.Digest:
 		r.compareDigest(m.From, m.Index, m.Sum)
 	}
 }
 
+func (h *Host) sendBack(to guid.ID, e *wire.Envelope, gone bool) {
+	h.directory.Publish(to, h.newestIn(e.Arc)...)
+	h.env.Send(to, &wire.Absent{Envelope: *e, Gone: gone})
+}
+
 // gone reports that the replica which e is for has been here, and is no more.
 func (h *Host) gone(e *wire.Envelope) bool {
-	if r := h.exactly(e); r != nil && (r.id > e.To || r.id == e.To && r.retired) {
+	if r := h.replicas.exactly(e); r != nil && (r.id > e.To || r.id == e.To && r.retired) {
 		return true
 	}
-	return e.Life != h.life || h.spent(e.Arc, e.Generation, e.To)
+	return e.Life != h.life || h.markers.spent(e.Arc, e.Generation, e.To)
 }
 
 // announceGone tells the other members, who may be asleep, to replace this one.
 func (r *replica) announceGone() {
-	r.others(func(m wire.Member) {
+	for m := range r.others() {
 		e := wire.Envelope{Arc: r.arc(), Generation: r.desc.Generation, From: m.ID, To: r.id, Life: r.life}
 		r.h.env.Send(m.Peer, &wire.Absent{Envelope: e, Gone: true})
-	})
+	}
 }
 
 // returned handles an envelope that found no replica.
 func (h *Host) returned(from guid.ID, m *wire.Absent) {
-	r := h.exactly(&m.Envelope)
+	r := h.replicas.exactly(&m.Envelope)
 	if r == nil || r.node == nil || r.id != m.From {
-		h.publish(from, h.newestIn(m.Arc)...)
+		h.directory.Publish(from, h.newestIn(m.Arc)...)
 		return
 	}
 	member, ok := r.member(m.To)
 	switch {
 	case !m.Gone || !ok || member.Peer != from:
-		h.publish(from, h.newestIn(m.Arc)...)
+		h.directory.Publish(from, h.newestIn(m.Arc)...)
 	case r.lead != nil:
-		r.lead.lose(m.To)
+		r.lead.followerGone(m.To)
 	case r.leader == m.To:
-		r.forgetLeader()
+		r.election.forgetLeader()
 	}
 }
 
-var errRolledBack = errors.New("its log lacks entries that it had acknowledged; if the folder was restored, start it with --restored")
+// fromLeader and isResponse sort the kinds of message that travel between replicas.
+func fromLeader(t pb.MessageType) bool {
+	return t == pb.MsgApp || t == pb.MsgHeartbeat || t == pb.MsgTimeoutNow
+}
+
+func isResponse(t pb.MessageType) bool {
+	return t == pb.MsgAppResp || t == pb.MsgHeartbeatResp || t == pb.MsgVoteResp || t == pb.MsgPreVoteResp
+}
 
 func (r *replica) receiveRaft(sender wire.Member, m *wire.Raft) {
-	switch m.Type {
-	case pb.MsgApp, pb.MsgHeartbeat, pb.MsgTimeoutNow:
-		if m.Term >= r.log.term {
-			if m.Type == pb.MsgHeartbeat && m.Commit > r.log.lastIndex() {
-				r.retire(errRolledBack)
-				return
-			}
-			r.settled = m.Settled
-			r.wait.heard = true
-		}
-	case pb.MsgPreVote:
-		if !r.openToElection(sender) {
+	if !isResponse(m.Type) {
+		r.h.health.NoteStamp(sender.Peer, m.Stamp)
+	}
+	leaderSpeaks := fromLeader(m.Type) && m.Term >= r.log.Term
+	switch {
+	case m.Term == 0:
+		return // Raft would take it for one of its own.
+	case leaderSpeaks && m.Type == pb.MsgHeartbeat && m.Commit > r.log.Last().Index:
+		// A heartbeat commits only what this replica has acknowledged.
+		r.h.rolledBack(sender.Peer)
+		return
+	case leaderSpeaks:
+		r.settled = m.Settled
+	case fromLeader(m.Type):
+		// Raft tells a leader of an old term that it is one.
+	case m.Type == pb.MsgPreVote:
+		if !r.election.backs(sender) {
 			return
 		}
-	case pb.MsgVote:
-		r.yieldTo()
-	case pb.MsgAppResp, pb.MsgHeartbeatResp, pb.MsgVoteResp, pb.MsgPreVoteResp:
-		r.h.peers.get(sender.Peer).setClock(m.Clock, r.h.env.Now())
+	case m.Type == pb.MsgVote:
+		r.election.awaitCandidate()
+	case isResponse(m.Type):
+		r.h.health.SetClock(sender.Peer, m.Clock, m.Stamp)
 		if r.lead != nil && m.Term == r.lead.term {
 			r.lead.heardFrom(sender, m)
 		}
 	default:
 		return
 	}
-	if m.Term == 0 {
-		return // Raft would take it for one of its own
-	}
 	r.step(&pb.Message{
 		Type: &m.Type, From: &m.From, To: &m.To, Term: &m.Term, LogTerm: &m.LogTerm, Index: &m.Index,
 		Commit: &m.Commit, Reject: &m.Reject, RejectHint: &m.RejectHint, Context: m.Context, Entries: m.Entries,
 	})
-	if r.wait.heard {
-		r.leaderSpoke()
+	if leaderSpeaks {
+		r.election.leaderSpoke()
 	}
 }
 
@@ -161,18 +171,18 @@ func (r *replica) sendRaft(m *pb.Message) {
 		return
 	}
 	out := &wire.Raft{
-		Envelope: r.envelope(to), Type: m.GetType(), Term: m.GetTerm(), LogTerm: m.GetLogTerm(), Index: m.GetIndex(),
+		Type: m.GetType(), Term: m.GetTerm(), LogTerm: m.GetLogTerm(), Index: m.GetIndex(),
 		Commit: m.GetCommit(), Reject: m.GetReject(), RejectHint: m.GetRejectHint(),
-		Context: m.GetContext(), Entries: m.GetEntries(), Settled: r.settled,
+		Context: m.GetContext(), Entries: m.GetEntries(), Settled: r.settled, Stamp: r.h.health.Stamp(),
 	}
-	switch out.Type {
-	case pb.MsgSnap, pb.MsgApp, pb.MsgHeartbeat, pb.MsgTimeoutNow:
+	if fromLeader(out.Type) || out.Type == pb.MsgSnap {
 		if r.lead != nil && out.Term == r.lead.term {
-			r.lead.send(to, out)
+			r.lead.sendOrHold(to.ID, out)
 		}
 		return
-	case pb.MsgAppResp, pb.MsgHeartbeatResp, pb.MsgVoteResp, pb.MsgPreVoteResp:
-		out.Clock = r.h.env.Clock().UnixMilli()
 	}
-	r.h.env.Send(to.Peer, out)
+	if isResponse(out.Type) {
+		out.Clock, out.Stamp = wire.Millis(r.h.env.Clock().UnixMilli()), r.h.health.Echo(to.Peer)
+	}
+	r.send(to, out)
 }

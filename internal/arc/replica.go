@@ -1,61 +1,52 @@
 package arc
 
 import (
+	"errors"
 	"fmt"
-	"io"
-	"log"
 	"runtime/debug"
 	"time"
 
 	"go.etcd.io/raft/v3"
-	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/kringle/kringle/internal/arc/journal"
+	"github.com/kringle/kringle/internal/arc/machine"
 	"github.com/kringle/kringle/internal/wire"
-	"github.com/kringle/kringle/store"
 )
 
 // replica is this peer's copy of one arc.
 type replica struct {
 	h *Host
 	header
-	retries retries
-	log     raftLog
+	machine *machine.Machine
+	log     *journal.Log
 	// members is the newest list known, which may be ahead of the log.
 	members wire.Members
 
-	node   *raft.RawNode // nil while paused, retired or closed
-	leader uint64        // 0 if unknown
-	lead   *leadership   // nil unless it leads
-	wait   waiting
+	node     *raft.RawNode // nil while paused, halted, retired or closed
+	leader   uint64        // the leader's ID, or 0 if unknown
+	lead     *leader       // nil unless this replica leads
+	election election
 	// settled is the leader's last word on the arc's health.
 	settled bool
-	awake   bool
+	// leadFromMidpoint asks for the voter nearest the midpoint to lead.
+	leadFromMidpoint bool
 
 	// pauses counts the commits that must be synced before it may run again.
 	pauses int
-	// moving counts the changes of voters that are applied but not yet saved.
-	moving  int
+	// mailbox holds the messages that came during a pause.
 	mailbox []mail
+	// unsavedMoves counts the changes of voters that are applied but not yet saved.
+	unsavedMoves int
+	// halted is why it cannot apply its next entry, or nil.
+	halted error
 
-	// applying is the entry that is being applied, as the shared log has it.
-	applying store.Part
-
-	history  history
-	expiry   expiry
-	incoming *incoming
-	scrub    *scrub
-
+	incoming   *incoming
+	scrub      *scrub
 	scrubbedAt time.Duration
-	// recentre asks for the voter nearest the midpoint to lead.
-	recentre bool
 
-	busy, unsaved, closed bool
-	// based says that the shared log knows where this run's Raft log starts.
-	based    bool
-	unsynced bool
-	awaited  int
-	// outgrows is the index that it must apply before the old segments may go.
-	outgrows uint64
+	// awake says that it wants ticks. The next two say that it is in that list of the host.
+	awake, scheduled, unsaved bool
+	closed                    bool
 }
 
 func (r *replica) arc() wire.Arc { return r.desc.Arc }
@@ -63,162 +54,144 @@ func (r *replica) arc() wire.Arc { return r.desc.Arc }
 // blank reports that the replica has had no data yet.
 func (r *replica) blank() bool { return r.applied.Index == 0 }
 
-// quiet panics where the library's default logger would, and prints nothing.
-var quiet = &raft.DefaultLogger{Logger: log.New(io.Discard, "", 0)}
+// Applied implements journal.Replica.
+func (r *replica) Applied() uint64 { return r.applied.Index }
+
+// Running implements journal.Replica.
+func (r *replica) Running() bool { return r.node != nil }
+
+// now is the time by the voters' clocks.
+func (r *replica) now() wire.Time { return r.h.health.Time(r.members) }
 
 // start runs the replica from its header and its log, as a follower.
 func (r *replica) start() {
 	r.stop()
-	l := &r.log
-	r.editLog(func() { l.rebase(r.applied) })
-	if l.term < r.applied.Term {
-		l.term, l.vote = r.applied.Term, 0
-	}
-	l.commit = min(max(l.commit, r.applied.Index), l.lastIndex())
-	r.based = false
-	r.h.directory.add(r.desc)
+	r.log.Restart(r.applied)
+	r.h.directory.Add(r.desc)
 	if r.retired {
 		r.announceGone()
 		return
 	}
-	node, err := raft.NewRawNode(&raft.Config{
-		ID: r.id, Storage: storage{r}, Applied: r.applied.Index, Logger: quiet,
-		// Only leaders are ticked, once a heartbeat. Elections are ours to start,
-		// so the election tick just ends a hand-over that hangs.
-		HeartbeatTick: 1, ElectionTick: int(electionTimeout / heartbeat),
-		MaxSizePerMsg: maxEntryBytes, MaxCommittedSizePerReady: 8 << 20,
-		MaxInflightMsgs: 1024, MaxInflightBytes: 4 << 20,
-		AsyncStorageWrites: true, PreVote: true, StepDownOnRemoval: true, DisableProposalForwarding: true,
+	if r.halted != nil {
+		return
+	}
+	var node *raft.RawNode
+	err := catchPanic(func() (err error) {
+		node, err = newNode(r)
+		return err
 	})
 	if err != nil {
-		r.retire(err)
+		r.halt(err)
 		return
 	}
 	r.node = node
-	r.lostLeader()
-	r.touch()
+	r.election.seekLeader()
+	r.schedule()
 }
 
 // stop takes the replica out of Raft until the next start.
 func (r *replica) stop() {
 	r.node, r.leader, r.settled = nil, 0, false
 	r.resign()
-	r.redirectParked()
+	r.election.redirectParked()
 }
 
-// startOnceSaved keeps the replica out of Raft until its header is safe, so that
-// it never votes or acknowledges as something that a crash could undo.
+// startOnceSaved keeps the replica out of Raft until its header is safe, so that it never
+// votes or acknowledges as something that a crash could undo.
 func (r *replica) startOnceSaved(then func()) {
 	r.stop()
 	r.pauses++
-	r.changed()
-	r.h.env.After(0, func() { // later, so that both halves of a split share a commit
-		r.h.commit(func() {
-			if r.pauses--; r.pauses > 0 || r.closed {
-				return
-			}
-			r.start()
-			if then != nil && r.node != nil {
-				then()
-			}
-			mailbox := r.mailbox
-			r.mailbox = nil
-			for _, m := range mailbox {
-				r.h.Receive(m.from, m.message)
-			}
-		})
+	r.h.state.saveHeader(r)
+	r.h.state.commitAfterEvent(func() {
+		r.pauses--
+		if r.pauses > 0 || r.closed {
+			return
+		}
+		r.start()
+		if then != nil && r.node != nil {
+			then()
+		}
+		mailbox := r.mailbox
+		r.mailbox = nil
+		for _, m := range mailbox {
+			r.h.deliver(m.from, m.message)
+		}
 	})
 }
 
-// retire gives up the replica's vote for good. The leader will replace it.
+// retire is for a replica whose own data is at fault. The leader will replace it.
 func (r *replica) retire(cause error) {
-	if r.retired || r.closed {
+	if !r.retired && !r.closed {
+		r.h.config.Logger.Error("a replica retires, and will be copied again from the others", "arc", r.arc().String(), "cause", cause)
+		r.giveUpVote()
+	}
+}
+
+func (r *replica) giveUpVote() {
+	if r.retired {
 		return
 	}
-	r.h.config.Logger.Error("a replica retires, and will be copied again from the others", "arc", r.arc().String(), "cause", cause)
 	r.retired = true
 	r.h.emit(Retired, r.desc)
 	r.startOnceSaved(nil)
 }
 
-// touch asks for a call of advance at the next Flush.
-func (r *replica) touch() {
-	if !r.busy {
-		r.busy = true
-		r.h.busy = append(r.h.busy, r)
-	}
+// halt is for a fault that the other replicas may share, such as a bug or an entry of a
+// later release. The replica keeps its vote and its data, and does nothing until the peer
+// restarts or the cause has passed. If each retired, one bad entry would cost the arc.
+func (r *replica) halt(cause error) {
+	r.h.config.Logger.Error("a replica has stopped, and has lost nothing: "+remedy(cause), "arc", r.arc().String(), "cause", cause)
+	r.halted = cause
+	r.stop()
 }
 
-// advance does all that Raft has ready.
-func (r *replica) advance() {
+var errPanic = errors.New("a bug")
+
+// permanent reports that this run of this program will meet the same fault again.
+func permanent(cause error) bool {
+	return errors.Is(cause, machine.ErrUnsupported) || errors.Is(cause, errPanic)
+}
+
+func remedy(cause error) string {
+	switch {
+	case errors.Is(cause, machine.ErrUnsupported):
+		return "upgrade this peer to the release that the others run"
+	case errors.Is(cause, errPanic):
+		return "restart this peer, and report the cause in its log"
+	}
+	return "it tries again each second; check this peer's disk and its limit of open files"
+}
+
+// catchPanic is only for code that leaves nothing half done in the state. Anywhere else a
+// panic must end the process, before a commit can save its damage.
+func catchPanic(f func() error) (err error) {
 	defer func() {
-		r.busy = false
-		// The library panics when its own invariants fail.
 		if p := recover(); p != nil {
-			r.retire(fmt.Errorf("%v\n%s", p, debug.Stack()))
+			err = fmt.Errorf("%w: %v\n%s", errPanic, p, debug.Stack())
 		}
 	}()
-	for node := r.node; node != nil; node = r.node {
-		if r.lead != nil {
-			r.lead.work()
-		}
-		if r.node != node {
-			continue
-		}
-		if !node.HasReady() {
-			r.compactLog()
-			return
-		}
-		r.handle(node.Ready())
-	}
+	return f()
 }
 
-func (r *replica) handle(rd raft.Ready) {
-	node := r.node
-	if rd.SoftState != nil || r.lead != nil && rd.HardState != nil && rd.GetTerm() != r.lead.term {
-		r.roleChanged()
+// wake asks for ticks, until the replica has nothing to wait for.
+func (r *replica) wake() {
+	if !r.awake && r.lead != nil {
+		r.lead.excuseSilence()
 	}
-	for _, m := range rd.Messages {
-		switch {
-		case r.node != node:
-			return
-		case m.GetTo() == raft.LocalAppendThread:
-			r.h.journal.save(r, m)
-		case m.GetTo() == raft.LocalApplyThread:
-			if r.apply(m.GetEntries()); r.node == node {
-				r.respond(m.GetResponses())
-			}
-		default:
-			r.sendRaft(m)
-		}
-	}
-	if r.lead != nil {
-		r.lead.confirm(rd.ReadStates)
-	}
+	r.awake = true
+	r.h.ticker.Wake()
 }
 
-// respond delivers what Raft had to hold back until a write or an apply was done.
-func (r *replica) respond(messages []*pb.Message) {
-	for _, m := range messages {
-		if m.GetTo() == r.id {
-			r.step(m)
-		} else {
-			r.sendRaft(m)
-		}
+func (r *replica) tick() {
+	switch {
+	case !r.awake:
+		return
+	case r.lead != nil:
+		r.awake = r.lead.tick()
+	default:
+		r.awake = r.node != nil && r.election.tick()
 	}
-}
-
-func (r *replica) step(m *pb.Message) {
-	defer func() {
-		// The library panics on some malformed messages. All that the replica has
-		// promised is in its log, so it can start again from there.
-		if p := recover(); p != nil {
-			r.h.config.Logger.Error("Raft refused a message", "arc", r.arc().String(), "type", m.GetType().String(), "cause", p)
-			r.start()
-		}
-	}()
-	if r.node != nil {
-		_ = r.node.Step(m) // it fails only for a sender that is no member
-		r.touch()
+	if r.awake {
+		r.h.ticker.Wake()
 	}
 }

@@ -2,12 +2,10 @@ package arc
 
 import (
 	"errors"
-	"hash/crc32"
 	"slices"
 
-	"github.com/kringle/kringle/internal/codec"
+	"github.com/kringle/kringle/internal/arc/placement"
 	"github.com/kringle/kringle/internal/wire"
-	"github.com/kringle/kringle/store"
 )
 
 // scrub is a comparison of the replicas' records at one log index.
@@ -17,75 +15,34 @@ type scrub struct {
 	sums    map[uint64]uint64 // by replica ID
 }
 
-var (
-	castagnoli  = crc32.MakeTable(crc32.Castagnoli)
-	errDiverged = errors.New("its records differ from those of a majority")
-)
+var errDiverged = errors.New("its records differ from those of a majority")
 
-// scrubNext scrubs, when it is time, the arc that this peer has led longest without.
-func (h *Host) scrubNext() {
-	if h.env.Now() < h.scrubAt {
+func (l *leader) proposeScrub() {
+	if l.scrubbing || l.splitting || l.r.scrub != nil && l.r.scrub.running {
 		return
 	}
-	h.scrubAt = h.env.Now() + h.config.ScrubEvery
-	var next *replica
-	for _, r := range h.replicas {
-		if r.lead != nil && r.settled && (next == nil || r.scrubbedAt < next.scrubbedAt) {
-			next = r
-		}
-	}
-	if next != nil {
-		next.lead.proposeScrub()
-	}
+	l.scrubbing = l.propose(&wire.Entry{Scrub: true})
 }
 
-func (l *leadership) proposeScrub() {
-	if l.scrubbing || l.splitting || l.scrub != nil && l.scrub.running {
-		return
-	}
-	l.scrubbing = l.node.Propose(codec.Append(nil, &proposal{kind: scrubArc})) == nil
-	l.stir()
-	l.touch()
-}
-
-// beginScrub reads every record, off the event loop. That also measures the arc.
+// beginScrub reads every record, as of the entry that was just applied.
 func (r *replica) beginScrub() {
-	if r.lead != nil {
-		r.lead.scrubbing = false
-	}
-	if r.node == nil || r.scrub != nil && r.scrub.running {
-		return
-	}
 	s := r.scrubAt(r.applied.Index)
-	if s == nil {
+	if r.node == nil || s == nil {
 		return
 	}
 	s.running, r.scrubbedAt = true, r.h.env.Now()
-	view, before := r.h.state.View(), r.header
-	var sum uint64
-	var size int64
-	var err error
-	r.h.disk.Background(func() {
-		defer view.Close()
-		err = before.space.walk(view, before.desc.Arc, name{pos: before.desc.Arc.First()}, store.Whole, func(n name, v store.Value) bool {
-			sum = sum*0x100000001b3 + uint64(crc32.Update(crc32.Checksum(n.appendTo(nil), castagnoli), castagnoli, v.Data))
-			size += weight(n, v.Size)
-			return true
-		})
-	}, func() {
-		if s.running = false; r.scrub != s || r.node == nil {
+	inBackground(r.h, r.machine.Checksum(), func(sum uint64, err error) {
+		s.running = false
+		if r.scrub != s || r.node == nil {
 			return
 		}
-		r.blind -= before.blind
-		r.changed()
 		if err != nil {
-			r.damaged(err)
+			r.unreadable(err)
 			return
 		}
-		r.counted += size - before.counted
-		r.others(func(m wire.Member) {
-			r.h.env.Send(m.Peer, &wire.Digest{Envelope: r.envelope(m), Index: s.index, Sum: sum})
-		})
+		for m := range r.others() {
+			r.send(m, &wire.Digest{Index: s.index, Sum: sum})
+		}
 		r.compareDigest(r.id, s.index, sum)
 	})
 }
@@ -101,6 +58,8 @@ func (r *replica) scrubAt(index uint64) *scrub {
 	return r.scrub
 }
 
+// compareDigest retires the replica only if a majority agrees on another sum. Of two
+// that differ, nobody can tell which is right.
 func (r *replica) compareDigest(from, index, sum uint64) {
 	s := r.scrubAt(index)
 	if s == nil {
@@ -108,36 +67,41 @@ func (r *replica) compareDigest(from, index, sum uint64) {
 	}
 	s.sums[from] = sum
 	own, done := s.sums[r.id]
-	outvoted := func(by wire.Member) bool {
-		theirs, ok := s.sums[by.ID]
+	outvotes := func(other wire.Member) bool {
+		theirs, ok := s.sums[other.ID]
 		return ok && theirs != own && r.desc.Members.Majority(func(m wire.Member) bool {
 			sum, ok := s.sums[m.ID]
 			return ok && sum == theirs
 		})
 	}
-	if done && slices.ContainsFunc(r.desc.Members, outvoted) {
+	if done && slices.ContainsFunc(r.desc.Members, outvotes) {
 		r.retire(errDiverged)
 	}
 }
 
-// damaged deals with a record that cannot be read, and reports whether another
+// unreadable deals with a record that cannot be read, and reports whether another
 // replica will serve it. This one retires only if the rest are a majority.
-func (r *replica) damaged(cause error) bool {
-	if r.node == nil || !errors.Is(cause, store.ErrDamaged) {
-		r.h.config.Logger.Error("could not read a record", "arc", r.arc().String(), "error", cause)
+func (r *replica) unreadable(cause error) (elsewhere bool) {
+	log := r.h.config.Logger.With("arc", r.arc().String())
+	if r.node == nil || !valueDamaged(cause) {
+		log.Error("could not read a record", "error", cause)
 		return len(r.desc.Members) > 1
 	}
-	if r.desc.Members.Majority(func(m wire.Member) bool {
-		return m.ID != r.id && !r.h.peers.down(m.Peer) && (r.lead == nil || r.lead.live(m))
-	}) {
+	dispensable := r.desc.Members.Majority(func(m wire.Member) bool {
+		return m.ID != r.id && r.h.health.Up(m) && (r.lead == nil || r.lead.live(m))
+	})
+	if dispensable {
 		r.retire(cause)
 		return true
 	}
-	r.h.config.Logger.Error("a record is damaged, and the arc cannot spare this replica: put or remove the key again", "arc", r.arc().String())
-	if l := r.lead; l != nil && !l.handingOver {
-		lay := l.survey()
-		l.touch()
-		return l.handOver(&lay, l.live)
+	log.Error("a record is damaged, and the arc cannot spare this replica: put or remove the key again")
+	l := r.lead
+	if l == nil || l.handingOver {
+		return len(r.desc.Members) > 1
 	}
-	return len(r.desc.Members) > 1
+	heir := l.group().Heir(placement.Member.Live)
+	if heir != 0 {
+		l.handOver(heir)
+	}
+	return heir != 0
 }

@@ -5,20 +5,23 @@ import (
 	"slices"
 
 	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/internal/arc/placement"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
 )
 
-// Ready reports that the peer serves requests, and that any arc which it has
-// founded is safe on its disk.
+// Ready reports that the peer serves requests, and that any arc which it has founded is
+// safe on its disk.
 func (h *Host) Ready() bool {
-	return h.ring.Ready() && !slices.ContainsFunc(h.replicas, func(r *replica) bool {
-		return r.pauses > 0 && r.desc.Epoch.Index == 1 && !r.retired
-	})
+	founding := func(r *replica) bool { return r.pauses > 0 && r.desc.Epoch.Index == 1 && !r.retired }
+	return h.ring.Ready() && !slices.ContainsFunc(h.replicas, founding)
 }
 
-// Settled reports that this peer holds the arcs that it should, each with all
-// its replicas up to date on the right live peers.
+// Level is the highest feature level that this peer supports.
+func (h *Host) Level() wire.Level { return h.config.Level }
+
+// Settled reports that this peer holds the arcs that it should, each with all its
+// replicas up to date on the right live peers.
 func (h *Host) Settled() bool { return h.Unsettled() == "" }
 
 // Unsettled says why the peer is not Settled.
@@ -30,7 +33,7 @@ func (h *Host) Unsettled() string {
 		return ""
 	case h.departure.leaving:
 		return "the peer is leaving"
-	case h.directory.lookup(h.self.Hi) == nil:
+	case h.directory.Lookup(h.self.Hi) == nil:
 		return "the peer has not heard of its arcs yet"
 	}
 	for _, r := range h.replicas {
@@ -38,10 +41,9 @@ func (h *Host) Unsettled() string {
 			return fmt.Sprintf("arc %v %s", r.arc(), why)
 		}
 	}
-	for _, route := range h.directory.list {
-		a := route.desc.Arc
-		if len(h.overlapping(a)) == 0 && h.directory.lookup(a.First()) == route && h.directory.lookup(a.Last()) == route && h.shouldHold(a) {
-			return fmt.Sprintf("arc %v has yet to move here", a)
+	for d := range h.directory.Current() {
+		if len(h.replicas.overlapping(d.Arc)) == 0 && h.shouldHold(d.Arc) {
+			return fmt.Sprintf("arc %v has yet to move here", d.Arc)
 		}
 	}
 	return ""
@@ -49,69 +51,108 @@ func (h *Host) Unsettled() string {
 
 func (r *replica) unsettled() string {
 	switch {
+	case r.halted != nil && !r.retired:
+		return "has stopped here: " + remedy(r.halted)
 	case r.node == nil || r.blank():
 		return "is waiting for a copy"
-	case len(r.h.missing(r.desc)) > 0:
+	case len(r.h.health.Missing(r.desc)) > 0:
 		return "has a replica on a peer that is down"
 	case r.leader == 0:
 		return "has no leader"
-	case r.moving > 0 || r.inMotion():
+	case r.unsavedMoves > 0 || r.inMotion():
 		return "is moving"
-	case !r.settled:
+	}
+	if why := r.lacksCopy(); why != "" {
+		return "lacks a copy, because " + why
+	}
+	if !r.settled {
 		return "has a replica that is catching up"
 	}
 	return ""
 }
 
-// shouldHold reports that this peer is surely among the r nearest to an arc.
+// lacksCopy names a peer that cannot take a copy which the arc needs.
+func (r *replica) lacksCopy() string {
+	voters := r.desc.Peers()
+	if len(voters) >= r.h.config.Replicas {
+		return ""
+	}
+	for _, p := range r.candidates() {
+		switch {
+		case slices.Contains(voters, p.ID):
+		case !r.mayRunOn(p.ID):
+			return fmt.Sprintf("peer %s runs an older release: upgrade it", p.ID.Short())
+		default:
+			return fmt.Sprintf("peer %s has no room for it: free some there, or add a peer", p.ID.Short())
+		}
+	}
+	return ""
+}
+
+// inMotion reports that the arc is changing its voters, or that this peer knows of better ones.
+func (r *replica) inMotion() bool {
+	voters := r.desc.Peers()
+	if len(voters) != len(r.desc.Members) || r.desc.Members.Joint() {
+		return true
+	}
+	isVoter := func(id guid.ID) bool { return slices.Contains(voters, id) }
+	peers := slices.DeleteFunc(r.candidates(), func(p placement.Peer) bool { return isVoter(p.ID) })
+	for _, id := range voters {
+		voter := placement.Peer{ID: id, Votes: true}
+		if r.h.health.Vitals(id).Full {
+			voter.Room = placement.NoRoom
+		}
+		peers = append(peers, voter)
+	}
+	wanted := placement.Choose(r.arc(), r.h.config.Replicas, peers)
+	return len(slices.DeleteFunc(wanted, isVoter)) > 0
+}
+
+// shouldHold reports that this peer is surely wanted by an arc, whatever that arc's size
+// and level may be.
 func (h *Host) shouldHold(a wire.Arc) bool {
-	nearest := h.nearest(a, nil, nil)
+	if own := h.health.Vitals(h.self); own.Full || own.Room != 0 || own.Departing() || h.health.Outdated() {
+		return false
+	}
+	absent := func(id guid.ID) bool { return h.health.Down(id) || h.health.Vitals(id).Departing() }
+	peers := slices.DeleteFunc(append(slices.Clone(h.ring.LeafSet()), h.self), absent)
+	nearest := placement.Nearest(a, h.config.Replicas, peers)
 	return slices.Contains(nearest, h.self) && !h.atEdge(nearest)
 }
 
-// atEdge reports that some of the peers are at an edge of the leaf set, beyond
-// which there may be better ones.
-func (h *Host) atEdge(peers []guid.ID) bool {
-	near := h.ring.LeafSet()
-	n := len(near)
-	if n < 2 || !slices.Contains(peers, near[n/2-1]) && !slices.Contains(peers, near[n/2]) {
-		return false
-	}
-	_, wholeRing := h.ring.Root(near[n/2-1].Add(guid.ID{Lo: 1}))
-	return !wholeRing
-}
-
-// inMotion reports that the arc is changing its voters, or that this peer knows of
-// better ones.
-func (r *replica) inMotion() bool {
-	voters := r.desc.Peers()
-	return len(voters) != len(r.desc.Members) || joint(r.desc.Members) ||
-		slices.ContainsFunc(r.h.nearest(r.arc(), r.desc.Peers(), nil), func(id guid.ID) bool { return !slices.Contains(voters, id) })
-}
-
-// Copies reports on the replicas here.
+// Copies reports on the replicas and the backups here.
 func (h *Host) Copies() []wire.Copy {
 	var copies []wire.Copy
-	for _, r := range h.replicas {
+	for _, r := range slices.Concat(h.replicas, h.backups.list) {
 		if r.pauses > 0 && r.desc.Epoch == r.applied && len(r.desc.Splits) == 0 {
-			continue // a new generation is nobody's business until it is safe
+			continue // A new generation is nobody's business until it is safe.
 		}
-		leader, _ := r.member(r.leader)
-		copies = append(copies, wire.Copy{
-			Descriptor: *r.desc, ID: r.id, Leader: leader.Peer, Leading: r.lead != nil,
-			Retired: r.retired, Blank: r.blank(), Bytes: max(0, r.counted+r.blind), Last: r.log.point(r.log.lastIndex()),
-		})
+		copies = append(copies, r.report())
 	}
 	return copies
 }
 
+func (r *replica) report() wire.Copy {
+	leader, _ := r.member(r.leader)
+	m := r.machine.Header()
+	c := wire.Copy{
+		Descriptor: *r.desc, ID: r.id, Leader: leader.Peer, Leading: r.lead != nil,
+		Retired: r.retired, Blank: r.blank(), Halted: permanent(r.halted),
+		Bytes: max(0, m.Size.Bytes), Level: m.Level, Last: r.applied,
+	}
+	if r.log != nil {
+		c.Last = r.log.Last()
+	}
+	return c
+}
+
 // Locate finds the descriptor of the arc that holds a position.
-func (h *Host) Locate(pos uint64, done func(d wire.Descriptor, ok bool)) {
-	// Any answer from the leader brings this peer's route up to date. Without one,
-	// the last known descriptor is still worth showing.
-	h.Do(wire.Op{Op: kv.Op{Kind: wire.Poll}, From: pos}, func(wire.Result) {
-		if route := h.directory.lookup(pos); route != nil {
-			done(*route.desc, true)
+func (h *Host) Locate(position uint64, done func(d wire.Descriptor, ok bool)) {
+	// Any answer from the leader brings this peer's route up to date. Without one, the
+	// last known descriptor is still worth showing.
+	h.Do(wire.Op{Op: kv.Op{Kind: wire.Poll}, From: position}, func(wire.Result) {
+		if route := h.directory.Lookup(position); route != nil {
+			done(*route.Descriptor, true)
 		} else {
 			done(wire.Descriptor{}, false)
 		}

@@ -2,38 +2,36 @@ package arc
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
+	"github.com/kringle/kringle/internal/arc/machine"
 	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/internal/wire"
-	"github.com/kringle/kringle/store"
 )
 
 const trashPage = 4096
 
-// trash is records that belong to no replica. It is noted in the commit that
-// orphans them, and they are deleted bit by bit.
+// trash is records that belong to no replica. It is noted in the commit that orphans
+// them, and they are deleted bit by bit.
 type trash struct {
-	arc   wire.Arc
-	space space
+	machine.Remains
 	// setAside asks for a copy first, because a recovery has superseded them.
 	setAside bool
-
 	// inUse says that a snapshot is still being written here.
 	inUse bool
-	// Cleaning goes on from these keys.
-	record name
-	expiry string
+	// stuck says that it could not be set aside, and so must stay until the next start.
+	stuck bool
 }
 
 func (t *trash) Code(c *codec.Codec) {
-	t.arc.Code(c)
-	codec.Uint(c, &t.space)
+	t.Arc.Code(c)
+	codec.Uint(c, &t.Space)
 	c.Flags(&t.setAside)
 }
 
-func (t *trash) key() string { return arcKey(trashTag, t.arc, uint32(t.space)) }
+func (t *trash) key() string { return arcKey(trashTag, t.Arc, uint32(t.Space)) }
 
 type trashHeap struct {
 	h        *Host
@@ -41,16 +39,24 @@ type trashHeap struct {
 	cleaning bool
 }
 
-func (th *trashHeap) add(t *trash) {
+func (th *trashHeap) add(region machine.Region, setAside bool) *trash {
+	t := &trash{Remains: machine.Remains{Region: region}, setAside: setAside}
 	th.heap = append(th.heap, t)
-	th.h.state.Put(t.key(), codec.Append(nil, t))
-	th.h.saveSoon()
+	th.h.state.save(t.key(), t)
+	return t
 }
 
 func (th *trashHeap) remove(t *trash) {
 	th.heap = slices.DeleteFunc(th.heap, func(other *trash) bool { return other == t })
-	th.h.state.Delete(t.key())
-	th.h.saveSoon()
+	th.h.state.remove(t.key())
+}
+
+func (th *trashHeap) regions() []machine.Region {
+	var regions []machine.Region
+	for _, t := range th.heap {
+		regions = append(regions, t.Region)
+	}
+	return regions
 }
 
 func (th *trashHeap) inUse() (n int) {
@@ -64,83 +70,69 @@ func (th *trashHeap) inUse() (n int) {
 
 // clean works through the heap, a page and a commit at a time.
 func (th *trashHeap) clean() {
-	i := slices.IndexFunc(th.heap, func(t *trash) bool { return !t.inUse })
+	i := slices.IndexFunc(th.heap, func(t *trash) bool { return !t.inUse && !t.stuck })
 	if th.cleaning || i < 0 {
 		return
 	}
 	th.cleaning = true
-	h, t, view := th.h, th.heap[i], th.h.state.View()
-	now := millis(h.env.Clock().UnixMilli())
+	if t := th.heap[i]; t.setAside {
+		th.setAside(t)
+	} else {
+		th.deletePage(t)
+	}
+}
+
+func (th *trashHeap) commitAndGoOn() {
+	th.h.state.commit(func() {
+		th.cleaning = false
+		th.clean()
+	})
+}
+
+func (th *trashHeap) deletePage(t *trash) {
+	h, view := th.h, th.h.state.View()
 	var keys []string
 	var err error
 	h.disk.Background(func() {
 		defer view.Close()
-		if !t.setAside {
-			keys = t.nextPage(view)
-		} else if h.config.SetAside != nil {
-			err = t.save(view, h.config, now)
-		}
+		keys, err = t.NextKeys(view, trashPage)
 	}, func() {
-		switch {
-		case err != nil:
-			h.config.Logger.Error("could not set a superseded replica aside: it stays in the store until the next start", "arc", t.arc.String(), "error", err)
-			th.heap = slices.DeleteFunc(th.heap, func(other *trash) bool { return other == t })
-		case t.setAside:
-			t.setAside = false
-			h.state.Put(t.key(), codec.Append(nil, t))
-		case len(keys) == 0:
-			th.remove(t)
-		}
 		for _, key := range keys {
 			h.state.Delete(key)
-			h.commitIfRipe()
+			h.state.commitIfRipe()
 		}
-		h.commit(func() {
-			th.cleaning = false
-			th.clean()
-		})
+		if err != nil {
+			h.config.Logger.Warn("could not delete an old replica yet", "arc", t.Arc.String(), "error", err)
+			th.cleaning = false // The next round tries again.
+			return
+		}
+		if len(keys) == 0 {
+			th.remove(t)
+		}
+		th.commitAndGoOn()
 	})
 }
 
-func (t *trash) nextPage(view store.View) (keys []string) {
-	// Scans of keys alone do not fail on damaged values, which must go too.
-	t.record.pos = max(t.record.pos, t.arc.First())
-	_ = t.space.walk(view, t.arc, t.record, store.KeyOnly, func(n name, _ store.Value) bool {
-		t.record, keys = n, append(keys, t.space.recordKey(n))
-		return len(keys) < trashPage
-	})
-	if len(keys) > 0 {
-		return keys
-	}
-	from := max(t.expiry, t.space.expiryKey(0, name{}))
-	_ = view.Scan(from, t.space.expiryKey(never, name{}), store.KeyOnly, func(key string, _ store.Value) bool {
-		if _, n := parseExpiryKey(key); t.arc.Contains(n.pos) {
-			t.expiry, keys = key, append(keys, key)
+func (th *trashHeap) setAside(t *trash) {
+	h, view := th.h, th.h.state.View()
+	now := h.health.Time(nil)
+	name := fmt.Sprintf("arc-%s-%d", strings.ReplaceAll(t.Arc.String(), "/", "-"), now.Later)
+	var err error
+	h.disk.Background(func() {
+		defer view.Close()
+		var worthSaving bool
+		worthSaving, err = t.HoldsValues(view)
+		if worthSaving && h.config.SetAside != nil {
+			err = h.config.SetAside(name, func(table wire.Table) iter.Seq2[wire.Item, error] { return t.Items(view, table, now) })
 		}
-		return len(keys) < trashPage
-	})
-	return keys
-}
-
-// save hands the users' records to SetAside, if there are any.
-func (t *trash) save(view store.View, config Config, now millis) error {
-	from, to := t.space.recordKey(name{wire.Users, t.arc.First(), ""}), t.space.end(wire.Users, t.arc)
-	empty := true
-	if err := view.Scan(from, to, store.KeyOnly, func(string, store.Value) bool { empty = false; return false }); err != nil || empty {
-		return err
-	}
-	label := fmt.Sprintf("arc-%s-%d", strings.ReplaceAll(t.arc.String(), "/", "-"), now)
-	return config.SetAside(label, func(yield func(wire.Item, error) bool) {
-		more := true
-		err := view.Scan(from, to, store.Whole, func(key string, v store.Value) bool {
-			rec, err := parseRecord(v)
-			if !rec.expired(now) {
-				more = yield(rec.item(parseName(key[spacePrefix:]).key, now), err)
-			}
-			return more
-		})
-		if err != nil && more {
-			yield(wire.Item{}, err)
+	}, func() {
+		if err != nil {
+			h.config.Logger.Error("could not set a superseded replica aside: it stays in the store until the next start", "arc", t.Arc.String(), "error", err)
+			t.stuck = true
+		} else {
+			t.setAside = false
+			h.state.save(t.key(), t)
 		}
+		th.commitAndGoOn()
 	})
 }

@@ -154,7 +154,7 @@ func TestCrashInARecoveryLeavesNoVoterWithUncommittedWrites(t *testing.T) {
 }
 
 func TestLeadersLearnOfALeaveAndAFullDiskThoughTheNewsIsLost(t *testing.T) {
-	r := ringOf(t, 4, arc.Config{})
+	r := ringOf(t, 3, arc.Config{})
 	leader, followers := replicasOf(r, "k")
 	unheard := func(change func()) {
 		usual := r.Fate
@@ -174,7 +174,7 @@ func TestLeadersLearnOfALeaveAndAFullDiskThoughTheNewsIsLost(t *testing.T) {
 	expect(t, leader, put("k", "v"), wire.OK)
 
 	unheard(func() { followers[0].Leave(func(err error) { must(t, err) }) })
-	if !r.Wait(func() bool { return len(r.Peers) == 3 }, time.Minute) {
+	if !r.Wait(func() bool { return len(r.Peers) == 2 }, time.Minute) {
 		t.Fatalf("the peer never left\n%v", r)
 	}
 }

@@ -100,11 +100,19 @@ type logRecord struct {
 	generation, id, term, vote, commit, prev uint64
 	base                                     *wire.Point
 	entries                                  []*pb.Entry
+	// mark is all that a record with ID 0 has.
+	mark wire.Mark
 }
 
 func (l *logRecord) Code(c *codec.Codec) {
 	l.arc.Code(c)
-	for _, n := range []*uint64{&l.generation, &l.id, &l.term, &l.vote, &l.commit, &l.prev} {
+	codec.Uint(c, &l.generation)
+	codec.Uint(c, &l.id)
+	if l.id == 0 {
+		l.mark.Code(c)
+		return
+	}
+	for _, n := range []*uint64{&l.term, &l.vote, &l.commit, &l.prev} {
 		codec.Uint(c, n)
 	}
 	codec.Optional(c, &l.base)
@@ -133,15 +141,20 @@ func dropTermAndVote(appended []byte) (written []byte) {
 
 // forgeConfirmations answers a leader's lost heartbeats in its followers' names.
 func forgeConfirmations(t *simring.Trial) {
-	usual := t.Fate
+	usual, marks := t.Fate, map[guid.ID]wire.Mark{}
 	t.Fate = func(from *sim.Node, to guid.ID, message proc.Message) sim.Fate {
 		fate := usual(from, to, message)
+		if m, ok := message.(*wire.Synced); ok && !fate.Lost {
+			marks[from.Self()] = m.Mark
+		} else if m, ok := message.(*wire.Raft); ok && !fate.Lost {
+			marks[from.Self()] = m.Mark
+		}
 		m, ok := message.(*wire.Raft)
 		i := slices.IndexFunc(t.Peers, func(p *simring.Peer) bool { return p.Node == from })
 		if ok && fate.Lost && m.Type == pb.MsgHeartbeat && i >= 0 {
 			leader := t.Peers[i]
-			answer := &wire.Raft{Envelope: m.Envelope, Type: pb.MsgHeartbeatResp, Term: m.Term, Context: m.Context, Clock: from.Clock().UnixMilli()}
-			answer.From, answer.To, answer.Life = m.To, m.From, leader.Disk.Life()
+			answer := &wire.Raft{Envelope: m.Envelope, Type: pb.MsgHeartbeatResp, Term: m.Term, Context: m.Context, Clock: wire.Millis(from.Clock().UnixMilli())}
+			answer.From, answer.To, answer.Life, answer.Mark = m.To, m.From, leader.Disk.Life(), marks[to]
 			from.After(0, func() { leader.Core.Receive(to, answer) })
 		}
 		return fate

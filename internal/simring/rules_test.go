@@ -11,6 +11,7 @@ import (
 
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/arc"
+	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/internal/simring"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
@@ -134,7 +135,10 @@ func TestReplicaThatSleptThroughASplitCatchesUp(t *testing.T) {
 	config.ReplaceAfter, config.Limits.ArcBytes = time.Hour, 64<<10
 	r := ringOf(t, 3, config)
 	sleeper, split := r.Peers[2], false
-	isSplit := func(e *raftpb.Entry) bool { return len(e.GetData()) > 0 && e.GetData()[0] == 2 }
+	isSplit := func(e *raftpb.Entry) bool {
+		var entry wire.Entry
+		return codec.Decode(e.GetData(), &entry) == nil && entry.Split
+	}
 	// Only a healthy arc splits, so the peer is cut off as the first split is sent.
 	lose(r, func(_, _ guid.ID, message proc.Message) bool {
 		if m, ok := message.(*wire.Raft); ok && len(m.Entries) > 0 && isSplit(m.Entries[len(m.Entries)-1]) && !split {
@@ -293,8 +297,8 @@ func TestOverloadIsPushedBackAsNotDone(t *testing.T) {
 
 func TestRecoveryRevivesLostArcsAndStopsTheOldMembers(t *testing.T) {
 	config, aside := small, map[string]string{}
-	config.SetAside = func(_ string, records iter.Seq2[wire.Item, error]) error {
-		for item, err := range records {
+	config.SetAside = func(_ string, records func(wire.Table) iter.Seq2[wire.Item, error]) error {
+		for item, err := range records(wire.Users) {
 			aside[string(item.Value)] = item.Key
 			must(t, err)
 		}
@@ -332,7 +336,7 @@ func TestRestoredSolePeerRecoversFromItsRetiredCopies(t *testing.T) {
 	p.Crash()
 	p.Backup()(true)
 	p.Start()
-	expect(t, p, get("key1"), wire.Unavailable)
+	expect(t, p, get("key1"), wire.NoVoters)
 	recoverAll(t, r, 1)
 	verify(t, r, p, 100, "")
 }

@@ -3,8 +3,8 @@ package wire
 import (
 	"go.etcd.io/raft/v3/raftpb"
 
-	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/codec"
+	"github.com/kringle/kringle/internal/codec/field"
 )
 
 func init() {
@@ -20,6 +20,8 @@ func init() {
 	register[Request](73)
 	register[Answer](74)
 	register[Farewell](75)
+	register[Synced](76)
+	register[Challenge](77)
 }
 
 // Envelope addresses a message from one replica of an arc to another.
@@ -29,15 +31,27 @@ type Envelope struct {
 	From, To   uint64
 	// Life is the one that the receiver's disk must have.
 	Life uint64
+	// Mark is the sender's last synced write, at the moment of sending.
+	Mark Mark
 }
 
-// Code implements codec.Coder.
-func (e *Envelope) Code(c *codec.Codec) {
-	e.Arc.Code(c)
-	codec.Uint(c, &e.Generation)
-	codec.Uint(c, &e.From)
-	codec.Uint(c, &e.To)
-	c.Fixed(&e.Life)
+// Addressed is a message with an Envelope.
+type Addressed interface {
+	Message
+	Address() *Envelope
+}
+
+// Address implements Addressed.
+func (e *Envelope) Address() *Envelope { return e }
+
+// Fields implements field.Lister.
+func (e *Envelope) Fields(c *codec.Codec) {
+	e.Arc.Field(c, 1)
+	field.Uint(c, 2, &e.Generation)
+	field.Uint(c, 3, &e.From)
+	field.Uint(c, 4, &e.To)
+	field.Fixed(c, 5, &e.Life)
+	e.Mark.Field(c, 6)
 }
 
 // Raft carries one message of the Raft library.
@@ -50,21 +64,30 @@ type Raft struct {
 	Entries                                  []*raftpb.Entry
 	// Settled is a leader's word that its arc needs no repair.
 	Settled bool
-	// Clock is a responder's wall clock, in Unix milliseconds.
-	Clock int64
+	// Clock is a responder's wall clock.
+	Clock Millis
+	// Stamp is the moment of a request, and in a response the last that came before Clock was read.
+	Stamp uint64
 }
 
 // Code implements codec.Coder.
-func (m *Raft) Code(c *codec.Codec) {
-	m.Envelope.Code(c)
-	codec.Int(c, &m.Type)
-	for _, n := range [...]*uint64{&m.Term, &m.LogTerm, &m.Index, &m.Commit, &m.RejectHint} {
-		codec.Uint(c, n)
-	}
-	c.Flags(&m.Reject, &m.Settled)
-	c.Bytes(&m.Context)
-	CodeEntries(c, m.Index, &m.Entries)
-	codec.Int(c, &m.Clock)
+func (m *Raft) Code(c *codec.Codec) { field.Code(c, m) }
+
+// Fields implements field.Lister.
+func (m *Raft) Fields(c *codec.Codec) {
+	field.Group(c, 1, &m.Envelope)
+	field.Int(c, 2, &m.Type)
+	field.Uint(c, 3, &m.Term)
+	field.Uint(c, 4, &m.LogTerm)
+	field.Uint(c, 5, &m.Index)
+	field.Uint(c, 6, &m.Commit)
+	field.Uint(c, 7, &m.RejectHint)
+	field.Bool(c, 8, &m.Reject)
+	field.Bytes(c, 9, &m.Context)
+	field.Packed(c, 10, func() { CodeEntries(c, m.Index, &m.Entries) })
+	field.Bool(c, 11, &m.Settled)
+	field.Int(c, 12, &m.Clock)
+	field.Fixed(c, 13, &m.Stamp)
 }
 
 // CodeEntries codes the log entries that follow index prev.
@@ -101,9 +124,12 @@ type Nudge struct {
 }
 
 // Code implements codec.Coder.
-func (m *Nudge) Code(c *codec.Codec) {
-	m.Envelope.Code(c)
-	codec.Uint(c, &m.Epoch)
+func (m *Nudge) Code(c *codec.Codec) { field.Code(c, m) }
+
+// Fields implements field.Lister.
+func (m *Nudge) Fields(c *codec.Codec) {
+	field.Group(c, 1, &m.Envelope)
+	field.Uint(c, 2, &m.Epoch)
 }
 
 // Absent returns an envelope that no replica took.
@@ -115,61 +141,12 @@ type Absent struct {
 }
 
 // Code implements codec.Coder.
-func (m *Absent) Code(c *codec.Codec) {
-	m.Envelope.Code(c)
-	c.Flags(&m.Gone)
-}
+func (m *Absent) Code(c *codec.Codec) { field.Code(c, m) }
 
-// Pair is one stored record, as a snapshot carries it.
-type Pair struct {
-	Table    Table
-	Position uint64
-	Key      string
-	Record   []byte
-}
-
-// Code implements codec.Coder.
-func (p *Pair) Code(c *codec.Codec) {
-	codec.Uint(c, &p.Table)
-	c.Fixed(&p.Position)
-	c.String(&p.Key)
-	c.Bytes(&p.Record)
-	c.Require(p.Table < Tables)
-}
-
-// SnapshotPage is one page of an arc's state.
-type SnapshotPage struct {
-	Envelope
-	Transfer uint64
-	Page     uint32
-	Pairs    []Pair
-	// State is all of the arc's state but its records. Only the last page has it.
-	State []byte
-}
-
-// Code implements codec.Coder.
-func (m *SnapshotPage) Code(c *codec.Codec) {
-	m.Envelope.Code(c)
-	c.Fixed(&m.Transfer)
-	codec.Uint(c, &m.Page)
-	codec.List(c, &m.Pairs, MaxPage)
-	c.Bytes(&m.State)
-}
-
-// SnapshotAck asks for the next page, or says that the last one is installed.
-type SnapshotAck struct {
-	Envelope
-	Transfer uint64
-	Page     uint32
-	Refused  bool
-}
-
-// Code implements codec.Coder.
-func (m *SnapshotAck) Code(c *codec.Codec) {
-	m.Envelope.Code(c)
-	c.Fixed(&m.Transfer)
-	codec.Uint(c, &m.Page)
-	c.Flags(&m.Refused)
+// Fields implements field.Lister.
+func (m *Absent) Fields(c *codec.Codec) {
+	field.Group(c, 1, &m.Envelope)
+	field.Bool(c, 2, &m.Gone)
 }
 
 // Digest is a replica's checksum of its records at one log index.
@@ -179,24 +156,13 @@ type Digest struct {
 }
 
 // Code implements codec.Coder.
-func (m *Digest) Code(c *codec.Codec) {
-	m.Envelope.Code(c)
-	codec.Uint(c, &m.Index)
-	c.Fixed(&m.Sum)
-}
+func (m *Digest) Code(c *codec.Codec) { field.Code(c, m) }
 
-// Vitals tells whether a peer can hold replicas.
-type Vitals struct {
-	Life                    uint64
-	Stopping, Leaving, Full bool
-	// Ask wants the receiver's vitals in return.
-	Ask bool
-}
-
-// Code implements codec.Coder.
-func (m *Vitals) Code(c *codec.Codec) {
-	c.Fixed(&m.Life)
-	c.Flags(&m.Stopping, &m.Leaving, &m.Full, &m.Ask)
+// Fields implements field.Lister.
+func (m *Digest) Fields(c *codec.Codec) {
+	field.Group(c, 1, &m.Envelope)
+	field.Uint(c, 2, &m.Index)
+	field.Fixed(c, 3, &m.Sum)
 }
 
 // MaxPublished bounds the descriptors in one Publish.
@@ -206,7 +172,12 @@ const MaxPublished = 1024
 type Publish struct{ Descriptors []Descriptor }
 
 // Code implements codec.Coder.
-func (m *Publish) Code(c *codec.Codec) { codec.List(c, &m.Descriptors, MaxPublished) }
+func (m *Publish) Code(c *codec.Codec) { field.Code(c, m) }
+
+// Fields implements field.Lister.
+func (m *Publish) Fields(c *codec.Codec) {
+	field.Repeated(c, 1, &m.Descriptors, MaxPublished)
+}
 
 // Farewell asks a member to confirm that its disk has the descriptor which removed
 // the sender. Until a majority has, the arc may need the sender to prove it.
@@ -216,101 +187,23 @@ type Farewell struct {
 }
 
 // Code implements codec.Coder.
-func (m *Farewell) Code(c *codec.Codec) {
-	m.Descriptor.Code(c)
-	c.Flags(&m.Confirmed)
+func (m *Farewell) Code(c *codec.Codec) { field.Code(c, m) }
+
+// Fields implements field.Lister.
+func (m *Farewell) Fields(c *codec.Codec) {
+	field.Group(c, 1, &m.Descriptor)
+	field.Bool(c, 2, &m.Confirmed)
+	c.Require(m.Descriptor.Members.Viable())
 }
 
 // FindArcs asks for the descriptors of the positions clockwise from First to Last.
 type FindArcs struct{ First, Last uint64 }
 
 // Code implements codec.Coder.
-func (m *FindArcs) Code(c *codec.Codec) {
-	c.Fixed(&m.First)
-	c.Fixed(&m.Last)
-}
+func (m *FindArcs) Code(c *codec.Codec) { field.Code(c, m) }
 
-// Stamp makes a write happen at most once, however often it is tried.
-type Stamp struct {
-	// Session names one run of the asking peer.
-	Session uint64
-	// Slot has one write in flight at a time, each with a greater Seq.
-	Slot uint16
-	Seq  uint64
-	// Since is an index that the arc's log had reached before the first try.
-	Since uint64
-}
-
-// Code implements codec.Coder.
-func (s *Stamp) Code(c *codec.Codec) {
-	c.Fixed(&s.Session)
-	codec.Uint(c, &s.Slot)
-	codec.Uint(c, &s.Seq)
-	codec.Uint(c, &s.Since)
-}
-
-// Request is one try at an operation.
-type Request struct {
-	Stamp
-	// Attempt grows with every request of the session.
-	Attempt uint64
-	// Epoch is that of the asker's descriptor. The answer brings a newer one.
-	Epoch uint64
-	// Doubt says that the supposed leader did not answer an earlier try.
-	Doubt bool
-	Op    Op
-}
-
-// Code implements codec.Coder.
-func (m *Request) Code(c *codec.Codec) {
-	m.Stamp.Code(c)
-	codec.Uint(c, &m.Attempt)
-	codec.Uint(c, &m.Epoch)
-	c.Flags(&m.Doubt)
-	m.Op.Code(c)
-}
-
-// Verdict is what became of one attempt.
-type Verdict uint8
-
-// The verdicts.
-const (
-	// Decided carries the operation's result, from the arc's log if it writes.
-	Decided Verdict = iota
-	// Declined carries a status that says why this attempt was not made.
-	Declined
-	// Elsewhere says that this attempt was not made, and where to try next.
-	Elsewhere
-	// Unclear says that the attempt may still take effect.
-	Unclear
-	// TooOld says that the arc no longer remembers writes as old as Since.
-	TooOld
-)
-
-// Answer ends one attempt.
-type Answer struct {
-	Session, Attempt uint64
-	Verdict          Verdict
-	Result           Result
-	// Arc is the one that answered, and Index its applied index.
-	Arc   Arc
-	Index uint64
-	// Leader is a hint of Elsewhere and Unclear.
-	Leader     guid.ID
-	Descriptor *Descriptor
-}
-
-// Code implements codec.Coder.
-func (m *Answer) Code(c *codec.Codec) {
-	c.Fixed(&m.Session)
-	codec.Uint(c, &m.Attempt)
-	codec.Uint(c, &m.Verdict)
-	m.Arc.Code(c)
-	codec.Uint(c, &m.Index)
-	if m.Verdict == Decided || m.Verdict == Declined {
-		m.Result.Code(c)
-	} else {
-		c.Peer(&m.Leader)
-	}
-	codec.Optional(c, &m.Descriptor)
+// Fields implements field.Lister.
+func (m *FindArcs) Fields(c *codec.Codec) {
+	field.Fixed(c, 1, &m.First)
+	field.Fixed(c, 2, &m.Last)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/codec"
+	"github.com/kringle/kringle/internal/codec/field"
 )
 
 const (
@@ -15,7 +16,8 @@ const (
 	MaxBits = 48
 	// MaxReplicas is the largest r.
 	MaxReplicas = 9
-	maxMembers  = MaxReplicas + 1
+	// MaxMembers has room for a learner too.
+	MaxMembers = MaxReplicas + 1
 )
 
 // Arc is all GUIDs whose first Bits bits are those of Prefix.
@@ -68,6 +70,9 @@ func (a *Arc) Code(c *codec.Codec) {
 	}
 }
 
+// Field codes the arc as one tagged field.
+func (a *Arc) Field(c *codec.Codec, n field.Number) { field.Packed(c, n, func() { a.Code(c) }) }
+
 // Seat is a member's part in its Raft group.
 type Seat uint8
 
@@ -89,21 +94,21 @@ type Member struct {
 	Seat Seat
 }
 
-// Code implements codec.Coder.
-func (m *Member) Code(c *codec.Codec) {
-	codec.Uint(c, &m.ID)
-	c.Peer(&m.Peer)
-	c.Fixed(&m.Life)
-	codec.Uint(c, &m.Seat)
+// Fields implements field.Lister.
+func (m *Member) Fields(c *codec.Codec) {
+	field.Uint(c, 1, &m.ID)
+	field.Peer(c, 2, &m.Peer)
+	field.Fixed(c, 3, &m.Life)
+	field.Uint(c, 4, &m.Seat)
 	c.Require(m.ID > 0 && m.ID < math.MaxUint32 && m.Seat <= Outgoing)
 }
 
 // Members is the members of an arc, in the order of their IDs.
 type Members []Member
 
-// Code implements codec.Coder.
-func (ms *Members) Code(c *codec.Codec) {
-	codec.List(c, (*[]Member)(ms), maxMembers)
+// Field codes the members as one repeated field.
+func (ms *Members) Field(c *codec.Codec, n field.Number) {
+	field.Repeated(c, n, (*[]Member)(ms), MaxMembers)
 	for i := 1; i < len(*ms); i++ {
 		c.Require((*ms)[i-1].ID < (*ms)[i].ID)
 	}
@@ -118,6 +123,14 @@ func (ms Members) Get(id uint64) (Member, bool) {
 	}
 	return Member{}, false
 }
+
+// Joint reports that the voters are changing, so that both halves need a majority.
+func (ms Members) Joint() bool {
+	return slices.ContainsFunc(ms, func(m Member) bool { return m.Seat == Incoming || m.Seat == Outgoing })
+}
+
+// Viable reports that a majority is possible at all.
+func (ms Members) Viable() bool { return ms.Majority(func(Member) bool { return true }) }
 
 // Majority reports whether the members that count make a majority, in both
 // halves if the configuration is joint.
@@ -147,6 +160,9 @@ func (p *Point) Code(c *codec.Codec) {
 	codec.Uint(c, &p.Term)
 }
 
+// Field codes the point as one tagged field.
+func (p *Point) Field(c *codec.Codec, n field.Number) { field.Packed(c, n, func() { p.Code(c) }) }
+
 // Descriptor says who holds an arc. Only committed ones exist, and none changes.
 type Descriptor struct {
 	Arc Arc
@@ -169,9 +185,12 @@ func (d *Descriptor) Newer(e *Descriptor) bool {
 }
 
 // Peers returns the peers whose replicas vote.
-func (d *Descriptor) Peers() []guid.ID {
+func (d *Descriptor) Peers() []guid.ID { return d.Members.Peers() }
+
+// Peers returns the peers of the members that vote.
+func (ms Members) Peers() []guid.ID {
 	var peers []guid.ID
-	for _, m := range d.Members {
+	for _, m := range ms {
 		if m.Seat != Learner && !slices.Contains(peers, m.Peer) {
 			peers = append(peers, m.Peer)
 		}
@@ -179,55 +198,13 @@ func (d *Descriptor) Peers() []guid.ID {
 	return peers
 }
 
-// Code implements codec.Coder.
-func (d *Descriptor) Code(c *codec.Codec) {
-	d.Arc.Code(c)
-	codec.Uint(c, &d.Generation)
-	d.Epoch.Code(c)
-	d.Members.Code(c)
-	codec.Uint(c, &d.NextID)
-	codec.List(c, &d.Splits, MaxBits)
-	c.Require(d.Members.Majority(func(Member) bool { return true }))
-}
-
-// Copy is a peer's report on one replica that it holds.
-type Copy struct {
-	Descriptor Descriptor
-	// ID is the replica's own.
-	ID uint64
-	// Leader is zero if the replica knows of none.
-	Leader  guid.ID
-	Leading bool
-	// Retired replicas have data but no vote. Blank ones have no data yet.
-	Retired, Blank bool
-	// Bytes is an upper estimate of the replica's size.
-	Bytes int64
-	// Last is the end of its log.
-	Last Point
-}
-
-// Code implements codec.Coder.
-func (r *Copy) Code(c *codec.Codec) {
-	r.Descriptor.Code(c)
-	codec.Uint(c, &r.ID)
-	c.ID(&r.Leader)
-	c.Flags(&r.Leading, &r.Retired, &r.Blank)
-	codec.Int(c, &r.Bytes)
-	r.Last.Code(c)
-}
-
-// Revival tells a peer to start an arc again from its own copy, or empty.
-type Revival struct {
-	Arc Arc
-	// Above is the greatest generation seen in the arc.
-	Above uint32
-	// Empty says that no copy is left.
-	Empty bool
-}
-
-// Code implements codec.Coder.
-func (r *Revival) Code(c *codec.Codec) {
-	r.Arc.Code(c)
-	codec.Uint(c, &r.Above)
-	c.Flags(&r.Empty)
+// Fields implements field.Lister.
+func (d *Descriptor) Fields(c *codec.Codec) {
+	d.Arc.Field(c, 1)
+	field.Uint(c, 2, &d.Generation)
+	d.Epoch.Field(c, 3)
+	d.Members.Field(c, 4)
+	field.Uint(c, 5, &d.NextID)
+	field.Packed(c, 6, func() { codec.List(c, &d.Splits, MaxBits) })
+	c.Require(d.Members.Viable())
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/codec"
+	"github.com/kringle/kringle/internal/codec/field"
 	"github.com/kringle/kringle/kv"
 )
 
@@ -94,6 +95,18 @@ func (o *Op) Writes() bool {
 	return o.Kind != kv.Get && o.Kind != kv.Stat && o.Kind != Scan && o.Kind != Poll
 }
 
+// AnyReplica reports that a replica may answer without asking the others.
+func (o *Op) AnyReplica() bool { return o.Stale && !o.Writes() && o.Kind != Poll }
+
+// Waits reports that the leader may keep the operation until it has news.
+func (o *Op) Waits() bool { return o.Kind == Poll && o.Version != 0 }
+
+// ReturnsValue reports that the result may be as large as a value.
+func (o *Op) ReturnsValue() bool { return o.Kind == kv.Get }
+
+// Bytes is about the memory that the operation takes while it waits.
+func (o *Op) Bytes() int { return len(o.Key) + len(o.Value) + 256 }
+
 // Position returns the position that decides the operation's arc.
 func (o *Op) Position() uint64 {
 	if o.Kind == Scan || o.Kind == Poll {
@@ -102,113 +115,13 @@ func (o *Op) Position() uint64 {
 	return Position(o.Table, o.Key)
 }
 
-// Code implements codec.Coder.
-func (o *Op) Code(c *codec.Codec) {
-	codec.Uint(c, &o.Kind)
-	codec.Uint(c, &o.Table)
-	c.Flags(&o.KeepTTL, &o.Stale, &o.Manifest, &o.Values, &o.Prefix)
-	c.String(&o.Key)
-	c.Bytes(&o.Value)
-	codec.Uint(c, &o.If)
-	codec.Uint(c, &o.Version)
-	codec.Int(c, &o.TTL)
-	codec.Int(c, &o.Delta)
-	codec.Uint(c, &o.From)
-	codec.Uint(c, &o.Limit)
-}
-
-// Status is how an operation ended.
-type Status uint8
-
-// The ends of an operation. Only OK and Unknown can have changed anything.
-const (
-	OK Status = iota
-	NotFound
-	ConditionFailed
-	NotNumber
-	Overflow
-	// UploadGone refuses a manifest whose upload is no longer open.
-	UploadGone
-	Invalid
-	Denied
-	DiskFull
-	// Damaged says that the only copy of the record fails its checksum.
-	Damaged
-	// Busy says that a queue is full.
-	Busy
-	// Unavailable says that no leader with a majority was found in time.
-	Unavailable
-	Unknown
-)
-
-// Change says what happened to a key.
-type Change uint8
-
-// The changes that a Poll reports.
-const (
-	Written Change = iota
-	Removed
-	Expired
-)
-
-// Item is a record that a Scan found, or a change that a Poll found.
-type Item struct {
-	Key string
-	// Value is left out by a Scan without Values, unless it is a manifest, and
-	// by a Poll when it is over MaxPolledValue.
-	Value    []byte
-	Size     int64
-	Version  kv.Version
-	TTL      time.Duration
-	Manifest bool
-	Change   Change
-}
-
-// MaxPolledValue is the size of the largest value that a change carries.
-const MaxPolledValue = 64 << 10
-
-// MaxPage bounds the items of one Result.
-const MaxPage = 8192
-
-// Code implements codec.Coder.
-func (i *Item) Code(c *codec.Codec) {
-	c.String(&i.Key)
-	c.Bytes(&i.Value)
-	codec.Int(c, &i.Size)
-	codec.Uint(c, &i.Version)
-	codec.Int(c, &i.TTL)
-	c.Flags(&i.Manifest)
-	codec.Uint(c, &i.Change)
-}
-
-// Result is the outcome of an Op. After a Poll, Version is the one to go on
-// from. After a failed condition it is the key's, or 0.
-type Result struct {
-	kv.Result
-	Status Status
-	// Manifest says that Value is a manifest, which a Stat returns too.
-	Manifest bool
-	Items    []Item
-	// Last is the last position that a Scan covered, or the last one of the arc
-	// that answered a Poll. An arc that ends sooner than before has split: poll
-	// the rest from the same version as this time.
-	Last uint64
-	// Gap says that a Poll may have missed changes before its Items.
-	Gap bool
-	// Missing names the replicas that did not answer, after Unavailable or
-	// Unknown. It is not sent.
-	Missing []guid.ID
-}
-
-// Code implements codec.Coder.
-func (r *Result) Code(c *codec.Codec) {
-	codec.Uint(c, &r.Status)
-	c.Flags(&r.Existed, &r.Manifest, &r.Gap)
-	c.Bytes(&r.Value)
-	codec.Uint(c, &r.Version)
-	codec.Int(c, &r.Size)
-	codec.Int(c, &r.TTL)
-	codec.Int(c, &r.Number)
-	codec.List(c, &r.Items, MaxPage)
-	codec.Uint(c, &r.Last)
+// Fields implements field.Lister.
+func (o *Op) Fields(c *codec.Codec) {
+	field.Packed(c, 1, func() { CodeOp(c, &o.Op) })
+	field.Uint(c, 2, &o.Table)
+	field.Bool(c, 3, &o.Manifest)
+	field.Uint(c, 4, &o.From)
+	field.Uint(c, 5, &o.Limit)
+	field.Bool(c, 6, &o.Values)
+	field.Bool(c, 7, &o.Prefix)
 }

@@ -1,0 +1,186 @@
+package machine
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/kringle/kringle/internal/wire"
+	"github.com/kringle/kringle/kv"
+	"github.com/kringle/kringle/store"
+)
+
+// ErrUnsupported reports an entry or a state that only a later release understands.
+var ErrUnsupported = errors.New("this release does not support it")
+
+// Entry is a committed entry of the arc's log. Every index must be applied, in order,
+// also those with an empty batch.
+type Entry struct {
+	Index uint64
+	Batch wire.Batch
+	// Logged, if known, is the entry's bytes in the shared log. Large values in it are
+	// then not written a second time.
+	Logged store.Part
+	// OnlyCopy says that no other replica applies this entry. A command that meets a
+	// damaged record may then fail by itself, where it would otherwise stop the machine.
+	OnlyCopy bool
+}
+
+// Outcome is the answer to one command.
+type Outcome struct {
+	// Forgotten says that the command is a retry too old to judge. It was not made now.
+	Forgotten bool
+	Status    wire.Status
+	Existed   bool
+	Version   kv.Version
+	Number    int64
+}
+
+// Answer returns the outcome as its caller gets it.
+func (o Outcome) Answer() wire.Answer {
+	if o.Forgotten {
+		return wire.Answer{Verdict: wire.TooOld}
+	}
+	return wire.Answer{Result: wire.Result{Status: o.Status, Result: kv.Result{Existed: o.Existed, Version: o.Version, Number: o.Number}}}
+}
+
+// Effects is what an entry has done.
+type Effects struct {
+	// Outcomes has one for each command.
+	Outcomes []Outcome
+	// EndedUploads are those whose chunks may go now.
+	EndedUploads []string
+}
+
+// Apply makes an entry take effect. After an error or a panic nothing has changed, and
+// the replica must not go on: the others may have applied what it could not.
+func (m *Machine) Apply(e *Entry) (Effects, error) {
+	if level := max(e.Batch.Level, m.header.Level); level > m.config.Supports {
+		return Effects{}, fmt.Errorf("feature level %d: %w", level, ErrUnsupported)
+	}
+	// The retries are too many to copy, so they are changed in place and then restored.
+	defer m.retries.rollBack()
+	t := transaction{
+		machine: m, header: m.header, now: e.Batch.Time, onlyCopy: e.OnlyCopy,
+		changes: make([]change, 0, len(e.Batch.Commands)),
+	}
+	t.header.Level = max(t.header.Level, e.Batch.Level)
+	outcomes := make([]Outcome, len(e.Batch.Commands))
+	for i := range e.Batch.Commands {
+		var err error
+		outcomes[i], err = t.once(&e.Batch.Commands[i], e.Index)
+		if err != nil {
+			return Effects{}, err
+		}
+	}
+	m.retries.age(e.Index)
+	return Effects{Outcomes: outcomes, EndedUploads: t.commit(e.Logged)}, nil
+}
+
+// transaction gathers the changes of one entry, so that all or none take effect.
+type transaction struct {
+	machine  *Machine
+	header   Header
+	now      wire.Time
+	onlyCopy bool
+	changes  []change
+	// miscounted says that a record of unknown size was replaced.
+	miscounted bool
+}
+
+// change is a record's new state, which for a removal is only a version.
+type change struct {
+	name
+	record
+	kind wire.Change
+	// oldExpires is the time of expiry that the record had before.
+	oldExpires wire.Millis
+}
+
+// once runs a command, unless an earlier try of it has been run.
+func (t *transaction) once(cmd *wire.Command, index uint64) (Outcome, error) {
+	if cmd.Stamp.Session == 0 {
+		return t.run(cmd)
+	}
+	m := t.machine
+	if outcome, repeated := m.retries.recall(cmd.Stamp); repeated {
+		return outcome, nil
+	}
+	outcome, err := t.run(cmd)
+	m.retries.remember(cmd.Stamp, index, outcome, m.config.Retries)
+	return outcome, err
+}
+
+// get returns a record as the entry's earlier commands have left it.
+func (t *transaction) get(n name, depth store.Depth) (record, error) {
+	for i := len(t.changes) - 1; i >= 0; i-- {
+		switch c := &t.changes[i]; {
+		case c.position != n.position || c.name != n:
+		case c.kind == wire.Written:
+			return c.record, nil
+		default:
+			return record{}, nil
+		}
+	}
+	return t.machine.load(n, depth)
+}
+
+// set puts next in the place of old, and returns the version that it got.
+func (t *transaction) set(n name, old *record, next record) kv.Version {
+	next.size = len(next.value)
+	t.header.Size.add(n, next.size)
+	t.header.Dependents = t.header.Dependents || next.expires != 0 || next.manifest
+	return t.log(n, old, next, wire.Written)
+}
+
+func (t *transaction) log(n name, old *record, next record, kind wire.Change) kv.Version {
+	if old.exists() {
+		t.header.Size.subtract(n, old.size)
+	}
+	t.header.Version++
+	next.version = t.header.Version
+	t.changes = append(t.changes, change{n, next, kind, old.expires})
+	return next.version
+}
+
+// commit cannot fail.
+func (t *transaction) commit(logged store.Part) (endedUploads []string) {
+	m := t.machine
+	m.retries.commit()
+	m.header = t.header
+	if t.miscounted {
+		m.header.Size.Estimated = true
+		m.miscounts++
+	}
+	for i := range t.changes {
+		c := &t.changes[i]
+		m.save(c, logged)
+		m.history.add(c)
+		if c.table == wire.Uploads && c.kind != wire.Written {
+			endedUploads = append(endedUploads, c.key)
+		}
+	}
+	return endedUploads
+}
+
+// save writes a change to the store. It leaves the change with a value that does not
+// point into the log entry, which the history would otherwise keep in memory.
+func (m *Machine) save(c *change, logged store.Part) {
+	m.unindexExpiry(c.name, c.oldExpires)
+	m.indexExpiry(c.name, c.expires)
+	key := m.header.Space.recordKey(c.name)
+	switch {
+	case c.kind != wire.Written:
+		m.config.Store.Delete(key)
+	case c.size <= store.SmallSize:
+		data := append(c.prefix(c.size), c.value...)
+		m.config.Store.Put(key, data)
+		c.value = data[len(data)-c.size:]
+	default:
+		m.config.Store.PutLogged(key, c.prefix(0), c.value, logged)
+		if c.size > wire.MaxPolledValue {
+			c.value = nil
+		}
+		c.value = bytes.Clone(c.value)
+	}
+}

@@ -1,0 +1,65 @@
+package machine
+
+import (
+	"encoding/binary"
+
+	"github.com/kringle/kringle/internal/wire"
+	"github.com/kringle/kringle/kv"
+)
+
+// The levels. What an operation does never changes, because logs hold entries that
+// earlier releases wrote. A new kind of write, or a new operand, needs a new level.
+const (
+	// LevelBase is all that data format 2 had.
+	LevelBase wire.Level = 1 + iota
+	// LevelAddTTL lets an Add give a TTL to a key that it creates.
+	LevelAddTTL
+
+	// Latest is the highest level of this release.
+	Latest = LevelAddTTL
+)
+
+// Needs returns the level at which an arc may take an operation.
+func Needs(op *wire.Op) wire.Level {
+	if op.Kind == kv.Add && op.TTL > 0 {
+		return LevelAddTTL
+	}
+	return LevelBase
+}
+
+// Valid reports whether a caller may ask for an operation.
+func Valid(op *wire.Op) bool {
+	switch {
+	case op.Table >= wire.Tables || op.If > kv.IfVersion:
+		return false
+	case len(op.Key) > kv.MaxKey || len(op.Value) > kv.MaxInline || op.TTL < 0 || op.TTL > kv.MaxTTL:
+		return false
+	case op.Kind == wire.Scan || op.Kind == wire.Poll:
+		return true
+	case op.Kind > kv.Touch || op.Key == "":
+		return false
+	case op.Manifest:
+		// The upload must lie in its key's arc, whatever splits may come.
+		return op.Kind == kv.Put && op.Table == wire.Users && len(op.Value) >= wire.UploadIDSize &&
+			binary.BigEndian.Uint64(op.Value) == op.Position()
+	}
+	return true
+}
+
+// Grows reports that an operation needs room on the disk. The others must go on while
+// it is full, because they are the way out.
+func Grows(op *wire.Op) bool { return op.Kind == kv.Put || op.Kind == kv.Add }
+
+// MaxCost bounds the Cost of a batch of more than one command, so that its changes fit
+// in one commit of the store.
+const MaxCost = 128 << 10
+
+// Cost is a write's share of a batch.
+func Cost(op *wire.Op) int {
+	// Beside the record, two entries of the index of expiry may hold the key.
+	cost := op.Bytes() + 2*len(op.Key)
+	if op.Kind == kv.Touch {
+		cost += MaxCost / 16 // It writes the whole value again, whatever its size.
+	}
+	return cost
+}
