@@ -122,48 +122,39 @@ func (c *commit) set(key string, place byte, value []byte) {
 		c.arena = appendStored(c.arena, e.key, place, value)
 		e.stored = c.arena[len(key):]
 	}
-	now := formerOf(e.key, e.stored)
-	old, err := c.former(key, e.key, now)
+	old, err := c.before.lookup(e.key)
 	if err != nil {
 		c.err = err
 		return
 	}
-	if old.size > 0 || now.size > 0 {
+	if old != nil || e.stored != nil {
 		c.entries = append(c.entries, e)
-		c.account(key, old, now)
+		c.before.cache.set(e.key, e.stored, c.next.commit)
+		c.account(key, e, old)
 	}
-}
-
-// former finds the record that a key has before this commit.
-func (c *commit) former(key string, k []byte, now former) (former, error) {
-	if hint := c.before.hints.swap(key, now); hint.size > 0 {
-		if _, p := c.before.at.pageOf(key); slices.Contains(p, hint.mark) {
-			return hint, nil
-		}
-	}
-	stored, err := c.before.lookup(k)
-	return formerOf(k, stored), err
 }
 
 // account enters a change in the next index.
-func (c *commit) account(key string, old, now former) {
-	freed := tableBytes(len(key), int(old.size))
-	switch {
-	case old.size == 0:
-		freed = 0
-		if from, overfull := c.next.add(key, now.mark); overfull {
-			c.overfull = append(c.overfull, from)
-		}
-	case now.size == 0:
-		c.next.remove(key, old.mark)
-		c.garbage.deleted += freed
-	default:
-		c.next.replace(key, old.mark, now.mark)
+func (c *commit) account(key string, e entry, old []byte) {
+	var freed int64
+	if old != nil {
+		freed = tableBytes(len(key), len(old))
 	}
 	c.garbage.dead += freed
 	c.next.bytes -= freed
-	if now.size > 0 {
-		c.next.bytes += tableBytes(len(key), int(now.size))
+	if e.stored == nil {
+		c.garbage.deleted += freed
+		c.next.remove(key, markOf(e.key, old))
+		return
+	}
+	c.next.bytes += tableBytes(len(key), len(e.stored))
+	if old != nil {
+		c.next.replace(key, markOf(e.key, old), markOf(e.key, e.stored))
+		return
+	}
+	from, overfull := c.next.add(key, markOf(e.key, e.stored))
+	if overfull {
+		c.overfull = append(c.overfull, from)
 	}
 }
 

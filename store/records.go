@@ -22,7 +22,7 @@ const (
 type records struct {
 	*engine
 	blobs *blobs
-	hints hints
+	cache cache
 	// These are held for each commit, and for each sweep.
 	writing, sweeping sync.Mutex
 

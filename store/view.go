@@ -30,12 +30,10 @@ func (r *records) catch(err *error, panicOnFault bool) {
 }
 
 func (v view) get(key string, depth Depth) (Value, error) {
-	k := []byte(key)
-	stored, err := v.lookup(k)
+	stored, err := v.lookup([]byte(key))
 	if stored == nil {
 		return Value{}, err
 	}
-	v.hints.note(key, formerOf(k, stored))
 	return v.blobs.value(stored, depth)
 }
 
@@ -48,9 +46,17 @@ func (v view) lookup(key []byte) (stored []byte, err error) {
 	if !p.mayHave(key) {
 		return nil, nil
 	}
+	stored = v.cache.get(key, v.at.commit)
+	if stored != nil && slices.Contains(p, markOf(key, stored)) {
+		return stored, nil
+	}
 	stored, err = v.ask(key)
-	if err != nil || sound(key, stored) && slices.Contains(p, markOf(key, stored)) {
-		return stored, err
+	if err != nil {
+		return nil, err
+	}
+	if sound(key, stored) && slices.Contains(p, markOf(key, stored)) {
+		v.remember(key, stored)
+		return stored, nil
 	}
 	// Most likely another key has the same hash. The whole page tells.
 	stored = nil
@@ -65,6 +71,13 @@ func (v view) lookup(key []byte) (stored []byte, err error) {
 		return nil, err
 	}
 	return stored, nil
+}
+
+// remember caches what was read, unless a later commit may have replaced it.
+func (v view) remember(key, stored []byte) {
+	if v.at.commit == v.committed() {
+		v.cache.set(key, stored, v.at.commit)
+	}
 }
 
 // ask returns what Badger says of a key, unchecked.
