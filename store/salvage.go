@@ -68,11 +68,18 @@ func salvage(at site, b *blobs, flawed *inspection, logged uint64) error {
 	return swap(at.fs, at.dir, aside)
 }
 
+// swap ensures that a crash finds the old state, or else the rebuilt one.
 func swap(fsys fileSystem, dir, aside string) error {
+	if err := fsys.SyncDir(filepath.Dir(dir)); err != nil {
+		return err
+	}
 	if err := fsys.Rename(dir, aside); err != nil {
 		return err
 	}
-	// The opening syncs these names before it builds on them.
+	if err := fsys.SyncDir(filepath.Dir(dir)); err != nil {
+		return err
+	}
+	// The opening syncs this name before it acknowledges anything.
 	return fsys.Rename(dir+rebuiltSuffix, dir)
 }
 
