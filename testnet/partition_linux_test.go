@@ -17,43 +17,60 @@ import (
 // routes between them. So callers reach every peer during a partition.
 type lan struct {
 	*testing.T
-	// hosts holds the ID of a process in each peer's namespace.
+	// hosts holds the ID of a process in each host's namespace. Host 0 is this process.
 	hosts map[int]string
 }
 
 func address(n int) string { return fmt.Sprintf("10.9.%d.2", n) }
 
 func newLAN(t *testing.T, peers int) *lan {
-	l := &lan{t, map[int]string{}}
+	l := &lan{t, map[int]string{0: strconv.Itoa(os.Getpid())}}
 	if err := os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0); err != nil {
 		t.Skipf("cannot route in the test's own namespace: %v", err)
 	}
 	for n := 1; n <= peers; n++ {
-		holder := exec.Command("cat")
-		holder.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
-		tether := sure(holder.StdinPipe())
-		noError(t, holder.Start())
-		t.Cleanup(func() { tether.Close(); _ = holder.Wait() })
-		l.hosts[n] = strconv.Itoa(holder.Process.Pid)
-		l.ip(exec.Command("ip", "-batch", "-"), `link add to%[1]d type veth peer name eth0 netns %[2]s
-			addr add 10.9.%[1]d.1/24 dev to%[1]d
-			link set to%[1]d up`, n, l.hosts[n])
-		l.ip(l.inside(n, "ip", "-batch", "-"), `link set lo up
-			addr add %s/24 dev eth0
-			link set eth0 up
-			route add default via 10.9.%d.1`, address(n), n)
+		l.addHost(n)
+		l.connect(n, n)
 	}
 	return l
+}
+
+func (l *lan) addHost(n int) {
+	holder := exec.Command("cat")
+	holder.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
+	tether := sure(holder.StdinPipe())
+	noError(l.T, holder.Start())
+	l.Cleanup(func() { tether.Close(); _ = holder.Wait() })
+	l.hosts[n] = strconv.Itoa(holder.Process.Pid)
+	l.ip(n, "link set lo up")
+}
+
+// connect gives a host the address of peer n, and a route to all others.
+func (l *lan) connect(host, n int) {
+	l.cable(0, fmt.Sprint("to", n), host, "eth0", fmt.Sprintf("10.9.%d", n))
+	l.ip(host, "route add default via 10.9.%d.1", n)
+}
+
+// cable joins two hosts, which get the addresses 1 and 2 in a subnet.
+func (l *lan) cable(a int, cardA string, b int, cardB, subnet string) {
+	l.ip(a, "link add %s type veth peer name %s netns %s", cardA, cardB, l.hosts[b])
+	l.ip(a, "addr add %s.1/24 dev %s\nlink set %[2]s up", subnet, cardA)
+	l.ip(b, "addr add %s.2/24 dev %s\nlink set %[2]s up", subnet, cardB)
 }
 
 func (l *lan) inside(n int, words ...string) *exec.Cmd {
 	return exec.Command("nsenter", append([]string{"--target", l.hosts[n], "--net", "--"}, words...)...)
 }
 
-func (l *lan) ip(batch *exec.Cmd, format string, args ...any) {
-	batch.Stdin = strings.NewReader(fmt.Sprintf(format+"\n", args...))
-	if out, err := batch.CombinedOutput(); err != nil {
-		l.Fatalf("ip: %v: %s", err, out)
+func (l *lan) ip(n int, format string, args ...any) {
+	l.run(l.inside(n, "ip", "-batch", "-"), format, args...)
+}
+
+// run gives a script to a command.
+func (l *lan) run(cmd *exec.Cmd, format string, args ...any) {
+	cmd.Stdin = strings.NewReader(fmt.Sprintf(format+"\n", args...))
+	if out, err := cmd.CombinedOutput(); err != nil {
+		l.Fatalf("%s: %v: %s", cmd, err, out)
 	}
 }
 
@@ -68,8 +85,8 @@ func (l *lan) cut(from, to []int, oneWay bool) (mend func()) {
 			}
 		}
 	}
-	l.ip(exec.Command("ip", "-batch", "-"), rules, "add")
-	return func() { l.ip(exec.Command("ip", "-batch", "-"), rules, "del") }
+	l.ip(0, rules, "add")
+	return func() { l.ip(0, rules, "del") }
 }
 
 func TestLinearizableAcrossRealPartitions(t *testing.T) {
