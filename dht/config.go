@@ -39,6 +39,9 @@ type Config struct {
 	// Remember bounds the roots kept from earlier lookups, 4,096 by default. A
 	// negative number keeps none, so that every lookup goes through the table.
 	Remember int
+	// FeatureLevel, if set, holds the peer to that level of the store's commands, as
+	// if it ran an earlier release. Its arcs then stay readable for that release.
+	FeatureLevel int
 	// Restored declares that Dir comes from a backup or a disk snapshot.
 	Restored bool
 	// Guest joins as a guest, whatever the ticket allows.

@@ -59,6 +59,10 @@ func (e *examination) checkReach() {
 	if warning := ring.RelayWarning(reaches); warning != "" {
 		e.find(check, guid.ID{}, "%s", warning)
 	}
+	// A member of another version does answer, and has a finding of its own.
+	e.absent = slices.DeleteFunc(e.absent, func(a Absent) bool {
+		return slices.ContainsFunc(e.peers, func(h ring.Health) bool { return h.Incompatible[a.ID] != "" })
+	})
 	for _, a := range e.absent[:min(len(e.absent), maxAbsent)] {
 		e.find(check, a.ID, "it does not answer at %s; start it, or run `peer meet HOST:PORT` if it has another address now, or `peer evict %s` if it is gone for good",
 			strings.Join(a.Addresses, " "), a.ID)
@@ -112,7 +116,7 @@ func (e *examination) checkVersions() {
 	releases := map[string]bool{}
 	for _, h := range e.peers {
 		releases[h.Release] = true
-		for _, refused := range h.Incompatible {
+		for _, refused := range slices.Sorted(maps.Values(h.Incompatible)) {
 			e.find("version", h.ID, "it cannot link to %s", refused)
 		}
 	}

@@ -35,7 +35,9 @@ func TestDoctorNamesThePeerAndTheNextStep(t *testing.T) {
 		{func(_ *examination, h *ring.Health) { h.FileLimit = 1024 }, sick, "files", "ulimit"},
 		{func(_ *examination, h *ring.Health) { h.FilesShort, h.Room = true, 0 }, sick, "files", "near its limit"},
 		{func(_ *examination, h *ring.Health) { h.Release = "v2" }, guid.ID{}, "version", "v1, v2"},
-		{func(_ *examination, h *ring.Health) { h.Incompatible = []string{"x: upgrade it"} }, sick, "version", "upgrade it"},
+		{func(e *examination, h *ring.Health) {
+			e.absent, h.Incompatible = []Absent{{}}, map[guid.ID]string{{}: "x: upgrade it"}
+		}, sick, "version", "upgrade it"},
 		{func(_ *examination, h *ring.Health) { h.Reach.Problem = "forward its port" }, sick, "reachability", "forward its port"},
 		{func(e *examination, _ *ring.Health) { e.absent = []Absent{{ID: sick}} }, sick, "reachability", "peer meet"},
 		{func(e *examination, _ *ring.Health) {

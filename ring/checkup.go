@@ -30,7 +30,7 @@ type Health struct {
 	FileLimit  int  `json:"file_limit"`
 	FilesShort bool `json:"files_short"`
 	// Incompatible describes the peers that it has lately refused for their version.
-	Incompatible []string `json:"incompatible,omitempty"`
+	Incompatible map[guid.ID]string `json:"incompatible,omitempty"`
 }
 
 // Finding is one thing that is wrong.

@@ -88,7 +88,7 @@ func (h homes) start(peers int) (*testnet.Processes, context.Context) {
 		Peers:   peers,
 		Listen:  func(int) string { return "/ip4/0.0.0.0/tcp/7420" },
 		Flags:   func(n int) []string { return []string{"--api", fmt.Sprintf("10.8.%d.2:7421", n)} },
-		Command: func(n int, args []string) *exec.Cmd { return h.inside(n, append([]string{*binary}, args...)...) },
+		Command: h.command,
 	})
 }
 

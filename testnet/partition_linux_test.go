@@ -1,6 +1,7 @@
 package testnet_test
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -74,6 +75,19 @@ func (l *lan) run(cmd *exec.Cmd, format string, args ...any) {
 	}
 }
 
+func (l *lan) start(peers int) (*testnet.Processes, context.Context) {
+	return startRing(l.T, testnet.ProcessConfig{
+		Peers:   peers,
+		Listen:  func(n int) string { return "/ip4/" + address(n) + "/tcp/7420" },
+		Flags:   func(n int) []string { return []string{"--api", address(n) + ":7421"} },
+		Command: l.command,
+	})
+}
+
+func (l *lan) command(n int, args []string) *exec.Cmd {
+	return l.inside(n, append([]string{*binary}, args...)...)
+}
+
 // cut drops in silence each packet from one group to the other and, unless
 // oneWay, back.
 func (l *lan) cut(from, to []int, oneWay bool) (mend func()) {
@@ -96,12 +110,7 @@ func TestLinearizableAcrossRealPartitions(t *testing.T) {
 	}
 	const peers = 5
 	l := newLAN(t, peers)
-	r, ctx := startRing(t, testnet.ProcessConfig{
-		Peers:   peers,
-		Listen:  func(n int) string { return "/ip4/" + address(n) + "/tcp/7420" },
-		Flags:   func(n int) []string { return []string{"--api", address(n) + ":7421"} },
-		Command: func(n int, args []string) *exec.Cmd { return l.inside(n, append([]string{*binary}, args...)...) },
-	})
+	r, ctx := l.start(peers)
 	var mend func()
 	handOverLock(ctx, t, r, func() { mend = l.cut([]int{1}, []int{2, 3, 4, 5}, false) })
 	mend()

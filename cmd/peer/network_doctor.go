@@ -48,13 +48,11 @@ func printCheckup(w io.Writer, checkup ring.Checkup) {
 }
 
 func describeClock(ahead time.Duration) string {
-	switch ahead = ahead.Round(time.Second); {
-	case ahead > 0:
-		return ahead.String() + " ahead"
-	case ahead < 0:
-		return ahead.Abs().String() + " behind"
+	if ahead.Abs() < time.Second {
+		return "right"
 	}
-	return "right"
+	var ringTime time.Time
+	return humanize.RelTime(ringTime.Add(ahead), ringTime, "behind", "ahead")
 }
 
 func describeReach(r ring.Reach) string {
@@ -65,9 +63,6 @@ func describeReach(r ring.Reach) string {
 }
 
 func meet(c *cli.Context, cl *client.Client) error {
-	if c.NArg() == 0 {
-		return usageErrorf("name the address at which another member listens, such as 192.168.1.11:7420; `peer status` there shows it")
-	}
 	var failures []error
 	for _, address := range c.Args().Slice() {
 		id, err := cl.Meet(c.Context, address)

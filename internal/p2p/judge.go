@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/trust"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/ring"
@@ -147,10 +148,11 @@ func (t *Transport) explainFailure(c *connection, err error) {
 }
 
 // Incompatible describes the members whose last hello had no wire version in common with this peer.
-func (t *Transport) Incompatible() (texts []string) {
+func (t *Transport) Incompatible() map[guid.ID]string {
+	texts := map[guid.ID]string{}
 	for _, peer := range t.incompatible.Keys() {
 		if text, ok := t.incompatible.Peek(peer); ok && !t.bans.Evicted(peer) {
-			texts = append(texts, text)
+			texts[peer] = text
 		}
 	}
 	return texts
