@@ -3,7 +3,6 @@ package dht_test
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"iter"
 	"slices"
 	"testing"
@@ -101,7 +100,7 @@ func TestSubscriberThatDoesNotReadGetsAGap(t *testing.T) {
 	for len(got) < 16 {
 		got = append(got, nextMessage(next).Data[0])
 	}
-	if e := next(); e.Kind != pubsub.Gap || fmt.Sprint(got) != "[0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15]" {
+	if e := next(); e.Kind != pubsub.Gap || !slices.Equal(got, []byte{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}) {
 		t.Fatalf("got %v, and then %q", got, e.Kind)
 	}
 	n.Abort()
