@@ -12,25 +12,27 @@ import (
 
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/arc"
+	"github.com/kringle/kringle/internal/arc/placement"
 	"github.com/kringle/kringle/internal/wire"
 )
 
 // Settle waits for one ring, with every arc on its r right peers.
-func (r *Ring) Settle(limit time.Duration) error { return r.await(r.checkPlacement, limit) }
+func (r *Ring) Settle(limit time.Duration) error { return r.await(r.checkSettled, limit) }
 
 // Converge is Settle, and also waits until the replicas of each arc have the same
 // records on disk, and nothing is left over.
 func (r *Ring) Converge(limit time.Duration) error { return r.await(r.checkConverged, limit) }
 
 func (r *Ring) checkConverged() error {
-	if err := r.checkPlacement(); err != nil {
+	if err := r.checkSettled(); err != nil {
 		return err
 	}
 	return r.checkDisks()
 }
 
 func (r *Ring) await(check func() error, limit time.Duration) error {
-	for end, step := r.Now()+limit, 20*time.Millisecond; ; step = min(2*step, 730*time.Millisecond) { // out of step with the peers' own rounds
+	// The longest step is out of step with the peers' own rounds.
+	for end, step := r.Now()+limit, 20*time.Millisecond; ; step = min(2*step, 730*time.Millisecond) {
 		err := check()
 		if err == nil {
 			return nil
@@ -42,24 +44,32 @@ func (r *Ring) await(check func() error, limit time.Duration) error {
 	}
 }
 
-func (r *Ring) checkPlacement() error {
+func (r *Ring) checkSettled() error {
 	peers := r.runningMembers()
-	var ids []guid.ID
-	holders := map[wire.Arc][]guid.ID{}
+	leafSet := min(len(peers)-1, cmp.Or(r.Config.Overlay.LeafSet, 32))
 	for _, p := range peers {
 		if why := p.Core.Arcs.Unsettled(); why != "" {
 			return fmt.Errorf("at peer %s, %s", p.ID.Short(), why)
 		}
-		if got, want := len(p.Core.Overlay.LeafSet()), min(len(peers)-1, cmp.Or(r.Config.Overlay.LeafSet, 32)); got != want {
-			return fmt.Errorf("peer %s has %d peers in its leaf set, not %d", p.ID.Short(), got, want)
-		}
-		ids = append(ids, p.ID)
-		for _, c := range p.Core.Arcs.Copies() {
-			holders[c.Descriptor.Arc] = append(holders[c.Descriptor.Arc], p.ID)
+		if got := len(p.Core.Overlay.LeafSet()); got != leafSet {
+			return fmt.Errorf("peer %s has %d peers in its leaf set, not %d", p.ID.Short(), got, leafSet)
 		}
 	}
 	if slices.ContainsFunc(r.Up(), func(p *Peer) bool { return p.Guest && len(p.Core.Overlay.LeafSet()) == 0 }) {
 		return errors.New("a guest has not found the ring")
+	}
+	return r.checkPlacement(peers)
+}
+
+func (r *Ring) checkPlacement(peers []*Peer) error {
+	holders := map[wire.Arc][]guid.ID{}
+	for _, p := range peers {
+		for _, c := range p.Core.Arcs.Copies() {
+			if p.wasRolledBack(c) {
+				return fmt.Errorf("nobody has noticed that peer %s was rolled back", p.ID.Short())
+			}
+			holders[c.Descriptor.Arc] = append(holders[c.Descriptor.Arc], p.ID)
+		}
 	}
 	var next uint64
 	for _, a := range slices.SortedFunc(maps.Keys(holders), wire.Arc.Compare) {
@@ -67,9 +77,8 @@ func (r *Ring) checkPlacement() error {
 			return fmt.Errorf("the arcs have a gap or an overlap at %v", a)
 		}
 		next = a.Last() + 1
-		slices.SortFunc(ids, a.Midpoint().Nearer)
 		slices.SortFunc(holders[a], a.Midpoint().Nearer)
-		if want := ids[:min(len(ids), cmp.Or(r.Config.Arcs.Replicas, arc.DefaultReplicas))]; !slices.Equal(holders[a], want) {
+		if want := r.rightPeers(a, peers, holders[a]); !slices.Equal(holders[a], want) {
 			return fmt.Errorf("arc %v is on %v, not on %v", a, holders[a], want)
 		}
 	}
@@ -79,29 +88,53 @@ func (r *Ring) checkPlacement() error {
 	return nil
 }
 
+// rightPeers places an arc from the facts of the whole ring, which no peer has.
+func (r *Ring) rightPeers(a wire.Arc, peers []*Peer, holders []guid.ID) []guid.ID {
+	candidates := make([]placement.Peer, len(peers))
+	for i, p := range peers {
+		candidates[i] = placement.Peer{ID: p.ID, Votes: slices.Contains(holders, p.ID)}
+		if p.Disk.Full() {
+			candidates[i].Room = placement.NoRoom
+		}
+	}
+	return placement.Choose(a, cmp.Or(r.Config.Arcs.Replicas, arc.DefaultReplicas), candidates)
+}
+
+// contents is all that the replicas of an arc must agree on.
+type contents struct {
+	records string
+	bytes   int64
+	level   wire.Level
+}
+
+func (c contents) String() string {
+	return fmt.Sprintf("%.60q with size %d at level %d", c.records, c.bytes, c.level)
+}
+
 func (r *Ring) checkDisks() error {
-	first := map[wire.Arc]string{}
+	first := map[wire.Arc]contents{}
 	for _, p := range r.runningMembers() {
 		copies := p.Core.Arcs.Copies()
 		held := make([]strings.Builder, len(copies))
-		leftover := p.Disk.views
+		leftover := p.Disk.views + len(p.Disk.damaged)
 		p.Disk.records(func(key string, value []byte) {
-			pos := binary.BigEndian.Uint64([]byte(key[6:14]))
-			if i := slices.IndexFunc(copies, func(c wire.Copy) bool { return c.Descriptor.Arc.Contains(pos) }); i >= 0 {
+			position := binary.BigEndian.Uint64([]byte(key[6:14]))
+			if i := slices.IndexFunc(copies, func(c wire.Copy) bool { return c.Descriptor.Arc.Contains(position) }); i >= 0 {
 				held[i].WriteString(key[5:])
 				held[i].Write(value)
 			} else {
 				leftover++
 			}
 		})
-		if leftover += len(p.Disk.damaged); leftover > 0 {
+		if leftover > 0 {
 			return fmt.Errorf("peer %s has %d leftover or damaged records, or open views", p.ID.Short(), leftover)
 		}
 		for i, c := range copies {
-			if want, ok := first[c.Descriptor.Arc]; ok && want != held[i].String() {
-				return fmt.Errorf("the replicas of arc %v differ", c.Descriptor.Arc)
+			a, got := c.Descriptor.Arc, contents{held[i].String(), c.Bytes, c.Level}
+			if want, ok := first[a]; ok && want != got {
+				return fmt.Errorf("the replicas of arc %v differ: %v and %v", a, want, got)
 			}
-			first[c.Descriptor.Arc] = held[i].String()
+			first[a] = got
 		}
 	}
 	return nil
@@ -111,12 +144,12 @@ func (r *Ring) checkDisks() error {
 func (r *Ring) String() string {
 	var lines []string
 	for _, p := range r.Peers {
-		lines = append(lines, fmt.Sprintf(" peer %s up=%t guest=%t leaves=%d: %s", p.ID.Short(), p.Up(),
-			p.Guest, len(p.Core.Overlay.LeafSet()), cmp.Or(p.Core.Arcs.Unsettled(), "settled")))
+		lines = append(lines, fmt.Sprintf(" peer %s up=%t guest=%t full=%t firewall=%t level=%d leaves=%d: %s", p.ID.Short(), p.Up(), p.Guest,
+			p.Disk.Full(), p.firewalled, p.Core.Arcs.Level(), len(p.Core.Overlay.LeafSet()), cmp.Or(p.Core.Arcs.Unsettled(), "settled")))
 		for _, c := range p.Core.Arcs.Copies() {
 			d := c.Descriptor
-			line := fmt.Sprintf("%v at %s #%d generation %d epoch %d last %v leader %s retired=%t blank=%t:",
-				d.Arc, p.ID.Short(), c.ID, d.Generation, d.Epoch.Index, c.Last, c.Leader.Short(), c.Retired, c.Blank)
+			line := fmt.Sprintf("%v at %s #%d generation %d epoch %d level %d last %v leader %s retired=%t blank=%t:",
+				d.Arc, p.ID.Short(), c.ID, d.Generation, d.Epoch.Index, c.Level, c.Last, c.Leader.Short(), c.Retired, c.Blank)
 			for _, m := range d.Members {
 				line += fmt.Sprintf(" %d%c@%s", m.ID, "vlio"[m.Seat], m.Peer.Short())
 			}

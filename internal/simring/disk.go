@@ -16,7 +16,9 @@ type records = btree.Map[string, []byte]
 type platter struct {
 	life     uint64
 	segments [][][]byte
-	state    *records
+	// appends counts those that the log has ever had.
+	appends uint64
+	state   *records
 	// damaged keys fail their checksum until they are written again.
 	damaged map[string]bool
 }
@@ -27,7 +29,7 @@ func newPlatter(life uint64) *platter {
 
 func (p *platter) clone() *platter {
 	c := newPlatter(p.life)
-	c.state, c.segments = p.state.Copy(), nil
+	c.state, c.segments, c.appends = p.state.Copy(), nil, p.appends
 	for _, s := range p.segments {
 		c.segments = append(c.segments, slices.Clone(s))
 	}
@@ -112,6 +114,7 @@ func (d *Disk) Append(parts []store.Part, done func()) {
 	d.write(&d.logFree, func() {
 		newest := &d.segments[len(d.segments)-1]
 		*newest = append(*newest, data)
+		d.appends++
 	}, done)
 }
 

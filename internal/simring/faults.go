@@ -37,7 +37,7 @@ var faults = []*fault{
 	{name: "lost peer", inject: now((*Trial).losePeer)},
 	{name: "wipe", inject: now((*Trial).wipe)},
 	{name: "restore", inject: (*Trial).restore},
-	{name: "rollback", inject: (*Trial).rollBack, logs: "restored"},
+	{name: "rollback", inject: (*Trial).rollBack, logs: "gone back in time"},
 	{name: "damage", inject: now((*Trial).damage), logs: "damaged"},
 	{name: "lost table", inject: now((*Trial).loseTable)},
 

@@ -34,6 +34,9 @@ type Recovery struct {
 	Lost, Began, Ended time.Duration
 	// Complete is a time by which the copy is known to have all acknowledged writes.
 	Complete time.Duration
+	// Renumbers says that the value may get a new version, as it does if the copy cannot
+	// know whether its write was committed.
+	Renumbers bool
 	// Survived is a version that some copy was seen to have, so the best has it too.
 	Survived kv.Version
 }

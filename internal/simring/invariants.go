@@ -2,9 +2,11 @@ package simring
 
 import (
 	"fmt"
+	"maps"
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/wire"
 )
 
@@ -23,9 +25,18 @@ type ofGroup struct {
 }
 
 // promise is the latest term and vote that a replica has sworn to have on its disk.
-type promise struct{ term, vote uint64 }
+type promise struct {
+	term, vote uint64
+	by         guid.ID
+}
 
-func (in *invariants) check(m *wire.Raft) error {
+// excuse forgets the promises of a peer whose disk is rolled back. The others must see
+// to it that no harm comes of that.
+func (in *invariants) excuse(peer guid.ID) {
+	maps.DeleteFunc(in.promises, func(_ ofGroup, p promise) bool { return p.by == peer })
+}
+
+func (in *invariants) check(from guid.ID, m *wire.Raft) error {
 	if len(m.Entries) > 0 {
 		term := ofGroup{m.Arc, m.Generation, m.Term}
 		if leader, ok := in.leaders[term]; ok && leader != m.From {
@@ -47,12 +58,12 @@ func (in *invariants) check(m *wire.Raft) error {
 	case m.Type == pb.MsgAppResp:
 		// One with no index only tells an old leader the term, and waits for no sync.
 		if m.Term > old.term && m.Index > 0 {
-			in.promises[replica] = promise{term: m.Term}
+			in.promises[replica] = promise{m.Term, 0, from}
 		}
 	case m.Term == old.term && old.vote != 0 && old.vote != m.To:
 		return fmt.Errorf("replica %d of arc %v forgot its vote in term %d", m.From, m.Arc, m.Term)
 	case m.Term >= old.term:
-		in.promises[replica] = promise{m.Term, m.To}
+		in.promises[replica] = promise{m.Term, m.To, from}
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package simring
 
 import (
 	"slices"
-	"time"
 
 	"github.com/kringle/kringle/internal/wire"
 )
@@ -28,8 +27,10 @@ func (t *Trial) intact(voters int) bool {
 	}
 	holds := func(d *wire.Descriptor, m wire.Member) bool {
 		p := t.byID[m.Peer]
-		return m.Life == p.Disk.life && slices.ContainsFunc(copies[p], func(c wire.Copy) bool {
-			return c.ID == m.ID && c.Descriptor.Arc.Overlaps(d.Arc) && c.Descriptor.Generation == d.Generation && !c.Retired && !c.Blank
+		// A full disk takes no snapshot, so its replica may never catch up.
+		return !p.staysFull && slices.ContainsFunc(copies[p], func(c wire.Copy) bool {
+			same := c.ID == m.ID && c.Descriptor.Arc.Overlaps(d.Arc) && c.Descriptor.Generation == d.Generation
+			return same && !c.Retired && !c.Blank && !p.wasRolledBack(c)
 		})
 	}
 	for _, held := range copies {
@@ -126,37 +127,5 @@ func (t *Trial) loseTable(p *Peer) bool {
 		}
 	}
 	p.Backup()(true)
-	return true
-}
-
-// restore starts a peer from a backup, with --restored.
-func (t *Trial) restore(p *Peer, happened func()) bool {
-	return t.backUp(p, func(restore func(declared bool)) bool {
-		t.kill(p)
-		restore(true)
-		happened()
-		return true
-	})
-}
-
-// rollBack starts a peer from a backup, and tells nobody.
-func (t *Trial) rollBack(p *Peer, happened func()) bool {
-	return t.backUp(p, func(restore func(declared bool)) bool {
-		t.kill(p)
-		restore(false)
-		happened()
-		return true
-	})
-}
-
-// backUp copies a disk, and a while later offers use the copy until it accepts.
-func (t *Trial) backUp(p *Peer, use func(restore func(declared bool)) bool) bool {
-	if p.Guest {
-		return false
-	}
-	restore := p.Backup()
-	t.After(min(t.while(), 3*time.Second), func() {
-		t.soon(func() bool { return p.Up() && t.mayLose(p, spareVoters) && use(restore) })
-	})
 	return true
 }

@@ -113,13 +113,24 @@ func (m *model) next(before []possibility, s step) (after []possibility) {
 				after = include(after, p)
 			}
 		case copyTakesOver:
-			if p.behind {
-				p.copy.lost = p.key.floor
-				after = include(after, possibility{key: p.copy, used: p.used, since: p.since})
-			}
+			after = include(after, m.afterRecovery(p)...)
 		}
 	}
 	return after
+}
+
+func (m *model) afterRecovery(p possibility) []possibility {
+	if !p.behind {
+		return nil
+	}
+	kept := possibility{key: p.copy, used: p.used, since: p.since}
+	kept.key.lost = p.key.floor
+	if !m.recovery.Renumbers || !kept.key.exists {
+		return []possibility{kept}
+	}
+	renumbered := kept
+	renumbered.key.newVersion()
+	return []possibility{kept, renumbered}
 }
 
 // withDoubts returns all that can be so before a step that ends by the given time.

@@ -118,9 +118,10 @@ func (t *Trial) fillDisk(p *Peer) bool {
 	return true
 }
 
+// fillDiskForGood waits until no arc needs the peer to make up for a loss.
 func (t *Trial) fillDiskForGood(p *Peer) bool {
 	full := t.where(func(p *Peer) bool { return p.staysFull })
-	if p.Guest || p.staysFull || len(full) > t.Size/4 {
+	if p.Guest || p.staysFull || len(full) > t.Size/4 || !t.intact(1) {
 		return false
 	}
 	p.staysFull, p.Disk.NoRoom = true, true

@@ -22,6 +22,8 @@ type Peer struct {
 	Disk *Disk
 	// Guest peers have no place in the ring, and do not use their disk.
 	Guest bool
+	// Level is that of the release which the next start runs. Zero is the latest.
+	Level wire.Level
 	// Lag is added to the latency of all that is sent to the peer.
 	Lag time.Duration
 
@@ -32,6 +34,8 @@ type Peer struct {
 	stopping, leaving *sim.Node
 	// diskSwapped says that Core tells of a disk which the peer no longer has.
 	diskSwapped bool
+	// rolledBack holds the replicas that the peer had when its disk went back in time.
+	rolledBack []ofGroup
 	// staysFull says that the disk is full for good.
 	staysFull  bool
 	firewalled bool
@@ -50,7 +54,7 @@ func (p *Peer) Start() {
 	p.Disk = &Disk{Sync: r.Sync, NoRoom: p.staysFull, platter: p.Disk.platter, node: p.Node}
 	p.diskSwapped = false
 	config := r.Config
-	config.Overlay.Guest = p.Guest
+	config.Overlay.Guest, config.Arcs.Level = p.Guest, p.Level
 	config.Arcs.Logger = slog.New(errorLog{slog.DiscardHandler, p})
 	if r.OnStart != nil {
 		r.OnStart(p, &config)

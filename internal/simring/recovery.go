@@ -25,7 +25,8 @@ type disaster struct {
 	// plan is what the last survey found, and reviving the nodes that are at work on it.
 	plan     []arc.Outage
 	reviving []*sim.Node
-	over     bool
+	// inPair says that the ring had only two members.
+	inPair, over bool
 }
 
 // covers returns a test for the arcs that hold a key.
@@ -94,7 +95,7 @@ func (t *Trial) beginDisaster(victims ...*Peer) {
 }
 
 func (t *Trial) strike(happened func()) {
-	t.disaster.lost = t.Now()
+	t.disaster.lost, t.disaster.inPair = t.Now(), len(t.members()) == 2
 	for _, p := range t.disaster.victims {
 		p.Destroy()
 	}

@@ -62,6 +62,10 @@ func (s *register) erase() {
 	*s = register{floor: s.floor, unseen: s.unseen, lost: s.lost}
 }
 
+func (s *register) newVersion() {
+	s.version, s.floor, s.unseen = 0, max(s.floor, s.lost), true
+}
+
 // saw takes in the version that a result shows.
 func (s *register) saw(v kv.Version) bool {
 	if s.version != 0 {
@@ -106,6 +110,9 @@ func (s *register) apply(c *call) bool {
 			return false
 		}
 		s.value = strconv.FormatInt(n, 10)
+		if !s.exists {
+			s.life = lifetimeOf(c)
+		}
 	case c.Kind == kv.Touch:
 		s.life = lifetimeOf(c)
 	case c.KeepTTL:
@@ -113,7 +120,7 @@ func (s *register) apply(c *call) bool {
 	default:
 		s.value, s.life = string(c.Value), lifetimeOf(c)
 	}
-	s.exists, s.version, s.unseen = true, 0, true
-	s.floor = max(s.floor, s.lost)
+	s.exists = true
+	s.newVersion()
 	return c.unknown() || r.Status == wire.OK && s.saw(r.Version)
 }

@@ -22,6 +22,8 @@ type Ring struct {
 	Sync   time.Duration
 	// OnStart, if set, may change a peer's disk and settings at each start.
 	OnStart func(p *Peer, config *core.Config)
+	// NewLevel, if set, gives each new peer's Level.
+	NewLevel func() wire.Level
 	// Peers holds all members, up or down, but not those that are gone for good.
 	Peers []*Peer
 	// Errors holds what peers have logged as errors.
@@ -59,6 +61,9 @@ func (r *Ring) AddGuest() *Peer { return r.add(true) }
 
 func (r *Ring) add(guest bool) *Peer {
 	p := &Peer{ID: guid.Random(r.Rand()), Guest: guest, ring: r, Disk: &Disk{platter: newPlatter(r.Rand().Uint64())}}
+	if r.NewLevel != nil {
+		p.Level = r.NewLevel()
+	}
 	r.Peers = append(r.Peers, p)
 	r.byID[p.ID] = p
 	p.Start()

@@ -19,11 +19,8 @@ var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed of the fault search")
 	seeds     = flag.Uint64("seeds", 20, "how many seeds the fault search tries")
 	failures  = flag.Int64("failures", 5, "how many failed seeds end the search")
-	without   = flag.String("without", strings.Join(notYet, ","), "kinds of fault to leave out, with commas between")
+	without   = flag.String("without", "", "kinds of fault to leave out, with commas between")
 )
-
-// notYet are the faults that the store does not survive yet.
-var notYet = []string{"slow link", "lost table", "rollback", "disk that stays full", "stop and loss in a pair"}
 
 // enoughSeeds draw every kind of fault many times.
 const enoughSeeds = 500
@@ -88,6 +85,9 @@ func TestFaultSearch(t *testing.T) {
 		seen.add(trial.Seen)
 		seen["seed"]++
 		seen["message relayed"] += trial.Relayed()
+		if trial.Upgrading {
+			seen["seed with two releases"]++
+		}
 		if trial.Size > 12 {
 			seen["ring of over 12 peers"]++
 		}

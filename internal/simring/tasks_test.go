@@ -37,7 +37,7 @@ type tasks struct {
 }
 
 func tryTasks(seed uint64, done map[string]int, meddle func(*wire.Op)) (*simring.Trial, error) {
-	t := &tasks{Trial: simring.NewTrial(seed, append(losingData, notYet...)...), schedulers: map[*simring.Peer]*simtask.Scheduler[keys.Task]{}, meddle: meddle, done: done}
+	t := &tasks{Trial: simring.NewTrial(seed, losingData...), schedulers: map[*simring.Peer]*simtask.Scheduler[keys.Task]{}, meddle: meddle, done: done}
 	// Chunks are many times the bytes of plain keys, and would make hundreds of arcs.
 	t.Config.Arcs.Limits.ArcBytes *= 10
 	// A scrub must reach each arc before the trial ends.

@@ -31,6 +31,8 @@ type Trial struct {
 	*Ring
 	// Size is the number of peers that the ring starts with.
 	Size int
+	// Upgrading says that it starts on an older release, and is upgraded under the faults.
+	Upgrading bool
 	// Faults counts those that really happened, by kind.
 	Faults map[string]int
 	// Seen counts what the workloads saw succeed, by kind.
@@ -87,6 +89,7 @@ func (t *Trial) drawShape() {
 		OnEvent: t.noteVoters,
 	}
 	t.Size = pick(rand, 1, 2, 2, 3, 3, 3, 4, 4, 5, 7)
+	t.Upgrading = rand.IntN(2) == 0
 	t.Config.Overlay.LeafSet = pick(rand, 8, 32)
 	if rand.IntN(largeOdds) == 0 {
 		t.Size = 13 + rand.IntN(12)
@@ -113,7 +116,7 @@ func (t *Trial) watch(from *sim.Node, to guid.ID, message proc.Message) {
 	if !ok || t.violation != nil {
 		return
 	}
-	if err := t.invariants.check(m); err != nil {
+	if err := t.invariants.check(from.Self(), m); err != nil {
 		t.violation = fmt.Errorf("at %v, on peer %s: %w", t.Now(), from.Self().Short(), err)
 	}
 }
@@ -127,6 +130,9 @@ func (t *Trial) Try(workloads ...Workload) error {
 }
 
 func (t *Trial) try(workloads []Workload) error {
+	if t.Upgrading {
+		t.NewLevel = func() wire.Level { return oldLevel }
+	}
 	if err := t.Grow(t.Size); err != nil {
 		return err
 	}
@@ -135,6 +141,9 @@ func (t *Trial) try(workloads []Workload) error {
 	var checks []func() error
 	for _, w := range workloads {
 		checks = append(checks, w(t))
+	}
+	if t.Upgrading {
+		t.rollUpgrade()
 	}
 	t.drawFaults(pick(t.Rand(), 200*time.Millisecond, 600*time.Millisecond, 2*time.Second))
 	t.Run(faultsLast)
@@ -155,6 +164,7 @@ func (t *Trial) calm() error {
 		p.Disk.Sync, p.Disk.NoRoom = t.Sync, p.staysFull
 	}
 	return t.await(func() error {
+		t.finishUpgrade()
 		t.provide()
 		switch {
 		case slices.ContainsFunc(t.Peers, func(p *Peer) bool { return p.stopping == p.Node }):
@@ -165,6 +175,8 @@ func (t *Trial) calm() error {
 			return errors.New("the recovery never ended")
 		case t.departing():
 			return errors.New("a peer never left")
+		case slices.ContainsFunc(t.Peers, (*Peer).holdsOldArc):
+			return errors.New("an arc never took up the new feature")
 		}
 		return t.checkConverged()
 	}, 5*time.Minute)

@@ -53,7 +53,7 @@ func (w *registers) check() error {
 		if d == nil || !slices.ContainsFunc(d.revived, covers(k.name)) {
 			continue
 		}
-		recovery := Recovery{Lost: d.lost, Began: d.began, Ended: cmp.Or(d.ended, w.Now()), Survived: k.survived}
+		recovery := Recovery{Lost: d.lost, Began: d.began, Ended: cmp.Or(d.ended, w.Now()), Renumbers: !d.inPair, Survived: k.survived}
 		if !slices.ContainsFunc(d.atRisk, covers(k.name)) {
 			recovery.Complete = d.whole
 		}

@@ -27,6 +27,7 @@ var (
 	put       = operation{name: "put", Op: kv.Op{Kind: kv.Put}}
 	remove    = operation{name: "remove", Op: kv.Op{Kind: kv.Remove}}
 	add       = operation{name: "add", Op: kv.Op{Kind: kv.Add, Delta: 1}}
+	addTTL    = operation{name: "add with a TTL", Op: kv.Op{Kind: kv.Add, Delta: 1}, expires: true}
 	ifAbsent  = operation{name: "put if absent", Op: kv.Op{Kind: kv.Put, If: kv.IfAbsent}}
 	ifPresent = operation{name: "put if present", Op: kv.Op{Kind: kv.Put, If: kv.IfPresent}}
 	ifVersion = operation{name: "put if version", Op: kv.Op{Kind: kv.Put, If: kv.IfVersion}}
@@ -41,7 +42,7 @@ var (
 	uses = [][]operation{
 		plainUse,
 		append([]operation{putTTL, keepTTL, touch, persist}, plainUse...),
-		{get, get, get, get, add, add, add, add, add, add, touch},
+		{get, get, get, get, add, add, add, add, addTTL, addTTL, touch, remove},
 		{get, get, get, get, get, get, get, get, acquire, acquire, acquire, keepTTL, touch},
 	}
 )
@@ -139,8 +140,11 @@ func (w *registers) call() {
 	p.Submit(wire.Op{Op: op.Op}, func(result wire.Result) {
 		end(result)
 		timeout.Stop()
-		if result.Status == wire.OK {
+		switch result.Status {
+		case wire.OK:
 			w.Seen[op.name]++
+		case wire.TooNew:
+			w.Seen["refusal of a feature that is too new"]++
 		}
 		if result.Status == wire.OK && op.Kind != kv.Remove {
 			k.seen = result.Version
