@@ -4,37 +4,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tidwall/btree"
-
 	"github.com/kringle/kringle/store"
 	"github.com/kringle/kringle/testnet/sim"
 )
-
-type records = btree.Map[string, []byte]
-
-// platter is what a disk has synced, and so what outlives a crash.
-type platter struct {
-	life     uint64
-	segments [][][]byte
-	// appends counts those that the log has ever had.
-	appends uint64
-	state   *records
-	// damaged keys fail their checksum until they are written again.
-	damaged map[string]bool
-}
-
-func newPlatter(life uint64) *platter {
-	return &platter{life: life | 1, segments: make([][][]byte, 1), state: new(records), damaged: map[string]bool{}}
-}
-
-func (p *platter) clone() *platter {
-	c := newPlatter(p.life)
-	c.state, c.segments, c.appends = p.state.Copy(), nil, p.appends
-	for _, s := range p.segments {
-		c.segments = append(c.segments, slices.Clone(s))
-	}
-	return c
-}
 
 // Disk is a store.Disk in memory. A write reaches the platter only some time
 // later, so a crash loses all that was not yet synced.
@@ -43,6 +15,10 @@ type Disk struct {
 	Sync time.Duration
 	// NoRoom makes the disk report that it is full.
 	NoRoom bool
+	// Capacity, if set, is how many bytes of state make it full.
+	Capacity int64
+	// OnGet, if set, sees each read of one key.
+	OnGet func(key string)
 	// Lying makes the disk acknowledge appends before it syncs them.
 	Lying bool
 	// Rewrite, if set, changes each append on its way to the log.
@@ -66,7 +42,8 @@ func (d *Disk) write(free *time.Duration, effect, done func()) {
 	// Writes that wait together share a sync.
 	*free = max(*free+1, now+d.delay())
 	d.node.After(*free-now, func() {
-		if effect(); done != nil {
+		effect()
+		if done != nil {
 			d.node.After(50*time.Microsecond, done)
 		}
 	})
@@ -82,12 +59,15 @@ func (d *Disk) Segments() int { return len(d.segments) }
 func (d *Disk) Life() uint64 { return d.life }
 
 // Full implements store.Disk.
-func (d *Disk) Full() bool { return d.NoRoom }
+func (d *Disk) Full() bool { return d.Room() == 0 }
 
 // Room implements store.Disk.
 func (d *Disk) Room() int64 {
-	if d.NoRoom {
+	switch {
+	case d.NoRoom:
 		return 0
+	case d.Capacity > 0:
+		return max(0, d.Capacity-d.used)
 	}
 	return 1 << 40
 }
@@ -137,11 +117,7 @@ func (d *Disk) Trim() {
 func (d *Disk) Commit(b *store.Batch, done func()) {
 	d.write(&d.stateFree, func() {
 		for key, value := range b.All {
-			if delete(d.damaged, key); value == nil {
-				d.state.Delete(key)
-			} else {
-				d.state.Set(key, value)
-			}
+			d.set(key, value)
 		}
 	}, done)
 }
@@ -161,6 +137,9 @@ func (d *Disk) value(key string, data []byte, depth store.Depth) (store.Value, e
 
 // Get implements store.Disk.
 func (d *Disk) Get(key string, depth store.Depth) (store.Value, error) {
+	if d.OnGet != nil {
+		d.OnGet(key)
+	}
 	data, _ := d.state.Get(key)
 	return d.value(key, data, depth)
 }
@@ -196,32 +175,4 @@ func (v view) Scan(from, to string, depth store.Depth, visit func(string, store.
 		return err == nil && visit(key, value)
 	})
 	return err
-}
-
-// records visits the synced keys that hold a record of some arc. Their layout is
-// that of docs/architecture.md: 'd', a space, a table, a position, the key.
-func (d *Disk) records(visit func(key string, value []byte)) {
-	d.state.Ascend("d", func(key string, value []byte) bool {
-		if key[0] == 'd' {
-			visit(key, value)
-		}
-		return key[0] == 'd'
-	})
-}
-
-// Damage spoils one record, by chance. Unless silent, reading it fails; if silent,
-// it has a wrong value that passes its checksum. It reports whether there was one.
-func (d *Disk) Damage(silent bool) bool {
-	var keys []string
-	d.records(func(key string, _ []byte) { keys = append(keys, key) })
-	if len(keys) == 0 {
-		return false
-	}
-	key := keys[d.node.Rand().IntN(len(keys))]
-	if value, _ := d.state.Get(key); silent {
-		d.state.Set(key, append(slices.Clip(value), '!'))
-	} else {
-		d.damaged[key] = true
-	}
-	return true
 }

@@ -2,14 +2,19 @@ package simring_test
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/arc"
 	"github.com/kringle/kringle/internal/core"
 	"github.com/kringle/kringle/internal/simring"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
+	"github.com/kringle/kringle/proc"
+	"github.com/kringle/kringle/testnet/sim"
 )
 
 // small limits make a short test trim logs and send snapshots of many pages.
@@ -104,4 +109,46 @@ func stop(t *testing.T, r *simring.Ring, peers ...*simring.Peer) {
 			t.Fatalf("%s is slow to stop\n%v", p.ID.Short(), r)
 		}
 	}
+}
+
+// lose drops the messages that match, until the returned function is called.
+func lose(r *simring.Ring, match func(from, to guid.ID, m proc.Message) bool) (stop func()) {
+	usual := r.Fate
+	r.Fate = func(from *sim.Node, to guid.ID, m proc.Message) sim.Fate {
+		if match(from.Self(), to, m) {
+			return sim.Fate{Lost: true}
+		}
+		return usual(from, to, m)
+	}
+	return func() { r.Fate = usual }
+}
+
+// countPages counts the pages of snapshots that are sent from now on.
+func countPages(r *simring.Ring) *int {
+	pages := new(int)
+	r.Trace = func(_ *sim.Node, _ guid.ID, m proc.Message) {
+		if _, ok := m.(*wire.SnapshotPage); ok {
+			*pages++
+		}
+	}
+	return pages
+}
+
+// countCopies counts the copies on the peers that match.
+func countCopies(match func(wire.Copy) bool, peers ...*simring.Peer) (n int) {
+	for _, p := range peers {
+		for _, c := range p.Core.Arcs.Copies() {
+			if match(c) {
+				n++
+			}
+		}
+	}
+	return n
+}
+
+func halted(c wire.Copy) bool  { return c.Halted }
+func retired(c wire.Copy) bool { return c.Retired }
+
+func logged(r *simring.Ring, text string) bool {
+	return slices.ContainsFunc(r.Errors, func(line string) bool { return strings.Contains(line, text) })
 }

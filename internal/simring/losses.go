@@ -123,7 +123,7 @@ func (t *Trial) loseTable(p *Peer) bool {
 	t.kill(p)
 	for _, key := range p.Disk.state.Keys() {
 		if t.Rand().IntN(3) == 0 {
-			p.Disk.state.Delete(key)
+			p.Disk.set(key, nil)
 		}
 	}
 	p.Backup()(true)

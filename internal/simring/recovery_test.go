@@ -1,7 +1,8 @@
 package simring_test
 
 import (
-	"fmt"
+	"iter"
+	"slices"
 	"testing"
 	"time"
 
@@ -15,37 +16,65 @@ import (
 	"github.com/kringle/kringle/testnet/sim"
 )
 
-func TestLeaderWritesWhileOtherArcsKeepItsDiskBusy(t *testing.T) {
-	r := ringOf(t, 3, arc.Config{})
-	slow, others := replicasOf(r, "k")
-	slow.Disk.Sync = 200 * time.Millisecond
-	for i := range 20 {
-		key := fmt.Sprint("key", i)
-		if leader, _ := replicasOf(r, key); leader != slow {
-			var again func(wire.Result)
-			again = func(wire.Result) { r.After(10*time.Millisecond, func() { leader.Submit(put(key, "v"), again) }) }
-			again(wire.Result{})
+func TestRecoveryRevivesLostArcsAndStopsTheOldMembers(t *testing.T) {
+	config, aside := small, map[string]string{}
+	config.SetAside = func(_ string, records func(wire.Table) iter.Seq2[wire.Item, error]) error {
+		for item, err := range records(wire.Users) {
+			aside[string(item.Value)] = item.Key
+			must(t, err)
 		}
+		return nil
 	}
-	r.Run(500 * time.Millisecond)
-	began := r.Now()
-	if expect(t, others[0], put("k", "v"), wire.OK); r.Now()-began > time.Second {
-		t.Fatalf("the put took %v", r.Now()-began)
+	r := ringOf(t, 3, config)
+	survivor, old := r.Peers[0], r.Peers[1:]
+	fill(t, r, survivor, 100, "")
+	if r.Run(time.Second); len(r.Outages()) > 0 {
+		t.Fatal("a healthy ring has outages")
+	}
+	survivor.Kill()
+	lost := expect(t, old[0], put("key1", "unseen"), wire.OK).Version
+	r.Run(2 * time.Second)
+	old[0].Kill()
+	old[1].Kill()
+	survivor.Start()
+	recoverAll(t, r, 2)
+	verify(t, r, survivor, 100, "")
+	if version := expect(t, survivor, put("key1", "key1"), wire.OK).Version; version <= lost {
+		t.Fatalf("version %d does not outrank %d", version, lost)
+	}
+	old[0].Start()
+	old[1].Start()
+	must(t, r.Converge(time.Minute))
+	if verify(t, r, old[0], 100, ""); aside["unseen"] != "key1" {
+		t.Fatal("the superseded write was not set aside")
 	}
 }
 
-func TestRemovingADamagedKeyCostsAPairNoMajority(t *testing.T) {
-	r := ringOf(t, 2, arc.Config{})
-	expect(t, r.Peers[0], put("k", "v"), wire.OK)
-	if r.Run(2 * time.Second); !r.Peers[0].Disk.Damage(false) {
-		t.Fatal("there is nothing to damage")
+func TestRestoredSolePeerRecoversFromItsRetiredCopies(t *testing.T) {
+	r := ringOf(t, 1, arc.Config{})
+	p := r.Peers[0]
+	fill(t, r, p, 100, "")
+	p.Crash()
+	p.Backup()(true)
+	p.Start()
+	expect(t, p, get("key1"), wire.NoVoters)
+	recoverAll(t, r, 1)
+	verify(t, r, p, 100, "")
+}
+
+func recoverAll(t *testing.T, r *simring.Ring, missing int) {
+	t.Helper()
+	left := 0
+	for _, o := range r.Outages() {
+		if left++; len(o.Missing) != missing {
+			t.Fatalf("arc %v misses %v", o.Arc, o.Missing)
+		}
+		p := r.Peers[slices.IndexFunc(r.Peers, func(p *simring.Peer) bool { return p.ID == o.Holder })]
+		p.Node.Do(func() { p.Core.Arcs.Revive(o.Revival, func(err error) { must(t, err); left-- }) })
 	}
-	if !expect(t, r.Peers[0], remove("k"), wire.OK).Existed {
-		t.Fatal("the key did not exist")
+	if left != 16 || !r.RunUntil(func() bool { return left == 0 }, time.Minute) {
+		t.Fatalf("%d arcs were not revived", left)
 	}
-	r.Run(time.Second)
-	expect(t, r.Peers[0], put("k", "new"), wire.OK)
-	must(t, r.Converge(time.Minute))
 }
 
 func TestRecoveryHeardOfDuringAnInstallSupersedesTheReplica(t *testing.T) {
@@ -153,65 +182,29 @@ func TestCrashInARecoveryLeavesNoVoterWithUncommittedWrites(t *testing.T) {
 	}
 }
 
-func TestLeadersLearnOfALeaveAndAFullDiskThoughTheNewsIsLost(t *testing.T) {
+func TestRecoveryGivesNoVersionASecondValue(t *testing.T) {
 	r := ringOf(t, 3, arc.Config{})
-	leader, followers := replicasOf(r, "k")
-	unheard := func(change func()) {
-		usual := r.Fate
-		r.Fate = func(_ *sim.Node, _ guid.ID, m proc.Message) sim.Fate {
-			_, news := m.(*wire.Vitals)
-			return sim.Fate{Lost: news}
-		}
-		change()
-		r.Run(1100 * time.Millisecond)
-		r.Fate = usual
-		r.Run(1100 * time.Millisecond)
-	}
-	unheard(func() { followers[0].Disk.NoRoom = true })
-	expect(t, leader, put("k", "v"), wire.DiskFull)
-	followers[0].Disk.NoRoom = false
-	r.Run(3 * time.Second)
-	expect(t, leader, put("k", "v"), wire.OK)
-
-	unheard(func() { followers[0].Leave(func(err error) { must(t, err) }) })
-	if !r.Wait(func() bool { return len(r.Peers) == 2 }, time.Minute) {
-		t.Fatalf("the peer never left\n%v", r)
+	expect(t, r.Peers[0], put("k", "old"), wire.OK)
+	deposed, others := replicasOf(r, "k")
+	r.Isolate(deposed)
+	expect(t, deposed, put("k", "never committed"), wire.Unknown)
+	lost := expect(t, others[0], put("k", "lost"), wire.OK).Version
+	others[0].Destroy()
+	others[1].Destroy()
+	revive(t, r, deposed)
+	if got := expect(t, deposed, get("k"), wire.OK); got.Version == lost {
+		t.Fatalf("version %d was that of another value, and now is that of %q", lost, got.Value)
 	}
 }
 
-func TestCrashAtEachStepOfACheckpointThatWaitsInVainRetiresNothing(t *testing.T) {
-	// The log has one segment, gets two more, and loses them one at a time.
-	steps := []int{2, 3, 2, 1}
-	for last := range steps {
-		r := ringOf(t, 3, small)
-		expect(t, r.Peers[0], put("k", "old"), wire.OK)
-		leader, _ := replicasOf(r, "k")
-		r.Run(2 * time.Second)
-		r.Isolate(leader)
-		leader.Submit(put("k", string(make([]byte, 2*small.Limits.SegmentBytes))), func(wire.Result) {})
-		for _, segments := range steps[:last+1] {
-			if !r.RunUntil(func() bool { return leader.Disk.Segments() == segments }, 5*time.Second) {
-				t.Fatalf("the log never had %d segments", segments)
-			}
-		}
-		leader.Crash()
-		leader.Start()
-		r.Heal()
-		if must(t, r.Converge(time.Minute)); len(r.Errors) > 0 {
-			t.Fatalf("after step %d: %v", last, r.Errors)
-		}
-	}
-}
-
-func TestRareWriterOnABusyArcRidesOutTheLeadersDeath(t *testing.T) {
-	r := ringOf(t, 3, arc.Config{Limits: arc.Limits{Retries: 8}})
-	expect(t, r.Peers[0], put("n", "0"), wire.OK)
-	r.Run(5 * time.Second)
-	leader, followers := replicasOf(r, "n")
-	touch := wire.Op{Op: kv.Op{Kind: kv.Touch, Key: "n"}}
-	all(t, r, leader, 50, func(string) wire.Op { return touch }, func(string, wire.Result) bool { return true })
-	r.Run(time.Second)
-	leader.Kill()
-	expect(t, followers[0], wire.Op{Op: kv.Op{Kind: kv.Add, Key: "n", Delta: 1}}, wire.OK)
-	expectValue(t, followers[1], "n", "1")
+func TestCopyOfAPeerThatStoppedInAPairOutlivesTheOtherDisk(t *testing.T) {
+	r := ringOf(t, 2, arc.Config{})
+	stopped, other := r.Peers[0], r.Peers[1]
+	fill(t, r, stopped, 100, "")
+	stop(t, r, stopped)
+	expect(t, other, put("later", "v"), wire.OK)
+	other.Destroy()
+	stopped.Start()
+	revive(t, r, stopped)
+	verify(t, r, stopped, 100, "")
 }
