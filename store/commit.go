@@ -19,6 +19,16 @@ func (r *records) write(b *Batch) error {
 	return r.writeAlone(b)
 }
 
+// noteLogEnd commits nothing but the end of the log, if that has moved.
+func (r *records) noteLogEnd() error {
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	if end := r.logEnd.Load(); end == nil || *end == r.latest.log || r.failure() != nil {
+		return nil
+	}
+	return r.writeAlone(new(Batch))
+}
+
 func (r *records) writeAlone(b *Batch) error {
 	before := r.view(true)
 	defer before.Close()
@@ -45,7 +55,10 @@ func (r *records) writeAlone(b *Batch) error {
 // several of Badger's transactions. Its own record comes last, and a start undoes
 // the entries of a commit that lacks one.
 func (r *records) publish(entries []entry, next *index, overfull []string) error {
-	if err := r.put(append(entries, commitEntry(next.commit, next.digest)), next.commit); err != nil {
+	if end := r.logEnd.Load(); end != nil {
+		next.log = *end
+	}
+	if err := r.put(append(entries, commitEntry(next)), next.commit); err != nil {
 		return err
 	}
 	if err := (view{r, next}).cutPages(overfull); err != nil {

@@ -280,7 +280,7 @@ func FuzzBadgerFiles(f *testing.F) {
 	dir := f.TempDir()
 	e, err := openEngine(site{dir: dir, fs: system{}, waiter: new(waiter)}, memtable)
 	if err == nil {
-		err = e.put([]entry{{key: []byte("gone")}, commitEntry(1, digest{})}, 1)
+		err = e.put([]entry{{key: []byte("gone")}, commitEntry(&index{commit: 1})}, 1)
 	}
 	mem, unread := os.ReadFile(dir + "/00001.mem")
 	if err := errors.Join(err, unread, e.close()); err != nil {

@@ -68,7 +68,11 @@ func (f *Folder) Close() error {
 	f.gauge.count(0)
 	shortage := f.awaitUpkeep()
 	f.records.blobs.open.Purge()
-	err := f.log.close(f.records.committed())
+	var err error
+	if shortage == nil {
+		err = f.records.noteLogEnd()
+	}
+	err = errors.Join(err, f.log.close(f.records.committed()))
 	if shortage != nil {
 		return fmt.Errorf("the store in %s stays open until this process ends, and has lost nothing: %w", f.dir, shortage)
 	}

@@ -147,9 +147,17 @@ func TestTornTailIsTrimmedAndOtherLossStartsANewLife(t *testing.T) {
 		replay  string
 		newLife bool
 	}{
-		"torn tail": {replay: "firstsecond", harm: func(t *testing.T, dir string) {
+		"torn tail": {replay: "firstsecondthird", harm: func(t *testing.T, dir string) {
+			edit(t, only(t, dir+"/log/*"), func(data []byte) []byte {
+				header, _ := frameHeader([]Part{{Data: []byte("fourth")}}, 0, 2, int64(len(data)))
+				return append(append(data, header...), "fou"...)
+			})
+		}},
+		"log cut": {replay: "firstsecond", newLife: true, harm: func(t *testing.T, dir string) {
 			edit(t, only(t, dir+"/log/*"), func(data []byte) []byte { return data[:bytes.Index(data, []byte("third"))+2] })
 		}},
+		"log zeroed":  {newLife: true, harm: func(t *testing.T, dir string) { edit(t, only(t, dir+"/log/*"), zeroed) }},
+		"log emptied": {newLife: true, harm: func(t *testing.T, dir string) { edit(t, only(t, dir+"/log/*"), emptied) }},
 		"mid-log damage": {replay: "first", newLife: true, harm: func(t *testing.T, dir string) {
 			edit(t, only(t, dir+"/log/*"), flip("second"))
 		}},

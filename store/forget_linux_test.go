@@ -156,6 +156,9 @@ func (d *forgetful) SyncDir(path string) error {
 	if d.windows {
 		return nil
 	}
+	if !exists(path) {
+		return fs.ErrNotExist
+	}
 	return d.sync(func() {
 		dir := d.node(path)
 		dir.names = d.list(dir)

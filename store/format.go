@@ -20,19 +20,25 @@ func CheckFormat(dir string) error {
 }
 
 func markFormat(fsys fileSystem, dir string) error {
-	if !exists(dir) {
-		if err := errors.Join(fsys.MkdirAll(dir), fsys.SyncDir(filepath.Dir(dir))); err != nil {
-			return err
-		}
-	}
 	return replaceFile(fsys, filepath.Join(dir, "format"), fmt.Appendf(nil, "%d\n", Format))
+}
+
+// makeFolder starts a data folder. Its own name is synced too, if its parent may be read.
+func makeFolder(fsys fileSystem, dir string) error {
+	if err := fsys.MkdirAll(dir); err != nil {
+		return err
+	}
+	if err := fsys.SyncDir(filepath.Join(dir, "..")); err != nil && !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	return markFormat(fsys, dir)
 }
 
 func readFormat(fsys fileSystem, dir string) (int, error) {
 	path := filepath.Join(dir, "format")
 	text, err := fsys.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return Format, markFormat(fsys, dir)
+		return Format, makeFolder(fsys, dir)
 	}
 	if err != nil {
 		return 0, err

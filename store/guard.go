@@ -28,6 +28,8 @@ type guard struct {
 	pins    []func()
 	// ending says that Badger is being closed, and makes no more iterators.
 	ending bool
+	// suspect says that a compaction lost records, or may have read damaged ones.
+	suspect bool
 }
 
 type compaction struct {
@@ -131,6 +133,7 @@ func (g *guard) finish(compactor int, failure error) {
 		_ = g.e.condemn(fmt.Errorf("%w: %w", ErrDamagedTable, failure))
 	}
 	g.syncCopies()
+	g.suspect = g.e.failure() != nil
 	if !g.ending {
 		g.unpin()
 	}
@@ -159,7 +162,7 @@ func (g *guard) pin() {
 
 // unpin lets Badger delete what it has replaced, unless that may yet be needed.
 func (g *guard) unpin() {
-	if g.e.failure() != nil {
+	if g.suspect {
 		return
 	}
 	for _, release := range g.pins {

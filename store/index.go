@@ -74,6 +74,8 @@ func (p page) digest() (d digest) {
 type index struct {
 	commit uint64
 	digest
+	// log is how far the log was synced at that commit.
+	log position
 	// bytes is about what the live records take in Badger's tables.
 	bytes int64
 	// pages are by their first keys, of which "" is always one.
@@ -88,7 +90,7 @@ func newIndex() *index {
 
 // next returns a copy for the next commit to change. They share what stays the same.
 func (x *index) next() *index {
-	return &index{x.commit + 1, x.digest, x.bytes, x.pages.Copy()}
+	return &index{x.commit + 1, x.digest, x.log, x.bytes, x.pages.Copy()}
 }
 
 func (x *index) pageOf(key string) (from string, p page) {

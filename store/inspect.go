@@ -106,7 +106,8 @@ func (in *inspection) judge(e entry) (live bool) {
 	case e.stored != nil && !sound(e.key, e.stored):
 		in.flaws["records"] = "one or more fail their own checksums"
 	case string(e.key) == commitKey:
-		in.index.commit, in.promised, in.decided = e.version, parseCommit(e.stored), true
+		in.index.commit, in.decided = e.version, true
+		in.promised, in.index.log = parseCommit(e.stored)
 	case e.version > in.index.commit && in.reach != remnants:
 		if !in.undoing {
 			in.undo = append(in.undo, entry{key: bytes.Clone(e.key)})

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 )
 
 // log is the files of the shared log. One goroutine uses it.
@@ -18,6 +19,15 @@ type log struct {
 	buffers  buffers
 	// commit is the last that a frame has named since the opening.
 	commit uint64
+	// end follows the last append that is synced. Other goroutines read it.
+	end atomic.Pointer[position]
+}
+
+// position is a place in the log.
+type position struct{ segment, offset uint64 }
+
+func (p position) before(other position) bool {
+	return p.segment < other.segment || p.segment == other.segment && p.offset < other.offset
 }
 
 func segmentPath(dir string, segment uint64) string {
@@ -35,6 +45,8 @@ type history struct {
 	last uint64
 	kept []byte
 }
+
+func (h history) end() position { return position{h.last, uint64(len(h.kept))} }
 
 // readLog reads the log up to its first flaw, and changes nothing.
 func readLog(b *blobs) (*log, history, error) {
@@ -57,6 +69,10 @@ func readLog(b *blobs) (*log, history, error) {
 		}
 		// What is read counts as synced from here on, though a crash may have come first.
 		data, err := b.fs.ReadFile(segmentPath(b.logDir, segment))
+		if isUnreadable(err) {
+			h.lost = true
+			continue
+		}
 		if err = errors.Join(err, syncFile(b.fs, segmentPath(b.logDir, segment))); err != nil {
 			return nil, h, err
 		}
@@ -112,11 +128,14 @@ func (l *log) append(parts []Part, commit uint64) error {
 	if len(parts) == 0 && commit == l.commit {
 		return nil
 	}
-	err := l.write(parts, commit)
-	if err == nil {
-		l.commit = commit
+	if err := l.write(parts, commit); err != nil {
+		return err
 	}
-	return err
+	l.commit = commit
+	if len(parts) > 0 {
+		l.end.Store(&position{l.newest.number, uint64(l.newest.end)})
+	}
+	return nil
 }
 
 func (l *log) write(parts []Part, commit uint64) error {

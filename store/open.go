@@ -89,10 +89,12 @@ func (f *Folder) load(at site, format int) error {
 	if err != nil {
 		return err
 	}
+	// A log that is cut or zeroed looks like one that ends there. The state knows better.
+	past.lost = past.lost || past.end().before(found.index.log)
 	if err := f.upgrade(at, format); err != nil {
 		return err
 	}
-	f.records, err = openRecords(at, blobs, found)
+	f.records, err = openRecords(at, f.log, found)
 	if err != nil {
 		return err
 	}
@@ -154,6 +156,7 @@ func (f *Folder) begin(past history) error {
 	if past.lost || f.life == 0 || f.options.Restored {
 		// The new life is safe before the evidence of damage is cut off.
 		f.life = rand.Uint64() | 1
+		r.latest.log = position{}
 		var b Batch
 		b.Set(lifeKey, binary.BigEndian.AppendUint64(nil, f.life))
 		if err := r.write(&b); err != nil {

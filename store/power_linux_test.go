@@ -314,7 +314,7 @@ func TestLossOfPowerKeepsAllThatWasAcknowledged(t *testing.T) {
 	for name, windows := range map[string]bool{"unix": false, "windows": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			_, broken := losePower(t, windows, "", sample(9, 1), sample(0, 2))
+			_, broken := losePower(t, windows, "", sample(9, 1), sample(0, 1))
 			must(t, broken)
 		})
 	}
@@ -354,6 +354,9 @@ func TestEachMissingSyncIsCaught(t *testing.T) {
 				reached, broken = failCall(t, "sync", call, syscall.EROFS, site)
 			}
 			t.Logf("%s: %v", site, broken)
+			if broken == nil {
+				t.Errorf("nothing needs the sync at %s", site)
+			}
 		}
 	}
 }

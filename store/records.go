@@ -6,12 +6,13 @@ import (
 	"hash/crc32"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 )
 
 // Keys of the store's own sort before all of its user's.
 const (
-	// commitKey holds, big-endian, the commit's number and then the count and the
-	// sum of its digest. Formats 1 and 2 have only the number.
+	// commitKey holds, big-endian, the commit's number, the count and the sum of its
+	// digest, and the segment and offset of the log's end. Formats 1 and 2 have only the number.
 	commitKey  = "\x00commit"
 	lifeKey    = "\x00life"
 	paddingKey = "\x00padding"
@@ -23,6 +24,8 @@ type records struct {
 	*engine
 	blobs *blobs
 	cache cache
+	// logEnd is how far the log is synced.
+	logEnd *atomic.Pointer[position]
 	// These are held for each commit, and for each sweep.
 	writing, sweeping sync.Mutex
 
@@ -38,12 +41,12 @@ type records struct {
 type garbage struct{ dead, deleted int64 }
 
 // openRecords opens a state that has passed its inspection.
-func openRecords(at site, blobs *blobs, found *inspection) (*records, error) {
+func openRecords(at site, l *log, found *inspection) (*records, error) {
 	e, err := openEngine(at, memtable)
 	if err != nil {
 		return nil, err
 	}
-	r := &records{engine: e, blobs: blobs, latest: found.index, views: map[*index]int{}}
+	r := &records{engine: e, blobs: l.blobs, logEnd: &l.end, latest: found.index, views: map[*index]int{}}
 	r.garbage = garbage{found.dead, found.dead}
 	if len(found.undo) == 0 {
 		return r, nil
@@ -168,19 +171,20 @@ func pointerIn(stored []byte) (pointer, bool) {
 }
 
 // commitEntry returns the record that ends a commit.
-func commitEntry(number uint64, d digest) entry {
+func commitEntry(x *index) entry {
 	var value []byte
-	for _, n := range [...]uint64{number, d.count, d.sum} {
+	for _, n := range [...]uint64{x.commit, x.count, x.sum, x.log.segment, x.log.offset} {
 		value = binary.BigEndian.AppendUint64(value, n)
 	}
 	key := []byte(commitKey)
 	return entry{key: key, stored: appendStored(nil, key, inBadger, value)}
 }
 
-// parseCommit returns the digest in such a record, or nil if its format had none.
-func parseCommit(stored []byte) *digest {
-	if len(stored) < storedHead+24 {
-		return nil
+// parseCommit returns what such a record has beyond its number, if its format had that.
+func parseCommit(stored []byte) (*digest, position) {
+	var n [5]uint64
+	if _, err := binary.Decode(stored[storedHead:], binary.BigEndian, &n); err != nil {
+		return nil, position{}
 	}
-	return &digest{binary.BigEndian.Uint64(stored[storedHead+8:]), binary.BigEndian.Uint64(stored[storedHead+16:])}
+	return &digest{n[1], n[2]}, position{n[3], n[4]}
 }

@@ -104,7 +104,8 @@ type gauge struct {
 	mu   sync.Mutex
 	// files is how many descriptors the budget has been told of.
 	files int
-	full  bool
+	// warned is when a lack of room was last logged.
+	warned time.Time
 }
 
 func (g *gauge) count(files int) {
@@ -123,10 +124,10 @@ func (f *Folder) checkRoom() {
 	g.count(tables + f.records.blobs.open.Len() + otherFiles)
 	room, lack := f.measureRoom(tables)
 	g.room.Store(room)
-	if room == 0 && !g.full {
+	if room == 0 && time.Since(g.warned) > time.Minute {
+		g.warned = time.Now()
 		f.options.Logger.Warn("puts are refused until there is room", "cause", lack)
 	}
-	g.full = room == 0
 }
 
 // measureRoom returns how many more bytes may be stored, or why none may.

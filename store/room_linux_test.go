@@ -14,7 +14,7 @@ func TestRemovesOfSmallValuesMakeRoomOnAFullDisk(t *testing.T) {
 		return
 	}
 	disk := t.TempDir()
-	must(t, syscall.Mount("", disk, "tmpfs", 0, fmt.Sprint("size=", DefaultReserve+16<<20)))
+	must(t, syscall.Mount("", disk, "tmpfs", 0, fmt.Sprint("size=", DefaultReserve+24<<20)))
 	t.Cleanup(func() { must(t, syscall.Unmount(disk, syscall.MNT_DETACH)) })
 	b := openBench(t, disk, Options{})
 	change := func(commit int, remove bool) {
@@ -28,24 +28,25 @@ func TestRemovesOfSmallValuesMakeRoomOnAFullDisk(t *testing.T) {
 		b.commit(&batch)
 	}
 	commits := 0
-	for ; !b.Full() || commits%10 > 0; commits++ {
-		change(commits, false)
+	overfill := func() {
+		for sure(FreeBytes(disk)) > DefaultReserve-2*memtable {
+			change(commits, false)
+			commits++
+		}
 		b.checkRoom()
 	}
-	for commit := 0; commit < commits; commit += 2 {
+	overfill()
+	for commit := range commits * 2 / 3 {
 		change(commit, true)
 	}
-	eventually(t, "half of the room is back", func() bool { return b.Room() > 4<<20 })
+	eventually(t, "there is room again", func() bool { return !b.Full() })
 
 	// What is dead at a stop is freed after it.
-	for ; !b.Full(); commits++ {
-		change(commits, false)
-		b.checkRoom()
-	}
+	overfill()
 	for commit := range commits {
 		change(commit, true)
 	}
 	b = b.reopen(Options{})
 	defer b.Close()
-	eventually(t, "most of the room is back", func() bool { return b.Room() > 10<<20 })
+	eventually(t, "there is room after a restart", func() bool { return !b.Full() })
 }

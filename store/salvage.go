@@ -49,8 +49,8 @@ func salvage(at site, b *blobs, flawed *inspection, logged uint64) error {
 	if err != nil {
 		return err
 	}
-	number := max(found.index.commit, logged, newestPack) + 1
-	if err := copyRecords(at, rebuilt, found.reach, whole, number); err != nil {
+	written := &index{commit: max(found.index.commit, logged, newestPack) + 1, log: found.index.log}
+	if err := copyRecords(at, rebuilt, found.reach, whole, written); err != nil {
 		return err
 	}
 	aside := fmt.Sprint(at.dir, asideSuffix, time.Now().UnixMilli())
@@ -93,19 +93,18 @@ func needRoomFor(dir string, size int64) error {
 }
 
 // copyRecords writes the live records of one folder to another, as one commit.
-func copyRecords(from, to site, reach reach, keepLife bool, number uint64) error {
+func copyRecords(from, to site, reach reach, keepLife bool, written *index) error {
 	e, err := openEngine(to, memtable)
 	if err != nil {
 		return err
 	}
 	var entries []entry
-	var written digest
 	size := 0
 	_, err = inspect(from.fs, from.dir, reach, func(record entry) error {
 		if !keepLife && string(record.key) == lifeKey {
 			return nil
 		}
-		written.add(markOf(record.key, record.stored))
+		written.digest.add(markOf(record.key, record.stored))
 		entries = append(entries, record.clone())
 		size += keyCost + len(record.key) + len(record.stored)
 		if size < 4*txnBytes {
@@ -113,10 +112,10 @@ func copyRecords(from, to site, reach reach, keepLife bool, number uint64) error
 		}
 		full := entries
 		entries, size = nil, 0
-		return e.put(full, number)
+		return e.put(full, written.commit)
 	})
 	if err == nil {
-		err = e.put(append(entries, commitEntry(number, written)), number)
+		err = e.put(append(entries, commitEntry(written)), written.commit)
 	}
 	return errors.Join(err, e.close(), e.failure())
 }

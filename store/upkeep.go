@@ -28,11 +28,14 @@ func (r *records) compact(full bool, stop <-chan struct{}) error {
 	if err := r.flush(at.commit, full, stop); err != nil || closed(stop) {
 		return err
 	}
+	if err := r.db.Flatten(1); err != nil {
+		return err
+	}
 	r.mu.Lock()
+	defer r.mu.Unlock()
 	r.garbage.dead -= garbage.dead
 	r.garbage.deleted -= garbage.deleted
-	r.mu.Unlock()
-	return r.db.Flatten(1)
+	return nil
 }
 
 // flush gets a commit out of Badger's memtables, since only deletions in tables
@@ -58,7 +61,7 @@ func (r *records) flush(commit uint64, deep bool, stop <-chan struct{}) error {
 
 // pad commits deletions of long keys that never existed. They vanish in a compaction.
 func (r *records) pad(size int) error {
-	const keySize = 4 << 10
+	const keySize = 1 << 10
 	entries := make([]entry, size/keySize)
 	for i := range entries {
 		// They share a long start, which takes room in a memtable but little in a table.
