@@ -11,6 +11,7 @@ import (
 	"github.com/kringle/kringle/internal/arc/health"
 	"github.com/kringle/kringle/internal/arc/machine"
 	"github.com/kringle/kringle/internal/wire"
+	"github.com/kringle/kringle/kv"
 )
 
 // Defaults of Config.
@@ -38,6 +39,9 @@ type Config struct {
 	OnEvent func(Event)
 	// UploadEnded tells the leader that an upload's record has gone.
 	UploadEnded func(id string)
+	// Unfinished tells the leader of an arc that transactions may have been left in it:
+	// whatever of theirs has a version up to overdue has waited too long.
+	Unfinished func(a wire.Arc, overdue kv.Version)
 	// SetAside, which runs off the event loop, saves the records of a replica that a
 	// recovery has superseded.
 	SetAside func(name string, records func(wire.Table) iter.Seq2[wire.Item, error]) error
