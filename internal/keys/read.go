@@ -112,7 +112,8 @@ type chunkReader struct {
 	next  int64
 	// run counts the chunks read since the last seek. Reading ahead grows with
 	// it, so a short range costs one chunk.
-	run int
+	run  int
+	line pace
 }
 
 func (c *chunkReader) Read(p []byte) (int, error) {
@@ -135,7 +136,7 @@ func (c *chunkReader) load() error {
 	if len(c.ahead) == 0 {
 		c.next = index
 	}
-	for ; len(c.ahead) < min(2*c.run+1, c.task.window()) && c.next*c.stride < c.size; c.next++ {
+	for ; len(c.ahead) < min(2*c.run+1, c.task.window(), c.line.window()) && c.next*c.stride < c.size; c.next++ {
 		// A chunk never changes, so any copy that passes its checksum will do.
 		op := chunkOp(kv.Get, c.upload, c.next)
 		op.Stale = true
@@ -144,6 +145,7 @@ func (c *chunkReader) load() error {
 	c.run++
 	first := c.ahead.pop()
 	r, err := c.task.wait(first)
+	c.line.note(first)
 	data, sound := c.payload(index, first.op.Key, r.Value)
 	if !sound && first.ended {
 		r, err = c.task.repeat(chunkOp(kv.Get, c.upload, index))

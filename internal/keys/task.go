@@ -89,15 +89,15 @@ func (t Task) Sleep(d time.Duration) error {
 
 // call is an operation under way.
 type call struct {
-	op     wire.Op
-	began  time.Duration
-	result wire.Result
-	ended  bool
+	op          wire.Op
+	began, took time.Duration
+	result      wire.Result
+	ended       bool
 }
 
 func (t Task) start(op wire.Op) *call {
 	c := &call{op: op, began: t.rt.Now()}
-	t.rt.Start(op, func(r wire.Result) { c.result, c.ended = r, true })
+	t.rt.Start(op, func(r wire.Result) { c.result, c.ended, c.took = r, true, t.rt.Now()-c.began })
 	return c
 }
 

@@ -104,6 +104,7 @@ func (t Task) precheck(op kv.Op) (kv.Version, error) {
 func (t Task) sendChunks(id string, r io.Reader) (manifest, error) {
 	m := manifest{upload: id, stride: int64(t.inline - sumSize)}
 	var sent pipeline
+	var line pace
 	for index, more := int64(0), true; more; index++ {
 		chunk := make([]byte, t.inline)
 		n, err := fill(r, chunk[:m.stride])
@@ -118,8 +119,12 @@ func (t Task) sendChunks(id string, r io.Reader) (manifest, error) {
 			op.Value = binary.BigEndian.AppendUint32(chunk[:n], chunkSum(op.Key, chunk[:n]))
 			sent.push(t.start(op))
 		}
-		if err := t.drain(&sent, t.window()-1); err != nil {
-			return m, notDone(err)
+		for len(sent) >= min(t.window(), line.window()) {
+			oldest := sent.pop()
+			if _, err := t.insist(oldest); err != nil {
+				return m, notDone(err)
+			}
+			line.note(oldest)
 		}
 	}
 	return m, notDone(t.drain(&sent, 0))
