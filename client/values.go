@@ -48,7 +48,12 @@ func (c *Client) Write(ctx context.Context, op kv.Op, r io.Reader, size int64) (
 	case kv.IfVersion:
 		header.Set("If-Match", rpc.ETag(op.Version))
 	}
-	response, err := c.do(ctx, request{method: http.MethodPut, path: path, header: header, body: r, size: size})
+	put := request{method: http.MethodPut, path: path, header: header, body: r, size: size}
+	if size == kv.UnknownSize || size > kv.MaxInline {
+		// Socket buffers hold megabytes, which a peer on a slow line passes on in silence.
+		put.patience = 8 * c.patience
+	}
+	response, err := c.do(ctx, put)
 	if response == nil {
 		return kv.Result{}, err
 	}

@@ -40,7 +40,7 @@ func (n *Node) PlanRecovery(ctx context.Context) ([]Outage, error) {
 }
 
 func outageOf(o arc.Outage) Outage {
-	return Outage{Arc: o.Arc.String(), Missing: append([]guid.ID{}, o.Missing...), Holder: o.Holder}
+	return Outage{Arc: o.Arc.String(), Missing: append([]guid.ID{}, o.Missing...), Holder: o.Holder, Lost: o.Lost}
 }
 
 func (n *Node) outages(ctx context.Context) ([]arc.Outage, error) {

@@ -1,20 +1,24 @@
 package dht
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/arc"
+	arcmachine "github.com/kringle/kringle/internal/arc/machine"
 	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/internal/overlay"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
+	"github.com/kringle/kringle/ring"
 )
 
 // RingStatus describes every member that answers, and the arcs that have no majority.
@@ -44,15 +48,40 @@ func (n *Node) RingStatus(ctx context.Context) (RingStatus, error) {
 		}
 	}
 	r.RelayWarning = relayWarning(r.Peers)
+	r.Upgrades = upgrades(r.Peers)
 	for _, o := range outages {
 		r.Unavailable = append(r.Unavailable, outageOf(o))
 		for _, peer := range o.Missing {
-			if !slices.ContainsFunc(r.Start, func(a Absent) bool { return a.ID == peer }) {
+			runs := slices.ContainsFunc(r.Peers, func(s Status) bool { return s.ID == peer })
+			if !runs && !slices.ContainsFunc(r.Start, func(a Absent) bool { return a.ID == peer }) {
 				r.Start = append(r.Start, Absent{ID: peer, Addresses: n.transport.Addresses(peer)})
 			}
 		}
 	}
 	return r, nil
+}
+
+// features names each level after the first.
+var features = map[wire.Level]string{arcmachine.LevelAddTTL: "add with a TTL"}
+
+// upgrades lists the levels that some of the peers lack.
+func upgrades(peers []Status) (waiting []ring.Upgrade) {
+	highest := 0
+	for _, s := range peers {
+		highest = max(highest, s.Level)
+	}
+	for level := 1; level <= min(highest, math.MaxUint8); level++ {
+		u := ring.Upgrade{Level: level, Feature: cmp.Or(features[wire.Level(level)], "of a later release")}
+		for _, s := range peers {
+			if s.Level < level {
+				u.WaitsFor = append(u.WaitsFor, s.ID)
+			}
+		}
+		if len(u.WaitsFor) > 0 {
+			waiting = append(waiting, u)
+		}
+	}
+	return waiting
 }
 
 // survey returns the arcs that have no live majority.

@@ -77,6 +77,10 @@ func (n *Node) status(ctx context.Context, detailed bool) (Status, error) {
 	s.Addresses, s.Started = n.Addresses(), n.started
 	s.Reach = n.transport.Reach()
 	s.Host, _ = os.Hostname()
+	s.Version = release()
+	if n.disk != nil {
+		s.DiskRoom, s.DiskFull = n.disk.Room(), n.disk.Full()
+	}
 	for _, loss := range n.Losses() {
 		s.Losses = append(s.Losses, loss.String())
 	}
@@ -102,9 +106,10 @@ func (n *Node) status(ctx context.Context, detailed bool) (Status, error) {
 func (n *Node) view(detailed bool) Status {
 	o, arcs := n.core.Overlay, n.core.Arcs
 	s := Status{
-		Ready: arcs.Ready() && n.transport.Reachable(), Settled: arcs.Settled(),
+		Ready: arcs.Ready() && n.transport.Reachable(), Unsettled: arcs.Unsettled(), Level: int(arcs.Level()),
 		LeafSet: append([]guid.ID{}, o.LeafSet()...), RingSize: int(math.Round(o.Size())),
 	}
+	s.Settled = s.Unsettled == ""
 	for _, c := range arcs.Copies() {
 		if c.Retired {
 			continue
@@ -115,7 +120,9 @@ func (n *Node) view(detailed bool) Status {
 			s.Counts.Leading++
 		}
 		if detailed {
-			s.Arcs = append(s.Arcs, ArcStatus{Arc: c.Descriptor.Arc.String(), Replicas: c.Descriptor.Peers(), Leader: c.Leader, Bytes: c.Bytes})
+			s.Arcs = append(s.Arcs, ArcStatus{
+				Arc: c.Descriptor.Arc.String(), Replicas: c.Descriptor.Peers(), Leader: c.Leader, Bytes: c.Bytes, Level: int(c.Level),
+			})
 		}
 	}
 	if detailed {

@@ -19,8 +19,16 @@ type Status struct {
 	Ready bool `json:"ready"`
 	// Settled says that every arc that the peer holds has all the replicas that
 	// the ring's size allows, up to date, on the right live peers.
-	Settled bool      `json:"settled"`
-	LeafSet []guid.ID `json:"leaf_set"`
+	Settled bool `json:"settled"`
+	// Unsettled says why the peer is not settled.
+	Unsettled string    `json:"unsettled,omitempty"`
+	LeafSet   []guid.ID `json:"leaf_set"`
+	// Version is the release that the peer runs, and Level the highest feature level that it supports.
+	Version string `json:"version"`
+	Level   int    `json:"feature_level"`
+	// DiskRoom is how many bytes the store may still take. At 0 a member's disk is full.
+	DiskRoom int64 `json:"disk_room"`
+	DiskFull bool  `json:"disk_full"`
 	// API is the HOST:PORT of the peer's HTTP API, if it has one.
 	API string `json:"api"`
 	// Services maps the name of each service that the peer runs to its address.
@@ -87,6 +95,8 @@ type ArcStatus struct {
 	Replicas []guid.ID `json:"replicas"`
 	Leader   guid.ID   `json:"leader,omitzero"`
 	Bytes    int64     `json:"bytes"`
+	// Level is the feature level that the arc has switched on.
+	Level int `json:"feature_level"`
 }
 
 // Overview describes every member that answered.
@@ -99,16 +109,27 @@ type Overview struct {
 	RelayWarning string `json:"relay_warning,omitempty"`
 	// Unreached lists the GUID prefixes whose peers did not answer in time.
 	Unreached []string `json:"unreached,omitempty"`
+	// Upgrades lists the features that wait for peers with an older release.
+	Upgrades []Upgrade `json:"upgrades,omitempty"`
 	// Unavailable lists the arcs that have no live majority.
 	Unavailable []Outage `json:"unavailable"`
 	// Start lists the stopped peers that hold replicas of those arcs.
 	Start []Absent `json:"start"`
 }
 
+// Upgrade is a feature level that some peers support, and others do not.
+type Upgrade struct {
+	Level    int       `json:"feature_level"`
+	Feature  string    `json:"feature"`
+	WaitsFor []guid.ID `json:"waits_for"`
+}
+
 // Outage is an arc that has no live majority.
 type Outage struct {
 	Arc string `json:"arc"`
-	// Missing names its replicas that are down.
+	// Lost says that starting peers will not bring a majority back, so it needs a recovery.
+	Lost bool `json:"lost,omitempty"`
+	// Missing names its replicas that take no part: they are down, or have lost their vote.
 	Missing []guid.ID `json:"missing"`
 	// Holder has the best copy that is left, if any is.
 	Holder guid.ID `json:"holder,omitzero"`

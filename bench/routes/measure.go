@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/internal/arc/placement"
 	"github.com/kringle/kringle/internal/overlay"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/proc"
@@ -155,25 +156,20 @@ func (r *ring) detection() (first, last float64) {
 	return ratio(sum.first, time.Duration(n)*time.Second), ratio(sum.last, time.Duration(n)*time.Second)
 }
 
-// fullest is the greatest number of replicas on one peer, over the mean. It
-// places arcs as the store does: about four per peer, each on the three peers
-// closest to its midpoint.
+// fullest is the greatest number of replicas on one peer, over the mean.
 func (r *ring) fullest() float64 {
-	const arcsPerPeer = 4
-	bits := max(4, int(math.Round(math.Log2(float64(arcsPerPeer*r.Nodes)))))
-	replicas := min(3, r.Nodes)
-	held, most := map[*peer]int{}, 0
-	for arc := range uint64(1) << bits {
-		middle := guid.ID{Hi: (2*arc + 1) << (63 - bits)}
-		i, _ := r.search(middle)
-		var around []*peer
-		for j := i - replicas; j < i+replicas; j++ {
-			around = append(around, r.at(j))
+	bits, replicas := placement.Bits(float64(r.Nodes)), min(3, r.Nodes)
+	held, most := map[guid.ID]int{}, 0
+	for n := range uint64(1) << bits {
+		arc := wire.ArcOf(n<<(64-bits), bits)
+		i, _ := r.search(guid.ID{Hi: (2*n + 1) << (63 - bits)})
+		var around []guid.ID
+		for j := range min(2*replicas, r.Nodes) {
+			around = append(around, r.at(i-replicas+j).id)
 		}
-		slices.SortFunc(around, func(a, b *peer) int { return middle.Nearer(a.id, b.id) })
-		for _, p := range slices.Compact(around)[:replicas] {
-			held[p]++
-			most = max(most, held[p])
+		for _, id := range placement.Nearest(arc, replicas, around) {
+			held[id]++
+			most = max(most, held[id])
 		}
 	}
 	return ratio(most*r.Nodes, replicas<<bits)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -81,9 +80,24 @@ func stateOf(s ring.Status) string {
 	return "ready, settled"
 }
 
+// troubles says what keeps a peer from being settled, or from taking puts.
+func troubles(s ring.Status) (lines []string) {
+	if s.Ready && s.Unsettled != "" {
+		lines = append(lines, "not settled: "+printable(s.Unsettled))
+	}
+	if s.DiskFull {
+		lines = append(lines, "disk full: puts to its arcs are refused until they have moved to peers with room")
+	}
+	return lines
+}
+
 func printStatus(w io.Writer, s ring.Status) {
 	fmt.Fprintf(w, "peer\t%s (%s)\n", s.ID, s.Role)
 	fmt.Fprintf(w, "state\t%s; up %v\n", stateOf(s), time.Since(s.Started).Round(time.Second))
+	for _, trouble := range troubles(s) {
+		fmt.Fprintf(w, "\t%s\n", trouble)
+	}
+	fmt.Fprintf(w, "version\t%s, feature level %d\n", printable(s.Version), s.Level)
 	fmt.Fprintf(w, "ring\t%s: %s, %s of each key\n", s.Ring.Short(), counted(s.RingSize, "peer"), counted(min(s.Replicas, s.RingSize), "replica"))
 	fmt.Fprintf(w, "holds\t%s, %s; leads %d\n", counted(s.Counts.Arcs, "arc"), humanize.IBytes(uint64(s.Counts.Bytes)), s.Counts.Leading)
 	for _, loss := range s.Losses {
@@ -119,51 +133,6 @@ func printAddresses(w io.Writer, s ring.Status) {
 	for _, name := range slices.Sorted(maps.Keys(s.Services)) {
 		kind, upstream, _ := strings.Cut(name, " ")
 		fmt.Fprintf(w, "%s\t%s\n", printable(kind), printable(strings.TrimSpace(s.Services[name]+" "+upstream)))
-	}
-}
-
-func printOverview(w io.Writer, o ring.Overview) {
-	fmt.Fprintln(w, "PEER\tHOST\tSTATE\tARCS\tLEADS\tSIZE\tGUESTS\tAPI\tLINKS")
-	for _, s := range o.Peers {
-		fmt.Fprintf(w, "%s\t%s\t%s\t%d\t%d\t%s\t%d\t%s\t%s\n", s.ID, printable(s.Host), stateOf(s), s.Counts.Arcs,
-			s.Counts.Leading, humanize.IBytes(uint64(s.Counts.Bytes)), s.Counts.Guests, printable(cmp.Or(s.API, "-")), describeReach(s.Reach))
-	}
-	fmt.Fprintf(w, "\n%s; the coordinator is %s.\n", counted(len(o.Peers), "peer"), o.Coordinator.Short())
-	printLosses(w, o.Peers)
-	printReachProblems(w, o)
-	if len(o.Unreached) > 0 {
-		fmt.Fprintf(w, "No answer from the peers whose GUIDs start with: %s\n", printable(strings.Join(o.Unreached, " ")))
-	}
-	if len(o.Unavailable) == 0 {
-		return
-	}
-	fmt.Fprintln(w)
-	printOutages(w, o.Unavailable)
-	if len(o.Start) > 0 {
-		fmt.Fprintln(w, "\nStart these peers:")
-	}
-	for _, absent := range o.Start {
-		fmt.Fprintf(w, "  %s\t%s\n", absent.ID, printable(strings.Join(absent.Addresses, " ")))
-	}
-	fmt.Fprintln(w, `If they run at other addresses, name one with "peer meet HOST:PORT". If they are gone for good, see "peer recover".`)
-}
-
-func printLosses(w io.Writer, peers []ring.Status) {
-	for _, s := range peers {
-		for _, loss := range s.Losses {
-			fmt.Fprintf(w, "Peer %s: %s\n", s.ID.Short(), printable(loss))
-		}
-	}
-}
-
-func printOutages(w io.Writer, outages []ring.Outage) {
-	fmt.Fprintln(w, "UNAVAILABLE ARC\tREPLICAS THAT ARE DOWN\tBEST COPY LEFT")
-	for _, o := range outages {
-		holder := "none"
-		if !o.Holder.IsZero() {
-			holder = o.Holder.Short()
-		}
-		fmt.Fprintf(w, "%s\t%s\t%s\n", printable(o.Arc), cmp.Or(shortIDs(o.Missing), "unknown"), holder)
 	}
 }
 

@@ -44,6 +44,7 @@ func upCommand() *cli.Command {
 		Description: "The folder remembers every setting but --join and --restored, so a restart needs no flags.\n" +
 			"The value \"off\" switches a service off again.",
 		Flags: append(withVariables(append(nodeFlags(p.services), kept...)), jsonFlag(),
+			&cli.IntFlag{Name: "feature-level", Hidden: true, Usage: "act as a release that supports only feature level `N`"},
 			&cli.BoolFlag{Name: "tether", Hidden: true, Usage: "stop when standard input closes"}),
 		Action: func(c *cli.Context) error { return p.up(c, kept) },
 	}
@@ -154,6 +155,7 @@ func (p *running) nodeConfig(c *cli.Context) dht.Config {
 	cfg := dht.Config{
 		Dir: p.Dir, Join: c.String("join"), Guest: c.Bool("guest"), Restored: c.Bool("restored"), Logger: p.Log,
 		Replicas: c.Int("replicas"), ReplaceAfter: spanOf(c, "replace-after"), LeafSet: c.Int("leaf-set"),
+		FeatureLevel: c.Int("feature-level"),
 	}
 	for _, s := range p.services {
 		if s.Configure != nil {

@@ -32,8 +32,8 @@ func Check(op kv.Op) error {
 		return invalid("a version counts only with the condition IfVersion")
 	case op.TTL < 0 || op.TTL > kv.MaxTTL:
 		return invalid("a TTL of %v is out of range; give up to 100 years, or none", op.TTL)
-	case op.TTL > 0 && op.Kind != kv.Put && op.Kind != kv.Touch:
-		return invalid("only a put or a touch takes a TTL")
+	case op.TTL > 0 && op.Kind != kv.Put && op.Kind != kv.Touch && op.Kind != kv.Add:
+		return invalid("only a put, an add or a touch takes a TTL")
 	case op.KeepTTL && (op.TTL > 0 || op.Kind != kv.Put):
 		return invalid("only a put without a TTL can keep the old one")
 	}

@@ -20,13 +20,14 @@ type failure struct {
 	key     string
 	version kv.Version
 	missing []guid.ID
+	blocker guid.ID
 }
 
 func failureOf(key string, r *wire.Result) error {
 	if r.Status == wire.OK {
 		return nil
 	}
-	return &failure{r.Status, key, r.Version, r.Missing}
+	return &failure{r.Status, key, r.Version, r.Missing, r.Blocker}
 }
 
 func (f *failure) Unwrap() error {
@@ -45,7 +46,7 @@ func (f *failure) Unwrap() error {
 		return kv.ErrDenied
 	case wire.DiskFull:
 		return kv.ErrDiskFull
-	case wire.UploadGone, wire.Damaged, wire.Busy, wire.Unavailable:
+	case wire.UploadGone, wire.Damaged, wire.Busy, wire.Unavailable, wire.NoVoters, wire.TooNew:
 		return kv.ErrUnavailable
 	}
 	return kv.ErrUnknown
@@ -67,7 +68,12 @@ func (f *failure) cause() string {
 	case wire.Denied:
 		return "this peer's ticket does not allow that; join with one from `peer invite` that does"
 	case wire.DiskFull:
-		return "a replica has no room; free space on its disk, remove keys or add a peer"
+		return "the disk of " + f.culprit() + " is full; free some room there, remove keys or add a peer"
+	case wire.TooNew:
+		return f.culprit() + " runs an older release, which cannot do that; upgrade it"
+	case wire.NoVoters:
+		return "too many of the key's replicas have lost their vote, as after --restored on most peers; " +
+			"check with `peer status --ring`, then run `peer recover`"
 	case wire.UploadGone:
 		return "the upload was out of touch with the ring for too long; send the value again"
 	case wire.Damaged:
@@ -78,6 +84,13 @@ func (f *failure) cause() string {
 		return f.outage()
 	}
 	return "the write may yet take effect, so read the key before repeating it: " + f.outage()
+}
+
+func (f *failure) culprit() string {
+	if f.blocker.IsZero() {
+		return "one of the key's replicas"
+	}
+	return "peer " + f.blocker.Short()
 }
 
 func (f *failure) outage() string {

@@ -125,7 +125,8 @@ paths:
               required: [step, holder]
               properties:
                 step: {type: string, enum: [take, renew, release]}
-                holder: {type: string, description: Any text that no other contender uses.}
+                lost: {type: boolean, description: Starting peers will not bring a majority back.}
+        holder: {type: string, description: Any text that no other contender uses.}
                 ttl: {type: string, example: 15s}
       responses:
         "200":
@@ -639,6 +640,11 @@ components:
             problem: {type: string}
         counts: {type: object, additionalProperties: {type: integer}}
         load: {type: object, additionalProperties: {type: integer}}
+        unsettled: {type: string, description: Why it is not settled.}
+        version: {type: string}
+        feature_level: {type: integer, description: The highest that its release supports.}
+        disk_room: {type: integer, description: The bytes that the store may still take.}
+        disk_full: {type: boolean}
         losses: {type: array, items: {type: string}, description: What damage to its disk has cost its copies.}
         figures: {type: object, additionalProperties: {type: number}}
         table: {type: array, items: {type: object}}
