@@ -20,6 +20,8 @@ type answer struct {
 	abort  func()
 	// cookies are for the one user whose request caused them.
 	cookies http.Header
+	// overrides replace headers for this one answer.
+	overrides http.Header
 	story
 }
 
@@ -32,6 +34,8 @@ type story struct {
 	status  int
 	// failed says that the origin was asked in vain.
 	failed, stale, collapsed bool
+	// note says why this peer fetched for itself. It does not travel.
+	note string
 }
 
 // stored makes an answer of a copy.
@@ -96,7 +100,7 @@ func (a *answer) cacheStatus() []string {
 		text += "; ttl=" + strconv.FormatInt(int64(left/time.Second)-1, 10) + "; detail=stale"
 	case a.collapsed:
 		text += "; collapsed"
-	case a.tier == fromOrigin && a.kept != nil && a.head.Policy.Lasts():
+	case a.tier == fromOrigin && a.kept != nil:
 		text += "; stored"
 	}
 	return []string{text}

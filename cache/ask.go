@@ -1,15 +1,18 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"maps"
+	"net/http"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/kringle/kringle/cache/internal/objects"
+	"github.com/kringle/kringle/cache/internal/origin"
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/ring"
@@ -24,13 +27,14 @@ const maxNeighbours = 3
 func (c *Cache) askHome(req *request, old *objects.Reader) (*answer, error) {
 	deadline := time.Now().Add(c.patience)
 	home, found := c.homeOf(req.key)
+	refused := &declinedError{reason: "no member answered"}
 	for tries := 0; found && home != c.ring.ID() && tries < 2; tries++ {
 		if !c.isSilent(home) {
 			a, err := c.request(home, verbGet, req, old, deadline)
 			if err == nil {
 				return a, nil
 			}
-			if !errors.Is(err, errPeerLost) {
+			if errors.As(err, &refused) {
 				break
 			}
 			c.markSilent(home)
@@ -38,10 +42,32 @@ func (c *Cache) askHome(req *request, old *objects.Reader) (*answer, error) {
 		}
 		home, found = c.standIn(req.key, home)
 	}
+	if req.site.needsMember() && c.ring.Role() != ring.Member && !req.directives.OnlyIfCached {
+		return nil, errors.New("only members can fetch for this mirror: " + refused.reason)
+	}
 	here := *req
-	here.atHome, here.adopts = true, found && home == c.ring.ID()
-	return c.get(c.ctx, &here)
+	here.atHome, here.adopts, here.doubted = true, found && home == c.ring.ID(), refused.silent
+	a, err := c.get(c.ctx, &here)
+	if err == nil && !here.adopts {
+		a.note = "fetched for this peer alone: " + c.whyAlone(req, refused)
+	}
+	return a, err
 }
+
+func (c *Cache) whyAlone(req *request, refused *declinedError) string {
+	if unusual := req.unusual(); unusual != nil && c.ring.Role() != ring.Member {
+		return "a guest's request has the unusual header " + unusual[0]
+	}
+	return cmp.Or(refused.reason, "its home could not fetch it")
+}
+
+// declinedError is a peer's word that the asker should fetch for itself.
+type declinedError struct {
+	reason string
+	silent bool
+}
+
+func (e *declinedError) Error() string { return "the peer declined: " + e.reason }
 
 func (c *Cache) homeOf(key guid.ID) (guid.ID, bool) {
 	ctx, cancel := context.WithTimeout(c.ctx, c.patience/4)
@@ -84,7 +110,7 @@ func (c *Cache) adopt(req *request) *answer {
 		if errors.Is(err, errPeerLost) {
 			c.passOver(silence{peer, verbPeek})
 		}
-		if !errors.Is(err, errUnshared) {
+		if err == nil {
 			return a
 		}
 	}
@@ -93,18 +119,20 @@ func (c *Cache) adopt(req *request) *answer {
 
 // request gets an object from a peer, and keeps a copy.
 func (c *Cache) request(peer guid.ID, v verb, req *request, old *objects.Reader, deadline time.Time) (*answer, error) {
-	q := question{verb: v, url: req.url, mirror: req.mirror, header: req.header, clearance: req.clearance}
+	q := question{
+		verb: v, url: req.url, site: req.site.Name, header: req.header, clearance: req.clearance, mirror: req.mirror,
+		head: req.head, peek: req.peek, lastResort: req.lastResort, alone: req.alone, onlyIfCached: req.directives.OnlyIfCached,
+	}
 	if old != nil {
 		q.have = old.Head.Download
 	}
-	r, body, err := c.call(peer, &q, deadline)
+	r, body, err := c.call(peer, &q, deadline, req.interim)
 	if err != nil {
 		return nil, err
 	}
-	if r.verdict == declined || r.head.Key != req.key || !req.suits(r.head) ||
-		r.verdict == sameBody && (old == nil || r.head.Download != q.have) || v == verbPeek && c.store.Purged(r.head) {
+	if !r.hasHead() || !c.accepts(req, &q, r) {
 		body.Close()
-		return nil, errUnshared
+		return nil, &declinedError{r.reason, r.silent}
 	}
 	a := &answer{head: r.head, cookies: r.cookies, story: r.story, stream: body, abort: body.abort}
 	if r.verdict == sameBody {
@@ -114,6 +142,9 @@ func (c *Cache) request(peer guid.ID, v verb, req *request, old *objects.Reader,
 	}
 	if a.tier.isHit() {
 		a.tier = fromPeer
+	}
+	if req.peek {
+		return a, nil
 	}
 	if r.head.Policy.Storable {
 		var aborted atomic.Bool
@@ -131,9 +162,16 @@ func (c *Cache) request(peer guid.ID, v verb, req *request, old *objects.Reader,
 	return a, nil
 }
 
+func (c *Cache) accepts(req *request, q *question, r *reply) bool {
+	// A guest that cannot fetch for itself makes do with the home's variant.
+	suits := req.suits(r.head) || req.site.needsMember() && r.head.Scope <= req.clearance
+	return suits && r.head.Key == req.key && (r.verdict != sameBody || r.head.Download == q.have && !q.have.IsZero()) &&
+		(q.verb != verbPeek || !c.store.Purged(r.head))
+}
+
 // call puts a question to a peer, which must show life by the deadline. The
 // caller closes the reader, which yields the body if the reply has one.
-func (c *Cache) call(peer guid.ID, q *question, deadline time.Time) (*reply, *frameReader, error) {
+func (c *Cache) call(peer guid.ID, q *question, deadline time.Time, onInterim func(int, http.Header)) (*reply, *frameReader, error) {
 	ctx, cancel := context.WithDeadline(c.ctx, deadline)
 	defer cancel()
 	stream, err := c.ring.OpenStream(ctx, peer, protocol)
@@ -146,12 +184,22 @@ func (c *Cache) call(peer guid.ID, q *question, deadline time.Time) (*reply, *fr
 	unwatch := context.AfterFunc(ctx, in.abort)
 	_ = newFrameWriter(stream).write(frameMessage, codec.Append(nil, q), true) // the read fails too
 	unwatch()
-	var r reply
-	if err := in.message(deadline, &r); err != nil {
-		in.Close()
-		return nil, nil, err
+	for range origin.MaxInterim + 1 {
+		var r reply
+		if err := in.message(deadline, &r); err != nil {
+			in.Close()
+			return nil, nil, err
+		}
+		if r.verdict != interim {
+			return &r, in, nil
+		}
+		if onInterim != nil {
+			onInterim(r.status, r.cookies)
+		}
+		deadline = time.Now().Add(c.patience)
 	}
-	return &r, in, nil
+	in.Close()
+	return nil, nil, lost(codec.ErrMalformed)
 }
 
 // silence is a peer's failure to answer. A neighbour gets less time than a home,

@@ -9,12 +9,16 @@ import (
 	"math"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/kringle/kringle/cache/internal/objects"
 	"github.com/kringle/kringle/cache/internal/origin"
+	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/ring"
 )
 
@@ -37,35 +41,58 @@ type Config struct {
 	// Patience is how long a home may be silent before it is passed over; 1 s by
 	// default. Too short, and a busy home causes needless downloads.
 	Patience time.Duration
-	// Dial and TLS replace the network and the trusted roots for origins.
-	Dial   origin.Dial
-	TLS    *tls.Config
-	Logger *slog.Logger
+	// OriginPatience is how long an origin may be silent before a copy stands in;
+	// 10 s by default.
+	OriginPatience time.Duration
+	// Parent is the proxy through which origins are reached, except for the
+	// domains and address ranges in NoProxy.
+	Parent  *url.URL
+	NoProxy []string
+	// Dial, Resolve and TLS replace the network and the trusted roots for origins.
+	Dial    origin.Dial
+	Resolve origin.Resolve
+	TLS     *tls.Config
+	Logger  *slog.Logger
 }
 
 // Cache is one peer's part of the ring's cache.
 type Cache struct {
-	ring     Ring
-	store    *objects.Store
-	origins  *origin.Client
-	allow    []netip.Prefix
-	patience time.Duration
-	log      *slog.Logger
+	ring                     Ring
+	store                    *objects.Store
+	origins                  *origin.Client
+	allow                    []netip.Prefix
+	patience, originPatience time.Duration
+	log                      *slog.Logger
 
-	counters counters
-	doors    atomic.Int32 // numbers the proxies and mirrors
+	requests requestLog
+	strays   *lru.Cache[string, bool] // the hosts that noteStray has warned of
+	doors    atomic.Int32             // numbers the proxies and mirrors
 	tunnels  atomic.Int32
+
+	// The settings are nil on a guest.
+	mirrorSetting, pinSetting ring.Setting
+	sites                     atomic.Pointer[[]*site]
+	// proxied and unnamed stand in for a mirror in requests that have none here.
+	proxied, unnamed *site
+	pins             atomic.Pointer[pinSet]
+	// unsecured says that a pinned file may lack its second copy.
+	unsecured atomic.Bool
+	// opened is closed once the store is open, and told once a guest knows the mirrors.
+	opened, told chan struct{}
 
 	ctx  context.Context // ends at Close
 	stop context.CancelFunc
 	work sync.WaitGroup
 
-	mu      sync.Mutex
-	flights map[flightKey]*flight
-	flying  int                   // counts the flights that nobody can join too
-	silent  map[silence]time.Time // until when a peer is passed over
-	servers []*http.Server
-	mirrors map[string]string // upstreams, by the port that serves them
+	mu         sync.Mutex
+	flights    map[flightKey]*flight
+	flying     int                   // counts the flights that nobody can join too
+	silent     map[silence]time.Time // until when a peer is passed over
+	servers    []*http.Server
+	ports      []port
+	sharedPort string // the address of ServeMirrors
+	counters   map[string]*counters
+	followers  map[guid.ID]*follower
 }
 
 var errClosed = errors.New("this peer is stopping")
@@ -81,27 +108,73 @@ func Open(r Ring, cfg Config) (*Cache, error) {
 	if cfg.Dial == nil {
 		cfg.Dial = origin.DialTCP
 	}
-	c := &Cache{
-		ring: r, origins: origin.NewClient(cfg.Dial, cfg.TLS), allow: cfg.Allow,
-		patience: cmp.Or(cfg.Patience, time.Second), log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
-		flights: map[flightKey]*flight{}, silent: map[silence]time.Time{}, mirrors: map[string]string{},
+	if cfg.Resolve == nil {
+		cfg.Resolve = origin.ResolveDNS
 	}
-	var err error
-	c.store, err = objects.Open(cfg.Dir, objects.Options{
-		Size: cmp.Or(cfg.Size, DefaultSize), Memory: cmp.Or(cfg.Memory, 64<<20), Spare: cfg.Spare, Logger: c.log,
-	})
+	c := newCache(r, cfg)
+	// Pins come first, or opening the store might evict their files.
+	err := c.openSettings()
+	if err == nil {
+		c.store, err = objects.Open(cfg.Dir, objects.Options{
+			Size: cmp.Or(cfg.Size, DefaultSize), Memory: cmp.Or(cfg.Memory, 64<<20), Spare: cfg.Spare, Pinned: c.notePinned, Logger: c.log,
+		})
+	}
 	if err != nil {
+		c.stop()
+		c.origins.Close()
 		return nil, err
 	}
+	close(c.opened)
+	c.store.Repin() // they may have changed meanwhile
+	c.start()
+	return c, nil
+}
+
+func newCache(r Ring, cfg Config) *Cache {
+	c := &Cache{
+		ring: r, allow: cfg.Allow, log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
+		patience: cmp.Or(cfg.Patience, time.Second), originPatience: cmp.Or(cfg.OriginPatience, 10*time.Second),
+		opened: make(chan struct{}), told: make(chan struct{}),
+		flights: map[flightKey]*flight{}, silent: map[silence]time.Time{}, counters: map[string]*counters{}, followers: map[guid.ID]*follower{},
+	}
+	options := origin.Options{Dial: cfg.Dial, TLS: cfg.TLS, Patience: c.originPatience, Logger: c.log}
+	if cfg.Parent != nil {
+		options.Parent = origin.NewParent(cfg.Parent, cfg.NoProxy, cfg.Resolve)
+	}
+	c.origins = origin.NewClient(options)
+	c.strays, _ = lru.New[string, bool](256) // fails only for a size below 1
+	c.proxied, c.unnamed = &site{counters: c.countersOf(proxyLabel)}, &site{counters: c.countersOf(otherLabel)}
+	c.sites.Store(new([]*site))
+	c.pins.Store(&pinSet{matches: new(selector).matcher()})
 	c.ctx, c.stop = context.WithCancel(context.Background())
+	return c
+}
+
+func (c *Cache) openSettings() (err error) {
+	if c.ring.Role() != ring.Member {
+		return nil
+	}
+	c.mirrorSetting, err = c.ring.OpenSetting("mirrors", c.applyMirrors)
+	if err == nil {
+		c.pinSetting, err = c.ring.OpenSetting("pins", c.applyPins)
+	}
+	return err
+}
+
+func (c *Cache) start() {
 	c.work.Go(c.tidy)
-	if r.Role() == ring.Member {
-		r.HandleStream(protocol, ring.CacheOnly, c.serveStream)
+	if c.ring.Role() == ring.Member {
+		c.ring.HandleStream(protocol, ring.CacheOnly, c.serveStream)
+		c.ring.HandleStream(followProtocol, ring.CacheOnly, c.serveFollower)
+		c.ring.BeforeLeave(c.handOver)
+		c.work.Go(c.keepPins)
+	} else {
+		c.work.Go(c.follow)
 	}
 	// Nobody asks a guest, but this tells its node which topics it may ask about.
-	r.HandleAsk(statsTopic, ring.CacheOnly, c.answerStats)
-	r.HandleAsk(purgeTopic, ring.Guest, c.answerPurge)
-	return c, nil
+	c.ring.HandleAsk(statsTopic, ring.CacheOnly, c.answerStats)
+	c.ring.HandleAsk(listTopic, ring.ReadOnly, c.answerList)
+	c.ring.HandleAsk(purgeTopic, ring.Guest, c.answerPurge)
 }
 
 func (c *Cache) tidy() {
@@ -141,17 +214,5 @@ func (c *Cache) Close() {
 	c.work.Wait()
 	c.store.Wait()
 	c.origins.Close()
-}
-
-// Stats returns this peer's figures.
-func (c *Cache) Stats() Stats {
-	n := &c.counters
-	count, bytes := c.store.Usage()
-	return Stats{
-		MemoryHits: n.requests[fromMemory].Load(), DiskHits: n.requests[fromDisk].Load(), PeerHits: n.requests[fromPeer].Load(),
-		Misses: n.requests[fromOrigin].Load(), Bypasses: n.requests[bypassed].Load(), Errors: n.errors.Load(),
-		Revalidated: n.revalidated.Load(), Stale: n.stale.Load(),
-		ServedBytes: n.served.Load(), SavedBytes: n.saved.Load(), OriginBytes: c.origins.Received(),
-		Objects: int64(count), StoredBytes: bytes, Capacity: c.store.Size,
-	}
+	c.setSites(nil)
 }

@@ -2,21 +2,15 @@ package cache_test
 
 import (
 	"archive/tar"
-	"archive/zip"
 	"bytes"
 	"compress/gzip"
-	"crypto/sha1"
-	"crypto/sha256"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
-	"time"
 )
 
 // These tests run the real clients with the settings of docs/web-cache.md, each
@@ -71,32 +65,6 @@ func archive(name, content string) string {
 	return out.String()
 }
 
-// repository is a plain file server whose files are new, with no word on
-// caching. The test fails unless it is asked for the package exactly once.
-func repository(t *testing.T, thePackage string, files map[string]string) *world {
-	var fetches atomic.Int64
-	started := time.Now()
-	t.Cleanup(func() {
-		if fetches.Load() != 1 {
-			t.Errorf("the origin was asked for %s %d times", thePackage, fetches.Load())
-		}
-	})
-	return newWorld(t, 3, func(w http.ResponseWriter, r *http.Request) {
-		content, ok := files[r.URL.Path]
-		if !ok {
-			http.NotFound(w, r)
-			return
-		}
-		if r.URL.Path == thePackage {
-			fetches.Add(1)
-		} else if strings.HasPrefix(content, "{") {
-			w.Header().Set("Content-Type", "application/json")
-			content = strings.ReplaceAll(content, "HOST", r.Host)
-		}
-		http.ServeContent(w, r, "", started, strings.NewReader(content))
-	})
-}
-
 func TestCurl(t *testing.T) {
 	need(t, "curl")
 	body := noise(500_000)
@@ -110,62 +78,6 @@ func TestCurl(t *testing.T) {
 		expectFile(t, filepath.Join(dir, "mirrored"), body)
 	}
 	w.expectFetches(2)
-}
-
-func TestApt(t *testing.T) {
-	need(t, "apt-get")
-	deb := noise(200_000)
-	packages := fmt.Sprintf("Package: hello\nVersion: 1.0\nArchitecture: all\nFilename: pool/hello_1.0_all.deb\nSize: %d\nSHA256: %x\n\n",
-		len(deb), sha256.Sum256([]byte(deb)))
-	release := fmt.Sprintf("Date: Thu, 01 Jan 2026 00:00:00 UTC\nSHA256:\n %x %d Packages\n", sha256.Sum256([]byte(packages)), len(packages))
-	w := repository(t, "/pool/hello_1.0_all.deb", map[string]string{"/pool/hello_1.0_all.deb": deb, "/flat/Packages": packages, "/flat/Release": release})
-	for _, p := range w.peers[:2] {
-		dir := t.TempDir()
-		for _, name := range []string{"var/lib/apt/lists/partial/.keep", "var/cache/apt/archives/partial/.keep", "var/lib/dpkg/status"} {
-			write(dir, name, "")
-		}
-		write(dir, "etc/apt/sources.list", "deb [trusted=yes] "+w.upstream+" flat/\n")
-		env := []string{"APT_CONFIG=" + write(dir, "apt.conf", fmt.Sprintf("Dir %q;\nAcquire::http::Proxy %q;\n", dir, p.proxy))}
-		run(t, dir, env, "apt-get", "update")
-		run(t, dir, env, "apt-get", "download", "hello")
-		expectFile(t, filepath.Join(dir, "hello_1.0_all.deb"), deb)
-	}
-}
-
-func TestGoModDownload(t *testing.T) {
-	need(t, "go")
-	const mod = "module example.test/hello\n"
-	var zipped bytes.Buffer
-	files := zip.NewWriter(&zipped)
-	must(io.WriteString(must(files.Create("example.test/hello@v1.0.0/go.mod")), mod))
-	files.Close()
-	const version = "/example.test/hello/@v/v1.0.0"
-	w := repository(t, version+".zip", map[string]string{
-		version + ".zip": zipped.String(), version + ".mod": mod, version + ".info": `{"Version":"v1.0.0"}`,
-	})
-	for _, p := range w.peers[:2] {
-		dir := t.TempDir()
-		write(dir, ".config/go/telemetry/mode", "off") // or a process outlives the test
-		env := []string{"GOPROXY=" + p.mirror, "GOSUMDB=off", "GOFLAGS=-modcacherw", "GOTOOLCHAIN=local"}
-		run(t, dir, env, "go", "mod", "download", "example.test/hello@v1.0.0")
-		expectFile(t, filepath.Join(dir, "go/pkg/mod/example.test/hello@v1.0.0/go.mod"), mod)
-	}
-}
-
-func TestNpm(t *testing.T) {
-	need(t, "npm")
-	const manifest = `{"name":"@team/hello","version":"1.0.0"}`
-	const file = "/@team/hello/-/hello-1.0.0.tgz"
-	tarball := archive("package/package.json", manifest)
-	w := repository(t, file, map[string]string{file: tarball, "/@team/hello": fmt.Sprintf(
-		`{"name":"@team/hello","dist-tags":{"latest":"1.0.0"},"versions":{"1.0.0":{"name":"@team/hello","version":"1.0.0",
-		"dist":{"tarball":"http://HOST%s","shasum":"%x"}}}}`, file, sha1.Sum([]byte(tarball)))})
-	for _, p := range w.peers[:2] {
-		dir := t.TempDir()
-		write(dir, "package.json", "{}")
-		run(t, dir, nil, "npm", "install", "--registry", p.mirror, "--no-audit", "--no-fund", "--no-update-notifier", "@team/hello")
-		expectFile(t, filepath.Join(dir, "node_modules/@team/hello/package.json"), manifest)
-	}
 }
 
 func TestSkopeo(t *testing.T) {

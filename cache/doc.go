@@ -5,5 +5,9 @@
 //
 // A request goes from proxy.go or mirror.go through serve.go to lookup.go.
 // A miss waits in flight.go while ask.go asks the home, where home.go runs the
-// same lookup and fetch.go asks the origin. respond.go writes the answer.
+// same lookup and fetch.go asks the origin. If that fails, standin.go finds the
+// last good answer. respond.go writes the answer, and links.go rewrites it.
+//
+// sites.go holds the ring's mirrors, and guests.go tells guests of them and of
+// purges. copies.go moves files between members, for pins and before a leave.
 package cache

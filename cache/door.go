@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"net/netip"
@@ -14,23 +16,48 @@ import (
 
 	"github.com/kringle/kringle/cache/internal/origin"
 	"github.com/kringle/kringle/cache/internal/rules"
+	"github.com/kringle/kringle/internal/budget"
 )
 
 const idleTimeout = 2 * time.Minute
 
-// door is what the proxy and a mirror have in common: a place where clients
+// door is what the proxy and mirrors have in common: a place where clients
 // come in.
 type door struct {
 	*Cache
 	// via is the door's own entry in Via. It is not the peer's, because one
 	// mirror may lead to another.
 	via []string
-	// upstream is a mirror's URL without a final slash, or empty for the proxy.
-	upstream string
 }
 
-func (c *Cache) newDoor(upstream string) door {
-	return door{c, []string{fmt.Sprintf("1.1 kringle-%s-%d", c.ring.ID().Short(), c.doors.Add(1))}, upstream}
+func (c *Cache) newDoor() door {
+	return door{c, []string{fmt.Sprintf("1.1 kringle-%s-%d", c.ring.ID().Short(), c.doors.Add(1))}}
+}
+
+// exchange is one client's request, from its arrival to its line in the log.
+type exchange struct {
+	w     http.ResponseWriter
+	r     *http.Request
+	start time.Time
+	// site and url are what it asks for, as far as that is known yet.
+	site *site
+	url  string
+	// prefix is the mirror's path on this port. neighbours, if set, lists the
+	// other mirrors that links may lead to, and turns their rewriting on.
+	prefix     string
+	neighbours func(*exchange) []link
+	// note is for the log.
+	note string
+}
+
+func (d *door) arrive(w http.ResponseWriter, r *http.Request, s *site) *exchange {
+	return &exchange{w: w, r: r, start: time.Now(), site: s, url: r.RequestURI}
+}
+
+func (x *exchange) sendInterim(status int, header http.Header) {
+	maps.Copy(x.w.Header(), header)
+	x.w.WriteHeader(status)
+	clear(x.w.Header())
 }
 
 // refusal is an error with the status that it is answered with.
@@ -42,23 +69,47 @@ type refusal struct {
 func (r refusal) Error() string { return r.reason }
 
 // listen serves h on l until the cache is closed.
-func (d *door) listen(l net.Listener, h http.Handler) {
+func (c *Cache) listen(l net.Listener, h http.Handler) {
 	server := &http.Server{
 		Handler: h, ReadHeaderTimeout: 30 * time.Second, IdleTimeout: idleTimeout, MaxHeaderBytes: 64 << 10,
-		ErrorLog: slog.NewLogLogger(d.log.Handler(), slog.LevelWarn),
+		ErrorLog: slog.NewLogLogger(c.log.Handler(), slog.LevelWarn),
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.ctx.Err() != nil {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.ctx.Err() != nil {
 		l.Close()
 		return
 	}
-	d.servers = append(d.servers, server)
-	d.work.Go(func() {
-		if err := server.Serve(l); d.ctx.Err() == nil && !errors.Is(err, net.ErrClosed) {
-			d.log.Error("the cache stopped serving", "address", l.Addr(), "error", err)
+	c.servers = append(c.servers, server)
+	c.work.Go(func() {
+		err := server.Serve(budgeted{l})
+		if c.ctx.Err() == nil && !errors.Is(err, net.ErrClosed) {
+			c.log.Error("the cache stopped serving", "address", l.Addr(), "error", err)
 		}
 	})
+}
+
+// budgeted turns clients away before they take the descriptors that the store needs.
+type budgeted struct{ net.Listener }
+
+const overBudget = "HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nConnection: close\r\n\r\n" +
+	"kringle: this peer has too many files open; try again, or raise its ulimit -n\n"
+
+func (l budgeted) Accept() (net.Conn, error) {
+	for {
+		conn, err := l.Listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		if budget.Cache.Take() {
+			return origin.Counted(conn), nil
+		}
+		_ = conn.SetDeadline(time.Now().Add(10 * time.Millisecond))
+		_, _ = conn.Read(make([]byte, 4096)) // or the close would reset the answer away
+		_ = conn.SetWriteDeadline(time.Now().Add(10 * time.Millisecond))
+		_, _ = io.WriteString(conn, overBudget)
+		conn.Close()
+	}
 }
 
 // admit returns a client's clearance, or turns the client away. Only loopback
@@ -70,8 +121,7 @@ func (d *door) admit(r *http.Request) (clearance origin.Scope, err error) {
 			return 0, refusal{http.StatusLoopDetected, "the request came back to this cache; point the mirror or proxy setting at the origin"}
 		}
 	}
-	remote, _ := netip.ParseAddrPort(r.RemoteAddr)
-	switch client := remote.Addr().Unmap().WithZone(""); {
+	switch client := clientOf(r); {
 	case client.IsLoopback():
 		return origin.Machine, nil
 	case len(d.allow) == 0 && client.IsPrivate(), slices.ContainsFunc(d.allow, func(p netip.Prefix) bool { return p.Contains(client) }):
@@ -81,7 +131,21 @@ func (d *door) admit(r *http.Request) (clearance origin.Scope, err error) {
 	}
 }
 
-func (d *door) fail(w http.ResponseWriter, err error) {
+func clientOf(r *http.Request) netip.Addr {
+	remote, _ := netip.ParseAddrPort(r.RemoteAddr)
+	return remote.Addr().Unmap().WithZone("")
+}
+
+// finish sends the answer or the error.
+func (d *door) finish(x *exchange, req *request, a *answer, err error) {
+	if err != nil {
+		d.fail(x, err)
+		return
+	}
+	d.respond(x, req, a)
+}
+
+func (d *door) fail(x *exchange, err error) {
 	status := http.StatusBadGateway
 	switch refused, ok := errors.AsType[refusal](err); {
 	case ok:
@@ -93,16 +157,17 @@ func (d *door) fail(w http.ResponseWriter, err error) {
 	case errors.Is(err, errNotCached), errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, context.DeadlineExceeded):
 		status = http.StatusGatewayTimeout
 	}
-	d.log.Debug("a cache request failed", "error", err)
-	d.counters.errors.Add(1)
-	w.Header()["Via"] = d.via
-	w.Header().Set("Cache-Control", "no-store")
-	http.Error(w, "kringle: "+err.Error(), status)
+	x.site.counters.errors.Add(1)
+	d.requests.add(x.entry(status, "error", 0, err.Error()))
+	x.w.Header()["Via"] = d.via
+	x.w.Header().Set("Cache-Control", "no-store")
+	http.Error(x.w, "kringle: "+err.Error(), status)
 }
 
 // take makes the request of a client who came in here.
-func (d *door) take(address string, header http.Header, clearance origin.Scope) *request {
-	req := newRequest(address, d.upstream != "", header, clearance)
+func (d *door) take(x *exchange, t target, header http.Header, clearance origin.Scope) *request {
+	x.site, x.url = t.site, t.url
+	req := newRequest(t, header, clearance)
 	req.via = d.via[0]
 	return req
 }

@@ -11,3 +11,6 @@ func (c *Cache) Waiting() (n int) {
 	}
 	return n
 }
+
+// Believe makes a guest take these for the ring's mirrors, as a changed program might.
+func (c *Cache) Believe(mirrors ...Mirror) { c.setSites(mirrors) }

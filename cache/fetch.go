@@ -1,16 +1,16 @@
 package cache
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"net/http"
-	"net/url"
 	"os"
 	"time"
 
+	"github.com/kringle/kringle/cache/internal/ecosystem"
 	"github.com/kringle/kringle/cache/internal/objects"
 	"github.com/kringle/kringle/cache/internal/origin"
 	"github.com/kringle/kringle/cache/internal/rules"
@@ -19,9 +19,8 @@ import (
 
 const (
 	// headTimeout is long because a module proxy may clone a repository first.
+	// An origin that answers nothing at all is given up much sooner.
 	headTimeout = 5 * time.Minute
-	// standInTimeout replaces it when a stale copy could be served instead.
-	standInTimeout = 10 * time.Second
 	// stallTimeout ends a shared download that has stopped moving.
 	stallTimeout = time.Minute
 )
@@ -32,18 +31,15 @@ var errStalled = fmt.Errorf("the origin stopped answering: %w", os.ErrDeadlineEx
 // else from the origin. old may be nil.
 func (c *Cache) fetch(req *request, old *objects.Reader) (*answer, error) {
 	if old == nil && req.adopts {
-		if a := c.adopt(req); a != nil {
-			if a.head.Policy.Satisfies(&req.directives, time.Since(a.head.Born)) {
-				return a, nil
-			}
-			if a.kept != nil && !req.directives.OnlyIfCached {
-				fetched, err := c.download(req, a.kept)
-				if fetched = orStale(req, a.kept, fetched, err); fetched != nil {
-					return fetched, nil
-				}
-				return nil, err
-			}
-			a.close()
+		a := c.adopt(req)
+		if a != nil && (fresh(req, a.head, time.Now()) || req.lastResort && standsIn(req, a.head)) {
+			return a, nil
+		}
+		defer a.close()
+		if a != nil && a.kept != nil {
+			again := *req
+			again.adopts, again.alone = false, true
+			return c.get(c.ctx, &again)
 		}
 	}
 	if req.directives.OnlyIfCached {
@@ -54,79 +50,98 @@ func (c *Cache) fetch(req *request, old *objects.Reader) (*answer, error) {
 
 // download asks the origin, conditionally if there is an old copy.
 func (c *Cache) download(req *request, old *objects.Reader) (*answer, error) {
-	out, timeout, forward := origin.Request{Header: req.header}, headTimeout, "uri-miss"
+	out, forward := origin.Request{Header: req.header}, "uri-miss"
 	if old != nil {
-		out.Conditions, out.Source, forward = rules.Conditions(old.Head.Header), old.Head.Source, "stale"
-		if time.Since(old.Head.Born) < old.Head.Policy.Lifetime && !old.Head.Policy.NoCache {
+		out.Held, forward = held(req, old.Head), "stale"
+		if old.Head.Policy.Satisfies(&rules.Directives{}, time.Since(old.Head.Born)) {
 			forward = "request"
-		}
-		if standsIn(req, old.Head) {
-			timeout = standInTimeout
 		}
 	}
 	asked := time.Now()
-	resp, body, err := c.open(req, out, timeout)
+	resp, body, err := c.open(req, out, headTimeout)
 	if err != nil {
 		return nil, err
 	}
+	cookies := takeCookies(resp.Header)
 	a := &answer{
-		stream: body, abort: body.abort, cookies: takeCookies(resp.Header),
-		story: story{tier: fromOrigin, forward: forward, status: resp.Status, failed: origin.Failed(resp.Status)},
+		stream: body, abort: body.abort, cookies: withCookies(cookies, resp.Cookies),
+		story: story{tier: fromOrigin, forward: forward, status: resp.Status, failed: failure(req, resp)},
 	}
 	if resp.Status == http.StatusNotModified && old != nil {
 		body.Close()
-		header, same := rules.Freshen(old.Head.Header, resp.Header)
+		head, same := freshened(req, old.Head, resp, asked)
 		if !same {
-			c.store.Discard(old)
 			return c.download(req, nil)
 		}
-		resp.Status, resp.Header, resp.Length = old.Head.Status, header, old.Head.Length
-		resp.Scope = max(resp.Scope, old.Head.Scope)
-		head := describe(req, resp, asked, false)
-		head.Download = old.Head.Download
 		c.renew(a, old, head)
 		return a, nil
 	}
-	a.head = describe(req, resp, asked, a.cookies != nil)
+	a.head = describe(req, resp, asked, resp.Born(asked), cookies != nil)
 	if resp.Length == 0 { // nobody reads such a body, so nothing else checks it
 		if _, err := io.ReadAll(origin.Verified(http.NoBody, digestOf(req.image, a.head))); err != nil {
 			body.Close()
 			return nil, err
 		}
 	}
-	if old != nil && a.failed {
-		a.head.Unshared = true // an error must not replace a good copy
-		a.head.Judge()
-	}
 	body.watched = a.head.Policy.Storable
 	c.keep(a, req, old, true)
 	return a, nil
 }
 
-// describe makes a head of an origin's response.
-func describe(req *request, resp *origin.Response, asked time.Time, withCookie bool) *objects.Head {
+// held tells the origin's client what need not be downloaded again.
+func held(req *request, old *objects.Head) origin.Held {
+	if req.head {
+		return origin.Held{}
+	}
 	now := time.Now()
-	if resp.Status == http.StatusOK {
-		annotateImage(req.image, resp.Header)
+	unchanged := !old.Policy.Guessed && now.Sub(old.Born) < old.Policy.Own
+	return origin.Held{
+		Source: old.Source, Conditions: rules.Conditions(old.Header),
+		Fresh: unchanged && !req.directives.Demanding() && req.maxAge() == 0,
 	}
-	if req.image.Digest == "" {
-		rules.AddVary(resp.Header, resp.Vary)
+}
+
+// freshened returns the old head as a 304 renews it, if it speaks of the same body.
+func freshened(req *request, old *objects.Head, resp *origin.Response, asked time.Time) (*objects.Head, bool) {
+	header, same := rules.Freshen(old.Header, resp.Header)
+	if !same || resp.Source != old.Source {
+		return nil, false
 	}
+	born := resp.Born(asked)
+	if resp.Unasked {
+		born = old.Born
+	}
+	resp.Status, resp.Header, resp.Length = old.Status, header, old.Length
+	resp.Scope = max(resp.Scope, old.Scope)
+	head := describe(req, resp, asked, born, false)
+	head.Download = old.Download
+	return head, true
+}
+
+// describe makes a head of an origin's response.
+func describe(req *request, resp *origin.Response, asked, born time.Time, withCookie bool) *objects.Head {
 	head := &objects.Head{
-		Key: req.key, Download: guid.ID{Hi: rand.Uint64(), Lo: rand.Uint64()},
+		Key: req.key, URL: req.url, Bodiless: req.head, Download: guid.ID{Hi: rand.Uint64(), Lo: rand.Uint64()}, Asker: req.asker(),
 		Status: resp.Status, Header: resp.Header, Length: resp.Length, Scope: resp.Scope, Source: resp.Source,
 		Circumstances: rules.Circumstances{
-			Mirror: req.mirror, Package: packageFile.MatchString(req.url), Limit: resp.Limit,
-			Personal: withCookie, Unshared: resp.Private,
+			Mirror: req.mirror, Package: req.kind != ecosystem.Unknown, Fixed: req.kind == ecosystem.Fixed, Login: req.site.HasLogin,
+			Personal: withCookie, Unshared: isGatewayPage(req, resp.Status, resp.Header), Redirects: resp.Redirects,
 		},
-		Born: now.Add(-rules.InitialAge(resp.Header, asked, now)).Round(0), Checked: asked,
+		Born: born, Checked: asked,
 	}
-	if req.image.Digest != "" {
-		// One repository's 404 says nothing about another's copy of the digest.
-		head.Limit, head.Unshared = rules.Span{}, resp.Status != http.StatusOK
+	if head.Limit.Duration > 0 {
+		head.Limit.Duration += asked.Sub(born) // a redirect's time runs from now, however old its target is
 	}
+	if req.head {
+		head.Length, head.AskEach = 0, true
+	}
+	rules.AddVary(head.Header, resp.Vary)
+	annotateImage(req.image, head)
 	head.Judge()
 	head.Variant = rules.Variant(head.Policy.Vary, req.header)
+	if req.head && req.image.IsTag() && head.Policy.Vary == nil {
+		head.Variant = rules.MediaType(head.Header)
+	}
 	return head
 }
 
@@ -144,6 +159,16 @@ func takeCookies(h http.Header) (cookies http.Header) {
 	return cookies
 }
 
+func withCookies(cookies http.Header, earlier []string) http.Header {
+	if earlier == nil {
+		return cookies
+	}
+	all := http.Header{}
+	maps.Copy(all, cookies)
+	all["Set-Cookie"] = append(earlier, all["Set-Cookie"]...)
+	return all
+}
+
 // renew turns a into the old copy under a newer head.
 func (c *Cache) renew(a *answer, old *objects.Reader, head *objects.Head) {
 	a.head, a.kept, a.tier = head, old.Another(), stored(old).tier
@@ -154,9 +179,6 @@ func (c *Cache) renew(a *answer, old *objects.Reader, head *objects.Head) {
 
 // keep stores a streaming answer in place of old, if it may and there is room.
 func (c *Cache) keep(a *answer, req *request, old *objects.Reader, own bool) {
-	if old != nil && !a.failed {
-		c.store.Discard(old)
-	}
 	resume := c.resumer(req, a.head)
 	if digest := digestOf(req.image, a.head); digest != "" {
 		a.stream = origin.Verified(a.stream, digest)
@@ -164,57 +186,18 @@ func (c *Cache) keep(a *answer, req *request, old *objects.Reader, own bool) {
 			return nil, errors.New("the cache ran out of room, and half a download cannot be checked")
 		}
 	}
+	if c.erasesGoodCopy(req, a.head) {
+		a.head.Unshared = true
+		a.head.Judge()
+		return
+	}
+	if req.head && req.image.IsTag() {
+		old = nil // it may be the tag's other format
+	}
 	if a.head.Policy.Storable {
-		a.kept = c.store.Add(a.head, own, a.stream, resume)
+		a.kept = c.store.Add(a.head, own, old, a.stream, resume)
 	}
-}
-
-// open sends a shared GET, which outlives the request that caused it.
-func (c *Cache) open(req *request, out origin.Request, timeout time.Duration) (*origin.Response, *watchedBody, error) {
-	out.Method = http.MethodGet
-	ctx, cancel := context.WithCancelCause(c.ctx)
-	watchdog := time.AfterFunc(timeout, func() { cancel(errStalled) })
-	resp, err := c.send(ctx, req, out)
-	if watchdog.Stop(); err != nil {
-		cancel(nil)
-		return nil, nil, err
+	if a.kept == nil && old != nil && !a.failed && a.head.Status < http.StatusMultipleChoices {
+		c.store.Discard(old)
 	}
-	return resp, &watchedBody{ReadCloser: resp.Body, watchdog: watchdog, abort: func() { cancel(nil) }}, nil
-}
-
-// send fills in where a request goes and for whom, and sends it.
-func (c *Cache) send(ctx context.Context, req *request, out origin.Request) (_ *origin.Response, err error) {
-	if out.URL, err = url.Parse(req.url); err != nil {
-		return nil, errors.New("the URL is malformed") // err would quote its secrets
-	}
-	out.Clearance = req.clearance
-	if req.mirror && (out.Method == http.MethodGet || out.Method == http.MethodHead) && out.Body == nil {
-		out.Follow, out.Image = true, req.image
-	}
-	resp, err := c.origins.Do(ctx, out)
-	if err != nil {
-		return nil, fmt.Errorf("fetching from %s: %w", out.URL.Host, err)
-	}
-	return resp, nil
-}
-
-// watchedBody fails if it is watched and a read waits for stallTimeout.
-type watchedBody struct {
-	io.ReadCloser
-	watchdog *time.Timer
-	watched  bool
-	abort    func()
-}
-
-func (b *watchedBody) Read(p []byte) (int, error) {
-	if b.watched {
-		b.watchdog.Reset(stallTimeout)
-		defer b.watchdog.Stop()
-	}
-	return b.ReadCloser.Read(p)
-}
-
-func (b *watchedBody) Close() error {
-	defer b.abort()
-	return b.ReadCloser.Close()
 }

@@ -32,15 +32,17 @@ type flightKey struct {
 type flight struct {
 	done   chan struct{}
 	aboard atomic.Int32
+	began  time.Time
 
 	// The rest is set before done is closed.
 	answer  *answer // the leader's, until it takes it
 	err     error
 	story   story
-	pinned  *objects.Reader // keeps the object for the others
+	held    *objects.Reader // keeps the object for the others
 	vary    []string
 	private bool // the response is for the leader alone
 	unkept  bool // it could be shared, but this peer has no room
+	askEach bool // the origin must be asked for each of the others
 }
 
 // board joins the request's flight, or starts one and leads it. The caller
@@ -59,9 +61,10 @@ func (c *Cache) board(req *request, old *objects.Reader, vary []string, alone bo
 	case c.flying >= maxFlights:
 		return nil, false, errBusy
 	}
-	f = &flight{done: make(chan struct{})}
+	f = &flight{done: make(chan struct{}), began: time.Now()}
 	f.aboard.Store(2)
-	if c.flying++; !alone {
+	c.flying++
+	if !alone {
 		c.flights[key] = f
 	}
 	if old != nil {
@@ -71,7 +74,8 @@ func (c *Cache) board(req *request, old *objects.Reader, vary []string, alone bo
 	c.work.Go(func() {
 		f.land(c.fly(req, old, arrived))
 		c.mu.Lock()
-		if c.flying--; !alone {
+		c.flying--
+		if !alone {
 			delete(c.flights, key)
 		}
 		c.mu.Unlock()
@@ -87,11 +91,11 @@ func (c *Cache) fly(req *request, old *objects.Reader, arrived time.Time) (*answ
 		defer old.Close()
 	}
 	// Another flight may have landed between the lookup and now.
-	if fresh, _ := c.store.Find(req.key, req.suits); fresh != nil {
-		if current(req, fresh, arrived) {
-			return stored(fresh), nil
+	if landed, _ := c.copyFor(req); landed != nil {
+		if current(req, landed, arrived) {
+			return stored(landed), nil
 		}
-		fresh.Close()
+		landed.Close()
 	}
 	if req.atHome {
 		return c.fetch(req, old)
@@ -100,26 +104,34 @@ func (c *Cache) fly(req *request, old *objects.Reader, arrived time.Time) (*answ
 }
 
 func (f *flight) land(a *answer, err error) {
-	if f.answer, f.err = a, err; err != nil {
+	f.answer, f.err = a, err
+	if err != nil {
 		return
 	}
-	f.story, f.vary = a.story, a.head.Policy.Vary
+	f.story, f.vary, f.askEach = a.story, a.head.Policy.Vary, a.head.Policy.AskEach
 	switch {
 	case !a.head.Policy.Storable:
 		f.private = true
 	case a.kept == nil:
 		f.unkept = true
 	default:
-		f.pinned = a.kept.Another()
+		f.held = a.kept.Another()
 	}
 }
 
 // wait returns what the flight brought for this request. With neither an answer
-// nor an error, it does not suit, and the request must look again.
-func (f *flight) wait(ctx context.Context, req *request, leads bool, arrived time.Time) (a *answer, err error) {
+// nor an error, it does not suit, and the request must look again. With
+// patience it gives up once the flight is that old, and the flight goes on.
+func (f *flight) wait(ctx context.Context, req *request, leads bool, arrived time.Time, patience time.Duration) (a *answer, err error) {
 	defer f.leave()
+	var late <-chan time.Time
+	if patience > 0 {
+		late = time.After(time.Until(f.began.Add(patience)))
+	}
 	select {
 	case <-f.done:
+	case <-late:
+		return nil, errStalled
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -136,19 +148,19 @@ func (f *flight) wait(ctx context.Context, req *request, leads bool, arrived tim
 	case f.unkept || !f.serves(req, arrived):
 		return nil, nil
 	}
-	a = stored(f.pinned.Another())
+	a = stored(f.held.Another())
 	a.story = f.story
-	if a.collapsed = a.forward != ""; a.tier == fromOrigin {
+	a.collapsed = a.forward != ""
+	if a.tier == fromOrigin {
 		a.tier = fromDisk
 	}
 	return a, nil
 }
 
 func (f *flight) serves(req *request, arrived time.Time) bool {
-	head := f.pinned.Head
-	return req.suits(head) && (current(req, f.pinned, arrived) ||
-		head.Policy.Silent() && !req.directives.Demanding() && !f.story.stale ||
-		f.story.failed && standsIn(req, head))
+	head := f.held.Head
+	alike := head.Policy.Silent() && !req.directives.Demanding() && !f.story.stale && head.Asker == req.asker()
+	return req.suits(head) && (current(req, f.held, arrived) || alike || f.story.failed && standsIn(req, head))
 }
 
 func (f *flight) leave() {
@@ -156,7 +168,7 @@ func (f *flight) leave() {
 		return
 	}
 	f.answer.close()
-	if f.pinned != nil {
-		f.pinned.Close()
+	if f.held != nil {
+		f.held.Close()
 	}
 }

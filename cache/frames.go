@@ -2,7 +2,6 @@ package cache
 
 import (
 	"bufio"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -25,8 +24,7 @@ const (
 	// frameCut says that the origin broke off.
 	frameCut
 
-	frameHeader = 5
-	maxMessage  = 2 * origin.MaxHeader
+	maxMessage = 2 * origin.MaxHeader
 	// writeTimeout frees a home of an asker that has stopped reading.
 	writeTimeout = 2 * time.Minute
 )
@@ -51,7 +49,7 @@ func (w *frameWriter) write(kind byte, payload []byte, flush bool) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	_ = w.stream.SetWriteDeadline(time.Now().Add(writeTimeout))
-	_, _ = w.out.Write(binary.BigEndian.AppendUint32([]byte{kind}, uint32(len(payload))))
+	_, _ = w.out.Write(codec.AppendHeader([]byte{kind}, len(payload)))
 	if _, err := w.out.Write(payload); err != nil || !flush { // a bufio.Writer repeats its first error
 		return err
 	}
@@ -96,11 +94,15 @@ func newFrameReader(s ring.Stream, patience time.Duration) *frameReader {
 func (r *frameReader) next(deadline time.Time) (kind byte, err error) {
 	for kind = frameBeat; kind == frameBeat; deadline = time.Now().Add(r.patience) {
 		_ = r.stream.SetReadDeadline(deadline)
-		var header [frameHeader]byte
-		if _, err := io.ReadFull(r.in, header[:]); err != nil {
+		kind, err = r.in.ReadByte()
+		if err != nil {
 			return 0, lost(err)
 		}
-		kind, r.left = header[0], int64(binary.BigEndian.Uint32(header[1:]))
+		size, err := codec.ReadHeader(r.in, maxMessage)
+		if err != nil {
+			return 0, lost(err)
+		}
+		r.left = int64(size)
 		if r.left > 0 && kind > frameData {
 			return 0, lost(codec.ErrMalformed)
 		}
@@ -116,7 +118,7 @@ func (r *frameReader) message(deadline time.Time, m codec.Coder) error {
 	if err != nil {
 		return err
 	}
-	if kind != frameMessage || r.left > maxMessage {
+	if kind != frameMessage {
 		return lost(codec.ErrMalformed)
 	}
 	data := make([]byte, r.left)

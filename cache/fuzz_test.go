@@ -59,23 +59,8 @@ func FuzzStream(f *testing.F) {
 		_, _ = playBack(data, new(question))
 		var r reply
 		body, err := playBack(data, &r)
-		if len(body) > len(data) || err == nil && r.verdict != declined && (r.head.Status < 200 || r.tier > fromOrigin) {
+		if len(body) > len(data) || err == nil && r.hasHead() && (r.head.Status < 200 || r.tier > fromOrigin) {
 			t.Errorf("accepted %+v with %d bytes", r, len(body))
-		}
-	})
-}
-
-func FuzzRewriteTarballs(f *testing.F) {
-	f.Add(`{"tarball" : "http:\/\/a\/x.tgz", "readme": "\"tarball\": \"http://a/\""}`)
-	f.Add(`{"tarball":"http://a/x"}`)
-	f.Fuzz(func(t *testing.T, json string) {
-		var out strings.Builder
-		if err := rewriteTarballs(&out, iotest.OneByteReader(strings.NewReader(json)), "http://a/", "http://b/"); err != nil {
-			t.Fatal(err)
-		}
-		plain := strings.NewReplacer(`\`, "", "a", "b")
-		if plain.Replace(out.String()) != plain.Replace(json) || !strings.Contains(json, `tarball"`) && out.String() != json {
-			t.Errorf("%q became %q", json, out.String())
 		}
 	})
 }

@@ -32,7 +32,7 @@ func TestValidationMovesNoBody(t *testing.T) {
 
 func TestAStaleCopyStandsInForAFailingOrigin(t *testing.T) {
 	for control, want := range map[string][2]int{ // by mirror and by proxy
-		"max-age=3600":                     {200, 503},
+		"max-age=3600":                     {200, 200},
 		"max-age=3600, stale-if-error=600": {200, 200},
 		"max-age=3600, stale-if-error=10":  {503, 503},
 		"max-age=3600, must-revalidate":    {503, 503},

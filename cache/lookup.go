@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/kringle/kringle/cache/internal/objects"
@@ -11,9 +12,13 @@ import (
 	"github.com/kringle/kringle/cache/internal/rules"
 )
 
-// maxWaits is how many of others' flights a request waits for: one to learn how
-// the URL varies, one for its variant, one to validate that.
-const maxWaits = 3
+const (
+	// maxWaits is how many of others' flights a request waits for: one to learn how
+	// the URL varies, one for its variant, one to validate that.
+	maxWaits = 3
+	// joinWindow is for how long a download that cannot be validated counts as fresh.
+	joinWindow = 5 * time.Second
+)
 
 var (
 	// errUnshared tells an asker to fetch for itself.
@@ -27,7 +32,7 @@ func (c *Cache) get(ctx context.Context, req *request) (*answer, error) {
 	arrived := time.Now()
 	var learned []string
 	for waits := 0; ; waits++ {
-		old, vary := c.store.Find(req.key, req.suits)
+		old, vary := c.copyFor(req)
 		if old != nil && req.atHome {
 			c.store.Claim(old, true)
 		}
@@ -38,22 +43,50 @@ func (c *Cache) get(ctx context.Context, req *request) (*answer, error) {
 			vary = learned
 		}
 		// The answer to only-if-cached says nothing about what others would get.
-		alone := waits >= maxWaits || req.directives.OnlyIfCached
+		alone := waits >= maxWaits || req.alone || req.head || req.directives.OnlyIfCached || old != nil && old.Head.Policy.AskEach
 		f, leads, err := c.board(req, old, vary, alone, arrived)
 		var a *answer
 		if err == nil {
-			a, err = f.wait(ctx, req, leads, arrived)
+			a, err = f.wait(ctx, req, leads, arrived, c.patienceFor(req, old))
 		}
-		if a = orStale(req, old, a, err); a != nil {
+		a = orStale(req, old, a, err)
+		if a != nil {
 			return a, nil
 		}
-		if err != nil && (leads || !errors.Is(err, origin.ErrOutOfScope)) {
+		// Only a flight has the mirror's login, so such a request leads its own.
+		again := errors.Is(err, origin.ErrOutOfScope) || errors.Is(err, errUnshared) && req.site.needsMember()
+		if err != nil && (leads || !again) {
 			return nil, err
 		}
-		if learned = f.vary; f.unkept {
+		learned = f.vary
+		if f.unkept || f.private || f.askEach {
 			waits = maxWaits
 		}
 	}
+}
+
+// copyFor is the store's Find. Of a tag's formats it prefers one that the client accepts.
+func (c *Cache) copyFor(req *request) (*objects.Reader, []string) {
+	if req.image.IsTag() && req.head {
+		accepted := strings.Join(req.header["Accept"], ",")
+		found, _ := c.store.Find(req.key, func(h *objects.Head) bool { return req.suits(h) && strings.Contains(accepted, h.Variant) })
+		if found != nil {
+			return found, nil
+		}
+	}
+	return c.store.Find(req.key, req.suits)
+}
+
+// patienceFor returns how long a flight may take before the copy stands in, or 0.
+// A home gives up first, since its copy may be the newer.
+func (c *Cache) patienceFor(req *request, old *objects.Reader) time.Duration {
+	switch {
+	case old == nil || req.directives.OnlyIfCached || !standsIn(req, old.Head):
+		return 0
+	case req.atHome:
+		return c.originPatience
+	}
+	return c.originPatience + c.originPatience/10
 }
 
 // hit returns an answer if the copy, which may be nil, needs no validation.
@@ -67,7 +100,10 @@ func (c *Cache) hit(req *request, old *objects.Reader, arrived time.Time) *answe
 		a.stale = req.directives.MaxStale.Set && age >= policy.Lifetime
 		return a
 	}
-	if !policy.WhileRefreshing(&req.directives, age) {
+	if req.lastResort && standsIn(req, old.Head) {
+		return standIn(stored(old), nil)
+	}
+	if !policy.WhileRefreshing(&req.directives, age) || overMaxAge(req, old.Head, arrived) || old.Head.Limit.Set {
 		return nil
 	}
 	c.refresh(req, old, arrived)
@@ -76,16 +112,39 @@ func (c *Cache) hit(req *request, old *objects.Reader, arrived time.Time) *answe
 	return a
 }
 
+// fresh reports whether a response is within its lifetime, as this request sees it.
+func fresh(req *request, head *objects.Head, at time.Time) bool {
+	if req.exact && head.Policy.Guessed || overMaxAge(req, head, at) {
+		return false
+	}
+	return head.Policy.Satisfies(&req.directives, at.Sub(head.Born))
+}
+
+func overMaxAge(req *request, head *objects.Head, at time.Time) bool {
+	limit := req.maxAge()
+	return limit > 0 && at.Sub(head.Checked) > limit
+}
+
+// maxAge returns the mirror's greatest age if the request is for an index, else 0.
+func (r *request) maxAge() time.Duration {
+	if r.kind.Download() {
+		return 0
+	}
+	return r.site.MaxAge
+}
+
 // current reports whether a copy answers a request as it is.
 func current(req *request, r *objects.Reader, arrived time.Time) bool {
-	head, age := r.Head, arrived.Sub(r.Head.Born)
-	if head.Policy.Satisfies(&req.directives, age) || head.Checked.After(arrived) {
+	head := r.Head
+	if fresh(req, head, arrived) {
 		return true
 	}
-	// Where the origin says nothing, a download is taken as fresh while it runs.
-	// One of unknown length may be a live feed, whose start grows old.
+	if head.Policy.AskEach || !head.Policy.Explicit && head.Asker != req.asker() {
+		return false
+	}
 	_, whole := r.Progress()
-	return !whole && head.Policy.Silent() && !req.directives.Demanding() && (head.Length >= 0 || age < time.Minute)
+	joins := !whole && arrived.Sub(head.Checked) < joinWindow && !head.Policy.Validates && head.Policy.Silent() && !req.directives.Demanding()
+	return joins || head.Checked.After(arrived)
 }
 
 // refresh renews a stale copy in the background, unless that is under way.
@@ -103,38 +162,12 @@ func (c *Cache) refresh(req *request, old *objects.Reader, arrived time.Time) {
 	}
 	go func() {
 		defer c.work.Done()
-		a, _ := f.wait(c.ctx, nil, true, arrived)
+		a, _ := f.wait(c.ctx, nil, true, arrived, 0)
 		if a != nil && a.kept != nil && !a.whole() {
 			_, _ = io.Copy(io.Discard, a.body(c.ctx)) // a download that nobody reads may be dropped
 		}
 		a.close()
 	}()
-}
-
-// orStale returns the old copy in place of a failure, if it may stand in, and
-// a otherwise. It closes the one that it does not return.
-func orStale(req *request, old *objects.Reader, a *answer, err error) *answer {
-	if old == nil {
-		return a
-	}
-	failed := a != nil && a.failed && !a.stale ||
-		err != nil && !errors.Is(err, errNotCached) && (!errors.Is(err, errUnshared) || errors.Is(err, errOriginFailed))
-	if !failed || !standsIn(req, old.Head) {
-		old.Close()
-		return a
-	}
-	stale := stored(old)
-	stale.forward, stale.failed, stale.stale = "stale", true, true
-	if a != nil {
-		stale.status = a.status
-	}
-	a.close()
-	return stale
-}
-
-// standsIn reports whether a copy may be served because the origin fails.
-func standsIn(req *request, head *objects.Head) bool {
-	return !origin.Failed(head.Status) && head.Policy.OnError(&req.directives, time.Since(head.Born))
 }
 
 // variantOf names the flights that a request can share.

@@ -1,102 +1,162 @@
 package cache
 
 import (
-	"fmt"
-	"maps"
+	"cmp"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
+	"strconv"
 	"strings"
 
+	"github.com/kringle/kringle/cache/internal/ecosystem"
 	"github.com/kringle/kringle/cache/internal/origin"
 )
 
-// pasted is what comes along with a URL that was copied from somewhere.
-const pasted = " \t\r\n\"'<>"
+// secondHost starts the path of a URL on one of a mirror's other hosts.
+const secondHost = "/_kringle/"
 
-// ParseUpstream reads the URL that a mirror is to stand for.
-func ParseUpstream(text string) (*url.URL, error) {
-	u, err := url.Parse(strings.Trim(text, pasted))
-	switch {
-	case err == nil && u.User != nil:
-		return nil, fmt.Errorf("%s has a password, and all that it fetched would be shared: let each client send its own", u.Redacted())
-	case err != nil || !fetchable(u) || u.RawQuery != "" || u.Fragment != "":
-		return nil, fmt.Errorf("%q is not an upstream: give a URL such as https://registry.npmjs.org, with no query", text)
-	}
-	return url.Parse(strings.TrimRight(canonical(u), "/?"))
+// port is a mirror with a port of its own.
+type port struct {
+	address string
+	site    *site
 }
-
-type mirror struct{ door }
 
 // Mirror returns a handler that stands for an upstream from ParseUpstream. From
 // now on this peer fetches from there for other peers, even if it is private.
-func (c *Cache) Mirror(upstream *url.URL) http.Handler { return c.newMirror(upstream) }
-
-func (c *Cache) newMirror(upstream *url.URL) *mirror {
-	c.origins.Lend(upstream)
-	return &mirror{c.newDoor(upstream.String())}
-}
+func (c *Cache) Mirror(upstream *url.URL) http.Handler { return c.portHandler(c.portSite(upstream)) }
 
 // ServeMirror serves a Mirror on l, in the background, until Close.
 func (c *Cache) ServeMirror(l net.Listener, upstream *url.URL) {
-	_, port, _ := net.SplitHostPort(l.Addr().String())
+	s := c.portSite(upstream)
 	c.mu.Lock()
-	c.mirrors[port] = upstream.String()
+	c.ports = append(c.ports, port{l.Addr().String(), s})
 	c.mu.Unlock()
-	m := c.newMirror(upstream)
-	m.listen(l, m)
+	c.listen(l, c.portHandler(s))
 }
 
-func (m *mirror) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	switch req, err := m.read(r); {
-	case err != nil:
-		m.fail(w, err)
-	case r.URL.Path == "/v2/":
-		m.greet(w, r, req)
-	case r.URL.Path == tokenPath:
-		m.grant(w, r, req)
+func (c *Cache) portSite(upstream *url.URL) *site {
+	m := Mirror{URL: upstream.String()}
+	m.addKnown()
+	c.origins.Lend(m.URL)
+	return &site{Mirror: m, counters: c.countersOf(withoutScheme(m.shown()))}
+}
+
+func (c *Cache) portHandler(s *site) http.Handler {
+	d := c.newDoor()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		x := d.arrive(w, r, s)
+		x.neighbours = c.portLinks
+		clearance, err := d.admit(r)
+		switch {
+		case err != nil:
+			d.fail(x, err)
+		case r.Method == http.MethodConnect || r.URL.IsAbs():
+			d.fail(x, refusal{http.StatusBadRequest, "this port is a mirror of " + s.shown() + ", not a proxy: ask it for a path"})
+		default:
+			d.serveSite(x, r.URL.RequestURI(), clearance)
+		}
+	})
+}
+
+// serveSite answers the request for a path below x.site.
+func (d *door) serveSite(x *exchange, path string, clearance origin.Scope) {
+	address, err := x.site.resolve(path)
+	if err == nil && origin.Climbs(x.r.URL) {
+		err = refusal{http.StatusBadRequest, "the path leads out of " + x.site.shown()}
+	}
+	if err != nil {
+		d.fail(x, err)
+		return
+	}
+	req := d.take(x, target{url: address, mirror: true, site: x.site}, withoutOwnToken(x.r.Header), clearance)
+	req.unify()
+	switch bare, _, _ := strings.Cut(path, "?"); {
+	case bare == "/v2/":
+		d.greet(x, req)
+	case bare == tokenPath:
+		form, err := tokenForm(x)
+		if err != nil {
+			d.fail(x, err)
+			return
+		}
+		d.grant(x, req, form)
+	case strings.HasSuffix(bare, "/supported") && x.site.checksumDatabase(bare) != "":
+		x.w.WriteHeader(http.StatusOK)
 	default:
-		m.serve(w, r, req)
+		d.serve(x, req)
 	}
 }
 
-func (m *mirror) read(r *http.Request) (*request, error) {
-	clearance, err := m.admit(r)
-	path := r.URL.RequestURI()
-	switch {
-	case err != nil:
-		return nil, err
-	case r.Method == http.MethodConnect || r.URL.IsAbs():
-		return nil, refusal{http.StatusBadRequest, "this port is a mirror of " + m.upstream + ", not a proxy: ask it for a path"}
-	case !strings.HasPrefix(path, "/") || origin.Climbs(r.URL):
-		return nil, refusal{http.StatusBadRequest, "the path leads out of " + m.upstream}
+// resolve returns the URL that a path below the mirror stands for. It leads to
+// no host that the operator has not named.
+func (s *site) resolve(path string) (string, error) {
+	if address := s.checksumDatabase(path); address != "" {
+		return address, nil
 	}
-	header := r.Header
-	if header.Get("Authorization") == "Bearer "+anonymousToken {
-		header = maps.Clone(header)
-		delete(header, "Authorization")
+	rest, second := strings.CutPrefix(path, secondHost)
+	if !second && strings.HasPrefix(path, "/") {
+		return s.URL + path, nil
 	}
-	if isNpm(header) && header["Accept-Encoding"] != nil {
-		header = maps.Clone(header)
-		header["Accept-Encoding"] = []string{"gzip"} // the one coding that we can rewrite
+	for _, host := range s.Also {
+		if below, ok := origin.CutUpstream(rest, withoutScheme(host)); ok && second {
+			return host + cmp.Or(below, "/"), nil
+		}
 	}
-	return m.take(m.upstream+path, header, clearance), nil
+	return "", refusal{http.StatusBadRequest, "the path leads out of " + s.shown()}
 }
 
-// ownURL is the mirror's URL as this client knows it.
+// checksumDatabase returns the URL of a path that go asks of a second host, or "".
+func (s *site) checksumDatabase(path string) string {
+	name, rest, ok := ecosystem.ChecksumDatabase(path)
+	if !ok {
+		return ""
+	}
+	for _, host := range s.Also {
+		if u, err := url.Parse(host); err == nil && u.Hostname() == name {
+			return host + rest
+		}
+	}
+	return ""
+}
+
+func withoutScheme(address string) string {
+	if scheme, rest, ok := strings.Cut(address, "://"); ok && !strings.Contains(scheme, "/") {
+		return rest
+	}
+	return address
+}
+
+// portLinks leads to this peer's other ports, as far as the client can reach them.
+func (c *Cache) portLinks(x *exchange) (links []link) {
+	if x.r.Header["X-Forwarded-Proto"] != nil {
+		return nil // only this port is known to have a server in front
+	}
+	known := (&url.URL{Host: x.r.Host}).Hostname()
+	for _, p := range c.ownPorts() {
+		at, err := netip.ParseAddrPort(p.address)
+		if err != nil || at.Addr().IsLoopback() && !clientOf(x.r).IsLoopback() {
+			continue
+		}
+		host := at.Addr().String()
+		if at.Addr().IsUnspecified() {
+			host = known
+		}
+		links = append(links, link{p.site.URL, "http://" + net.JoinHostPort(host, strconv.Itoa(int(at.Port())))})
+	}
+	return links
+}
+
+func (c *Cache) ownPorts() []port {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.ports
+}
+
+// ownURL is the port's URL as this client knows it.
 func ownURL(r *http.Request) string {
 	if r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https" {
 		return "https://" + r.Host
 	}
 	return "http://" + r.Host
-}
-
-// relink points the links in a response's headers at the mirror.
-func (d *door) relink(h http.Header, r *http.Request) {
-	if location, ok := strings.CutPrefix(h.Get("Location"), d.upstream+"/"); ok {
-		h["Location"] = []string{ownURL(r) + "/" + location}
-	}
-	if links := h["Link"]; links != nil {
-		h["Link"] = []string{strings.ReplaceAll(strings.Join(links, ", "), "<"+d.upstream+"/", "<"+ownURL(r)+"/")}
-	}
 }

@@ -242,10 +242,10 @@ func TestOnlyAllowedClientsAreServed(t *testing.T) {
 }
 
 func TestARedirectSaysWhoMayShareItsResult(t *testing.T) {
-	for header, fetches := range map[string]int64{"Vary: X-Tenant": 4, "Cache-Control: private": 8, "Cache-Control: no-store": 8} {
+	for header, fetches := range map[string]int64{"Cache-Control: max-age=60|Vary: X-Tenant": 4, "A: b": 6, "Cache-Control: private": 8, "Cache-Control: no-store": 6} {
 		w := newWorld(t, 2, func(rw http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == "/mine" {
-				setHeaders(rw, header)
+				setHeaders(rw, strings.Split(header, "|")...)
 				http.Redirect(rw, r, "/files/"+r.Header.Get("X-Tenant")+"?sig=1", http.StatusFound)
 				return
 			}

@@ -11,8 +11,8 @@ import (
 )
 
 // protocol names the cache's streams. Each carries one question, then one reply
-// and its body. No message stores anything: a home fetches for itself.
-const protocol = "cache/1"
+// and its body. Nothing that a guest says is stored: a home fetches for itself.
+const protocol = "cache/2"
 
 type verb uint8
 
@@ -23,18 +23,24 @@ const (
 	verbPeek
 	// verbDrop tells a home that the origin has changed an object.
 	verbDrop
+	// verbOffer asks a member to take an object, which it does by verbCopy.
+	verbOffer
+	verbCopy
 	verbs
 )
 
 type question struct {
-	verb      verb
-	url       string
-	mirror    bool
-	header    http.Header
-	clearance origin.Scope
+	verb verb
+	url  string
+	// site names one of the ring's mirrors, or is empty.
+	site string
+	// These are the request's.
+	mirror, head, peek, lastResort, alone, onlyIfCached bool
+	header                                              http.Header
+	clearance                                           origin.Scope
 	// have is the download that the asker holds a stale copy of.
 	have guid.ID
-	// key is for verbDrop, and held says that the asker had a copy.
+	// key is for the verbs without a URL, and held says that the asker had a copy.
 	key  guid.ID
 	held bool
 }
@@ -42,7 +48,8 @@ type question struct {
 func (q *question) Code(c *codec.Codec) {
 	codec.Uint(c, &q.verb)
 	c.String(&q.url)
-	c.Flags(&q.mirror, &q.held)
+	c.String(&q.site)
+	c.Flags(&q.mirror, &q.held, &q.head, &q.peek, &q.lastResort, &q.alone, &q.onlyIfCached)
 	objects.CodeHeader(c, &q.header)
 	codec.Uint(c, &q.clearance)
 	c.ID(&q.have)
@@ -59,6 +66,10 @@ const (
 	withBody
 	// sameBody says that the asker's copy has the right body.
 	sameBody
+	// interim is a 1xx response, with its headers as cookies. Another reply follows.
+	interim
+	// taken says that an offered object is held.
+	taken
 	verdicts
 )
 
@@ -67,21 +78,28 @@ type reply struct {
 	head    *objects.Head
 	cookies http.Header
 	story
+	// reason and silent say why a home declines.
+	reason string
+	silent bool
 }
+
+func (r *reply) hasHead() bool { return r.verdict == withBody || r.verdict == sameBody }
 
 func (r *reply) Code(c *codec.Codec) {
 	codec.Uint(c, &r.verdict)
-	if c.Require(r.verdict < verdicts); r.verdict == declined {
+	objects.CodeHeader(c, &r.cookies)
+	codec.Uint(c, &r.tier)
+	c.String(&r.forward)
+	codec.Int(c, &r.status)
+	c.String(&r.reason)
+	c.Flags(&r.failed, &r.stale, &r.collapsed, &r.silent)
+	c.Require(r.verdict < verdicts && r.tier <= fromOrigin)
+	c.Require(r.verdict != interim || r.status > http.StatusSwitchingProtocols && r.status < http.StatusOK)
+	if !r.hasHead() {
 		return
 	}
 	if c.Reading() {
 		r.head = new(objects.Head)
 	}
 	r.head.CodeSince(c, time.Now())
-	objects.CodeHeader(c, &r.cookies)
-	codec.Uint(c, &r.tier)
-	c.String(&r.forward)
-	codec.Int(c, &r.status)
-	c.Flags(&r.failed, &r.stale, &r.collapsed)
-	c.Require(r.tier <= fromOrigin)
 }

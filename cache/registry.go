@@ -3,13 +3,13 @@ package cache
 import (
 	"errors"
 	"fmt"
+	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
 
-	"github.com/kringle/kringle/cache/internal/objects"
 	"github.com/kringle/kringle/cache/internal/origin"
-	"github.com/kringle/kringle/cache/internal/rules"
 )
 
 // A registry's clients learn from /v2/ where to get tokens. A mirror names
@@ -18,108 +18,116 @@ import (
 const (
 	tokenPath      = "/v2/_kringle/token"
 	anonymousToken = "kringle-anonymous"
+	// basicToken wraps a login for a registry that gives out no tokens.
+	basicToken = "kringle-basic-"
+	maxForm    = 64 << 10
 )
 
-// greet answers /v2/.
-func (m *mirror) greet(w http.ResponseWriter, r *http.Request, req *request) {
-	resp, challenge, err := m.challenge(req, req.forwarded())
-	switch {
-	case errors.Is(err, origin.ErrOutOfScope):
-		m.fail(w, err)
-		return
-	case err == nil && challenge == nil && !origin.Failed(resp.Status):
-		m.respond(w, r, req, passed(resp, "bypass"))
-		return
-	case err == nil:
-		resp.Body.Close()
+// withoutOwnToken undoes the tokens that grant makes up.
+func withoutOwnToken(h http.Header) http.Header {
+	token, ours := strings.CutPrefix(h.Get("Authorization"), "Bearer ")
+	if !ours || !strings.HasPrefix(token, "kringle-") {
+		return h
 	}
-	// If the registry is down, the client can still pull what the ring holds.
-	m.counters.requests[bypassed].Add(1)
-	w.Header().Set("Www-Authenticate", fmt.Sprintf("Bearer realm=%q,service=%q", ownURL(r)+tokenPath, "kringle"))
-	w.Header().Set("Docker-Distribution-Api-Version", "registry/2.0")
-	w.WriteHeader(http.StatusUnauthorized)
+	h = maps.Clone(h)
+	delete(h, "Authorization")
+	if login, ok := strings.CutPrefix(token, basicToken); ok {
+		h.Set("Authorization", "Basic "+login)
+	}
+	return h
 }
 
-// challenge asks the upstream's /v2/, and returns its Bearer challenge if any.
-func (m *mirror) challenge(req *request, header http.Header) (*origin.Response, map[string]string, error) {
-	ping := newRequest(m.upstream+"/v2/", true, header, req.clearance)
-	resp, body, err := m.open(ping, origin.Request{Header: header}, standInTimeout)
-	if err != nil {
-		return nil, nil, err
+// greet answers /v2/.
+func (d *door) greet(x *exchange, req *request) {
+	req.alone = true
+	a, err := d.answer(x.r, req)
+	if errors.Is(err, origin.ErrOutOfScope) || err == nil && !inVain(a, nil) && challengeOf(a) == nil {
+		d.finish(x, req, a, err)
+		return
 	}
-	resp.Body = body
-	if challenge, ok := origin.Challenge(resp); ok {
-		return resp, challenge, nil
+	// If the registry is down, the client can still pull what the ring holds.
+	a.close()
+	d.challenge(x)
+}
+
+// challenge sends a client to this port for its token.
+func (d *door) challenge(x *exchange) {
+	x.w.Header().Set("Www-Authenticate", fmt.Sprintf("Bearer realm=%q,service=%q", ownURL(x.r)+x.prefix+tokenPath, "kringle"))
+	x.w.Header().Set("Docker-Distribution-Api-Version", "registry/2.0")
+	x.w.WriteHeader(http.StatusUnauthorized)
+}
+
+func challengeOf(a *answer) map[string]string {
+	parameters, ok := origin.Challenge(&origin.Response{Status: a.head.Status, Header: a.head.Header})
+	if !ok {
+		return nil
 	}
-	return resp, nil, nil
+	return parameters
+}
+
+// tokenForm returns the parameters of a request for a token, by GET or OAuth's POST.
+func tokenForm(x *exchange) (url.Values, error) {
+	x.r.Body = http.MaxBytesReader(x.w, x.r.Body, maxForm)
+	if err := x.r.ParseForm(); err != nil {
+		return nil, refusal{http.StatusBadRequest, "the request for a token is malformed"}
+	}
+	return x.r.Form, nil
+}
+
+func sendToken(x *exchange, token string, seconds int) {
+	x.w.Header().Set("Content-Type", "application/json")
+	x.w.Header().Set("Cache-Control", "no-store")
+	_, _ = x.w.Write(marshal(map[string]any{"token": token, "access_token": token, "expires_in": seconds}))
 }
 
 // grant answers a request for a token. A login goes on to the registry's realm.
-func (m *mirror) grant(w http.ResponseWriter, r *http.Request, req *request) {
-	if r.Method == http.MethodGet && req.header["Authorization"] == nil {
-		m.counters.requests[bypassed].Add(1)
-		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprintf(w, `{"token":%q,"expires_in":86400}`, anonymousToken)
+// While that is down, its user gets what anyone may have.
+func (d *door) grant(x *exchange, req *request, form url.Values) {
+	login := req.header.Get("Authorization")
+	if x.r.Method == http.MethodGet && login == "" {
+		sendToken(x, anonymousToken, 86400)
 		return
 	}
-	if r.Method != http.MethodGet {
-		// Clients fall back from OAuth's POST to GET on this status.
-		m.fail(w, refusal{http.StatusNotFound, "ask for a token with GET"})
+	ping := newRequest(target{url: req.site.URL + "/v2/", mirror: true, site: req.site}, http.Header{"Via": req.header["Via"]}, req.clearance)
+	ping.via, ping.alone = req.via, true
+	greeting, err := d.get(x.r.Context(), ping)
+	defer greeting.close()
+	if err != nil || greeting.failed {
+		sendToken(x, anonymousToken, 60)
 		return
 	}
-	resp, challenge, err := m.challenge(req, http.Header{"Via": appended(req.header["Via"], m.via[0])})
-	if err != nil {
-		m.fail(w, err)
+	challenge := challengeOf(greeting)
+	if challenge == nil {
+		if basic, ok := strings.CutPrefix(login, "Basic "); ok {
+			sendToken(x, basicToken+basic, 86400)
+		} else {
+			d.fail(x, refusal{http.StatusNotFound, "ask for a token with GET"}) // clients fall back on this status
+		}
 		return
 	}
-	resp.Body.Close()
+	a, err := d.logIn(x.r, req, challenge, form)
+	if _, refused := errors.AsType[refusal](err); !refused && inVain(a, err) {
+		a.close()
+		sendToken(x, anonymousToken, 60)
+		return
+	}
+	d.finish(x, req, a, err)
+}
+
+func (d *door) logIn(r *http.Request, req *request, challenge map[string]string, form url.Values) (*answer, error) {
 	realm, err := url.Parse(challenge["realm"])
-	if err != nil || !fetchable(realm) || realm.Scheme != "https" && strings.HasPrefix(m.upstream, "https:") {
-		m.fail(w, refusal{http.StatusBadGateway, m.upstream + " names no safe place to log in"})
-		return
+	if err != nil || !fetchable(realm) || realm.Scheme != "https" && strings.HasPrefix(req.site.URL, "https:") {
+		return nil, refusal{http.StatusBadGateway, "the registry names no safe place to log in"}
 	}
-	query := realm.Query()
-	for name, values := range r.URL.Query() {
-		query[name] = values
+	form.Set("service", challenge["service"])
+	r = r.Clone(r.Context())
+	if r.Method == http.MethodGet {
+		query := realm.Query()
+		maps.Copy(query, form)
+		realm.RawQuery = query.Encode()
+	} else {
+		body := form.Encode()
+		r.Body, r.ContentLength = io.NopCloser(strings.NewReader(body)), int64(len(body))
 	}
-	query.Set("service", challenge["service"])
-	realm.RawQuery = query.Encode()
-	login := newRequest(realm.String(), false, req.header, req.clearance)
-	login.via = req.via
-	m.pass(w, r, login)
-}
-
-// annotateImage states what registries leave unsaid about a 200: content under
-// its digest never changes, and a tag may move at any time.
-func annotateImage(image origin.Image, h http.Header) {
-	switch {
-	case image.Digest != "":
-		// An anonymous user fetched it, whatever the signed URL's server says.
-		for _, name := range []string{"Vary", "Expires", "Age", "Cdn-Cache-Control"} {
-			delete(h, name)
-		}
-		h.Set("Cache-Control", "public, max-age=31536000, immutable")
-		h.Set("Docker-Content-Digest", image.Digest)
-	case image.IsTag():
-		if policy := rules.PolicyOf(http.StatusOK, h, rules.Circumstances{Mirror: true}); !policy.Storable {
-			return
-		}
-		delete(h, "Cdn-Cache-Control")
-		h.Set("Cache-Control", "max-age=0")
-		h.Set("Vary", "Accept")
-		if digest := h.Get("Docker-Content-Digest"); digest != "" && h["Etag"] == nil {
-			h.Set("Etag", `"`+digest+`"`)
-		}
-	}
-}
-
-// digestOf returns the digest that a body must have, if one is known.
-func digestOf(image origin.Image, head *objects.Head) string {
-	switch {
-	case head.Status != http.StatusOK:
-		return ""
-	case image.IsTag() && head.Header["Content-Encoding"] == nil:
-		return head.Header.Get("Docker-Content-Digest")
-	}
-	return image.Digest
+	return d.pass(r, req.at(target{url: realm.String(), site: req.site}))
 }

@@ -5,10 +5,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/url"
 	"path"
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"github.com/kringle/kringle/cache"
+	"github.com/kringle/kringle/ring"
 )
 
 const manifestType = "application/vnd.oci.image.manifest.v1+json"
@@ -56,9 +60,14 @@ func (g *registry) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.URL.Path == "/token" && r.FormValue("service") == "test":
 		g.tokens.Add(1)
 		user, password, _ := r.BasicAuth()
+		if r.PostFormValue("refresh_token") == "identity" {
+			user, password = "me", "secret"
+		}
 		fmt.Fprintf(w, `{"token":"%s/%s/%s"}`, user, password, r.FormValue("scope"))
 	case kind == "storage":
-		g.blobs.Add(1)
+		if r.Method == http.MethodGet {
+			g.blobs.Add(1)
+		}
 		content := g.content[reference]
 		if g.corrupt.Load() {
 			content = "!" + content[1:]
@@ -79,7 +88,7 @@ func (g *registry) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if reference == "latest" {
 			reference = g.tags[repository]
 		}
-		if r.Header.Get("If-None-Match") != `"`+reference+`"` {
+		if r.Method == http.MethodGet && r.Header.Get("If-None-Match") != `"`+reference+`"` {
 			g.manifests.Add(1)
 		}
 		serving(g.content[reference], "Content-Type: "+manifestType, "Docker-Content-Digest: "+reference, `Etag: "`+reference+`"`, anHour)(w, r)
@@ -124,7 +133,7 @@ func TestTagsAreRevalidatedAndOutliveTheRegistry(t *testing.T) {
 	for _, p := range w.peers {
 		w.expect(w.get(p.mirror+tag), 200, g.content[g.tags["library/app"]])
 	}
-	if g.manifests.Load() != 1 || g.tokens.Load() != 1 {
+	if g.manifests.Load() != 1 || g.tokens.Load() > 2 { // one for the home of the tag, one for that of the digest
 		t.Errorf("%d manifests and %d tokens were fetched", g.manifests.Load(), g.tokens.Load())
 	}
 	g.moved.Store(true)
@@ -149,6 +158,76 @@ func TestAPrivateImageStaysPrivate(t *testing.T) {
 			if carried("secret") || carried(content[:200]) || p.Stats().Objects > 0 {
 				t.Error("it was shared")
 			}
+		}
+	}
+}
+
+func TestAnImageIsFoundHoweverItIsAskedFor(t *testing.T) {
+	g := newRegistry()
+	w := newWorld(t, 3, g.ServeHTTP)
+	const repository, login = "/v2/library/app/", "Authorization: Bearer me/secret/repository:library/app:pull"
+	digest, layer := g.tags["library/app"], layerOf("library/app")
+	pull := func(p *peer, query string, headers ...string) {
+		t.Helper()
+		for _, reference := range []string{"latest", digest} {
+			w.expectHeader(w.head(p.mirror+repository+"manifests/"+reference+query, headers...), "Docker-Content-Digest", digest)
+			w.expect(w.get(p.mirror+repository+"manifests/"+reference+query, headers...), 200, g.content[digest])
+		}
+		w.expect(w.get(p.mirror+repository+"blobs/"+digestOf(layer)+query, headers...), 200, layer)
+		w.expectStatus(w.head(p.mirror+repository+"blobs/"+digestOf(layer)+query, headers...), 200)
+	}
+	pull(w.peers[0], "?ns=docker.io", "Accept: "+manifestType, login)
+	for _, down := range []bool{false, true} {
+		g.down.Store(down)
+		pull(w.guest(ring.CacheOnly), "")
+		pull(w.guest(ring.CacheOnly), "?ns=other", "Accept: text/plain, */*", login)
+	}
+	if g.manifests.Load() != 1 || g.blobs.Load() != 1 {
+		t.Errorf("%d manifests and %d blobs were downloaded", g.manifests.Load(), g.blobs.Load())
+	}
+	if r := w.get(w.peers[0].mirror+"/v2/_kringle/token?scope=a", "Authorization: Basic bWU6c2VjcmV0"); r.status != 200 {
+		t.Errorf("a login while the registry is down gave %d", r.status)
+	}
+}
+
+func TestALoginByIdentityToken(t *testing.T) {
+	w := newWorld(t, 1, newRegistry().ServeHTTP)
+	w.addMirror(cache.Mirror{Name: "hub"})
+	for base, repository := range map[string]string{w.peers[0].mirror: "private/app", w.peers[0].mirrors: "hub/private/app"} {
+		form := url.Values{"grant_type": {"refresh_token"}, "refresh_token": {"identity"}, "service": {"kringle"}, "scope": {"repository:" + repository + ":pull"}}
+		post := must(http.NewRequest(http.MethodPost, base+"/v2/_kringle/token", strings.NewReader(form.Encode())))
+		post.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+		var grant struct{ Token string }
+		must(0, json.Unmarshal([]byte(roundTrip(w.client, post).body), &grant))
+		w.expectStatus(w.get(base+"/v2/"+repository+"/manifests/latest", "Authorization: Bearer "+grant.Token), 200)
+	}
+}
+
+func TestAMirrorsLoginEarnsTheRegistrysTokens(t *testing.T) {
+	w := newWorld(t, 2, newRegistry().ServeHTTP)
+	w.addMirror(cache.Mirror{Name: "hub", Login: "Basic bWU6c2VjcmV0"})
+	guest := w.guest(ring.ReadOnly)
+	for _, path := range []string{"manifests/latest", "blobs/" + digestOf(layerOf("private/app"))} {
+		w.expectStatus(w.get(guest.mirrors+"/v2/hub/private/app/"+path), 200)
+		w.expectStatus(w.get(guest.mirror+"/v2/private/app/"+path), 401)
+	}
+}
+
+func TestAnImageIsFetchedPinnedAndPurgedWhole(t *testing.T) {
+	w := newWorld(t, 3, newRegistry().ServeHTTP)
+	w.addMirror(cache.Mirror{Name: "docker"})
+	p := w.peers[0]
+	for _, image := range []string{
+		"library/app", "docker/library/app:latest", "docker://" + strings.TrimPrefix(p.mirror, "http://") + "/library/app",
+		strings.TrimPrefix(p.mirrors, "http://") + "/docker/library/app:latest", strings.TrimPrefix(w.upstream, "http://") + "/library/app:latest",
+	} {
+		if got := must(p.Pin(t.Context(), image, false)); got.Files != 3 || got.Downloaded != 3 {
+			t.Errorf("%s: %+v", image, got)
+		}
+		must(0, p.Unpin(t.Context(), image, false))
+		must(p.Purge(t.Context(), image))
+		if left := listed(p, ""); left != nil {
+			t.Errorf("purging %s left %v", image, left)
 		}
 	}
 }

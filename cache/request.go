@@ -1,56 +1,110 @@
 package cache
 
 import (
-	"maps"
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 
+	"github.com/kringle/kringle/cache/internal/ecosystem"
 	"github.com/kringle/kringle/cache/internal/objects"
 	"github.com/kringle/kringle/cache/internal/origin"
 	"github.com/kringle/kringle/cache/internal/rules"
 	"github.com/kringle/kringle/guid"
 )
 
+// target is what a request asks for.
+type target struct {
+	url string
+	// mirror says that redirects are followed. site is never nil, and has a name
+	// only for one of the ring's mirrors.
+	mirror bool
+	site   *site
+	// head asks for the origin's answer to a HEAD, which is kept apart.
+	head bool
+}
+
 // request is a request for an origin's URL, from a client or another peer.
 type request struct {
-	url        string
-	mirror     bool
+	target
 	key        guid.ID
 	image      origin.Image
+	kind       ecosystem.Kind
 	header     http.Header // read only
 	directives rules.Directives
 	// clearance is the closest scope that the asker may be given.
 	clearance origin.Scope
 	// via is added to Via when the request goes on.
 	via string
+	// interim, if set, gets the origin's 1xx responses.
+	interim func(status int, header http.Header)
+	// exact says that no guessed lifetime will do: a package manager checks one
+	// file against another.
+	exact bool
 
+	// peek wants no body. lastResort wants any copy that may stand in, and never
+	// asks the origin.
+	peek, lastResort bool
+	// alone keeps the request out of others' flights.
+	alone bool
 	// atHome is set once the request may not be passed to a home any more.
 	atHome bool
 	// adopts says that a neighbour may have been the URL's home before us.
 	adopts bool
+	// doubted says that the home has found the origin silent.
+	doubted bool
 }
 
-func newRequest(address string, mirror bool, header http.Header, clearance origin.Scope) *request {
-	r := &request{url: address, mirror: mirror, header: header, clearance: clearance, directives: rules.OfRequest(header)}
-	r.key, r.image = identify(address, mirror)
+func newRequest(t target, header http.Header, clearance origin.Scope) *request {
+	r := request{header: header, clearance: clearance, directives: rules.OfRequest(header), exact: ecosystem.IsClient(header)}
+	return r.at(t)
+}
+
+// at returns the same request for another target.
+func (r request) at(t target) *request {
+	r.target, r.kind = t, ecosystem.KindOf(t.url)
+	r.key, r.image = t.identify()
 	if r.image.Digest != "" {
 		// Content under its own hash cannot be out of date.
-		r.directives = rules.Directives{OnlyIfCached: r.directives.OnlyIfCached}
+		r.kind, r.directives = ecosystem.Fixed, rules.Directives{OnlyIfCached: r.directives.OnlyIfCached}
+	} else if r.image.Kind != "" {
+		r.kind = ecosystem.Index
 	}
-	return r
+	return &r
 }
 
-// identify returns a URL's key. A mirror follows redirects and the proxy does
-// not, so they keep apart. A registry's repositories share content by digest.
-func identify(address string, mirror bool) (guid.ID, origin.Image) {
-	kind, image := "proxy ", origin.Image{}
-	if mirror {
+// withHead returns the request for the answer to a HEAD, or to a GET.
+func (r *request) withHead(head bool) *request {
+	t := r.target
+	t.head = head
+	return r.at(t)
+}
+
+var escape = regexp.MustCompile(`%[0-9a-fA-F]{2}`)
+
+// identify returns a target's key. A mirror follows redirects and the proxy does
+// not, so they keep apart, as does all that a mirror's login fetched. A registry's
+// repositories share content by digest.
+func (t target) identify() (guid.ID, origin.Image) {
+	kind, address, image := "proxy ", t.url, origin.Image{}
+	if t.mirror {
 		kind, image = "mirror ", origin.ImageOf(address)
 	}
-	if image.Digest != "" {
+	switch {
+	case image.Digest != "" && !t.head:
 		kind, address = image.Kind+" ", image.Registry+" "+image.Digest
+	case image.IsTag():
+		address, _, _ = strings.Cut(address, "?") // containerd adds ?ns=
+	}
+	if strings.Contains(address, "%") {
+		address = escape.ReplaceAllStringFunc(address, strings.ToUpper) // npm writes %2f, and pnpm %2F
+	}
+	if t.head {
+		kind = "head " + kind
+	}
+	if t.site.HasLogin {
+		kind = "login " + t.site.Name + " " + kind
 	}
 	var room [256]byte
 	return guid.Of(append(append(room[:0], kind...), address...)), image
@@ -70,80 +124,15 @@ func fetchable(u *url.URL) bool {
 	return (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != "" && u.User == nil
 }
 
-func (r *request) suits(h *objects.Head) bool { return h.Suits(r.clearance, r.header) }
-
-// private reports whether the request carries a cookie or a credential.
-func (r *request) private() bool {
-	for name := range r.header {
-		if origin.IsCredential(name) && !unshared(name) {
-			return true
-		}
+// suits reports whether a response may go to this asker, freshness aside.
+func (r *request) suits(h *objects.Head) bool {
+	if h.Scope > r.clearance || h.Policy.AskEach && h.Asker != r.asker() {
+		return false
 	}
-	_, query, _ := strings.Cut(r.url, "?")
-	return query != "" && origin.HasCredential(query)
+	// Any client can read a body that is not compressed.
+	plain := r.lastResort && slices.Equal(h.Policy.Vary, []string{"Accept-Encoding"}) && h.Header["Content-Encoding"] == nil
+	return plain || h.Policy.Selects(h.Variant, h.Header, r.header)
 }
-
-// unshared lists the headers that never reach a shared fetch. The cache applies
-// conditions and ranges itself, and some origins let the others rewrite a page,
-// which would then reach every user.
-func unshared(name string) bool {
-	switch name {
-	case "If-None-Match", "If-Modified-Since", "If-Match", "If-Unmodified-Since", "If-Range", "Range",
-		"Connection", "Proxy-Connection", "Proxy-Authorization", "Host", "Content-Length", "Expect",
-		"Forwarded", "X-Real-Ip", "X-Host", "X-Original-Url", "X-Rewrite-Url", "X-Http-Method-Override":
-		return true
-	}
-	return strings.HasPrefix(name, "X-Forwarded-")
-}
-
-// forwarded returns a copy of the headers, as the next hop gets them.
-func (r *request) forwarded() http.Header {
-	h := make(http.Header, len(r.header)+1)
-	maps.Copy(h, r.header)
-	rules.DropHopByHop(h)
-	if r.via != "" {
-		h["Via"] = appended(h["Via"], r.via)
-	}
-	return h
-}
-
-// shared returns the request for the whole object, as other users may share it.
-func (r *request) shared() *request {
-	s := *r
-	s.header, s.via = r.forwarded(), ""
-	maps.DeleteFunc(s.header, func(name string, _ []string) bool { return unshared(name) || origin.IsCredential(name) })
-	if r.image.Digest != "" {
-		delete(s.header, "Accept-Encoding") // the digest is that of the plain bytes
-	}
-	return &s
-}
-
-var ownHop = regexp.MustCompile(`^1\.1 kringle-[0-9a-f]{8}-\d{1,4}$`)
-
-// disarm keeps a guest's own text from reaching an origin that might echo it
-// into the shared cache. Only what chooses among the origin's own variants goes
-// on. With an unusual header, the guest gets only what is cached already.
-func (r *request) disarm() {
-	header := http.Header{"User-Agent": {"kringle"}}
-	for name, values := range r.header {
-		switch {
-		case name == "Accept" || name == "Accept-Encoding" || name == "Accept-Language":
-			header[name] = values
-		case !origin.Plain(name):
-			r.directives.OnlyIfCached = true
-			return
-		}
-	}
-	for hop := range rules.Members(r.header["Via"]) {
-		if ownHop.MatchString(hop) {
-			header.Add("Via", hop)
-		}
-	}
-	r.header = header
-}
-
-// packageFile matches the files that package managers never change in place.
-var packageFile = regexp.MustCompile(`(\.(deb|udeb|rpm|whl|crate|conda)|/-/[^/]+\.tgz|/@v/v\d+\.\d+\.\d+[^/]*\.(zip|mod|info)|/by-hash/SHA\d+/[0-9a-f]+)$`)
 
 // appended adds to a header's values without touching the original.
 func appended(values []string, value string) []string {

@@ -12,54 +12,55 @@ import (
 )
 
 // respond writes an answer to a client, and closes it.
-func (d *door) respond(w http.ResponseWriter, r *http.Request, req *request, a *answer) {
+func (d *door) respond(x *exchange, req *request, a *answer) {
 	defer a.close()
-	d.count(a)
-	h := w.Header()
-	d.setHeaders(h, r, a)
-	var sent int64
-	var err error
-	switch status := a.head.Status; {
-	case a.tier != bypassed && status == http.StatusOK && rules.NotModified(r.Header, h):
-		w.WriteHeader(http.StatusNotModified)
-	case d.rewrites(r, req, a.head):
-		sent, err = d.sendRewritten(w, r, a)
-	case r.Header["Range"] != nil && status == http.StatusOK && a.kept != nil && a.kept.Length() >= 0:
-		sent = sendRange(w, r, a)
+	x.site.counters.count(a)
+	d.setHeaders(x, req, a)
+	status, sent, err := d.sendBody(x, req, a)
+	x.site.counters.countBytes(a, sent)
+	if err != nil && !errors.Is(err, http.ErrBodyNotAllowed) {
+		d.requests.add(x.entry(status, "error", sent, "the response broke off: "+err.Error()))
+		panic(http.ErrAbortHandler) // or a chunked body would end as if it were whole
+	}
+	d.requests.add(x.entry(status, a.outcome(), sent, why(req, a)))
+}
+
+func (d *door) sendBody(x *exchange, req *request, a *answer) (status int, sent int64, err error) {
+	w, r := x.w, x.r
+	status = a.head.Status
+	switch links, rewrites := linksIn(x, req, a.head); {
+	case a.tier != bypassed && status == http.StatusOK && rules.NotModified(r.Header, w.Header()):
+		status = http.StatusNotModified
+		w.WriteHeader(status)
+	case rewrites:
+		sent, err = d.sendRewritten(x, req, a, links)
 	case r.Method == http.MethodHead:
 		w.WriteHeader(status)
+	case r.Header["Range"] != nil && status == http.StatusOK && a.kept != nil && a.kept.Length() >= 0:
+		status, sent = sendRange(w, r, a)
 	case a.whole():
 		w.WriteHeader(status)
-		sent, err = a.kept.Send(w, nil)
+		sent, err = a.kept.Send(w)
 	default:
 		w.WriteHeader(status)
 		sent, err = relay(&flusher{ResponseWriter: w}, a.body(r.Context()))
 	}
-	d.countBytes(a, sent)
-	if err != nil && !errors.Is(err, http.ErrBodyNotAllowed) {
-		d.log.Debug("a response broke off", "error", err)
-		panic(http.ErrAbortHandler) // or a chunked body would end as if it were whole
-	}
+	return status, sent, err
 }
 
-func (c *Cache) count(a *answer) {
-	c.counters.requests[a.tier].Add(1)
-	if a.stale {
-		c.counters.stale.Add(1)
-	} else if a.status == http.StatusNotModified && a.tier.isHit() {
-		c.counters.revalidated.Add(1)
-	}
-}
-
-func (c *Cache) countBytes(a *answer, sent int64) {
-	if c.counters.served.Add(sent); a.tier.isHit() {
-		c.counters.saved.Add(sent)
-	}
-}
-
-func (d *door) setHeaders(h http.Header, r *http.Request, a *answer) {
+func (d *door) setHeaders(x *exchange, req *request, a *answer) {
+	h := x.w.Header()
 	maps.Copy(h, a.head.Header)
 	maps.Copy(h, a.cookies)
+	bounds := a.head.Redirects
+	if limit := req.maxAge(); limit > 0 {
+		bounds.Bound(limit + max(a.head.Checked.Sub(a.head.Born), 0))
+	}
+	bounds.Restate(h, &a.head.Policy)
+	if req.site.restricted() {
+		h["Cache-Control"] = appended(h["Cache-Control"], "private")
+	}
+	maps.Copy(h, a.overrides)
 	add := func(name string, value []string) {
 		if before := h[name]; before != nil {
 			value = appended(before, value[0])
@@ -77,21 +78,19 @@ func (d *door) setHeaders(h http.Header, r *http.Request, a *answer) {
 	if a.head.Length < 0 && a.whole() {
 		h["Content-Length"] = []string{strconv.FormatInt(a.kept.Length(), 10)}
 	}
-	if d.upstream != "" {
-		d.relink(h, r)
-	}
+	relink(h, x, req)
 }
 
 // sendRange leaves ranges and If-Range to net/http. Their length is known, so
 // a client notices if one breaks off.
-func sendRange(w http.ResponseWriter, r *http.Request, a *answer) int64 {
+func sendRange(w http.ResponseWriter, r *http.Request, a *answer) (status int, sent int64) {
 	a.kept.Until(r.Context())
 	modified, _ := rules.Date(a.head.Header, "Last-Modified")
 	// ServeContent would leave it out for all of an encoded body.
 	w.Header().Set("Content-Length", strconv.FormatInt(a.kept.Length(), 10))
 	out := &flusher{ResponseWriter: w}
 	http.ServeContent(out, r, "", modified, a.kept)
-	return out.sent
+	return out.status, out.sent
 }
 
 // relay copies a body that may pause. The headers leave before its first byte.
@@ -105,7 +104,13 @@ func relay(w *flusher, body io.Reader) (int64, error) {
 // flusher sends each write at once.
 type flusher struct {
 	http.ResponseWriter
-	sent int64
+	status int
+	sent   int64
+}
+
+func (f *flusher) WriteHeader(status int) {
+	f.status = status
+	f.ResponseWriter.WriteHeader(status)
 }
 
 func (f *flusher) Write(p []byte) (int, error) {

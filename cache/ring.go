@@ -24,4 +24,9 @@ type Ring interface {
 	// Ask reaches every member's HandleAsk for the topic.
 	Ask(ctx context.Context, topic string, request []byte) (replies []ring.Reply, unreached []string, err error)
 	HandleAsk(topic string, least ring.Role, h func(ctx context.Context, request []byte) []byte)
+
+	// OpenSetting follows a setting of the whole ring, on a member.
+	OpenSetting(name string, apply func(value []byte)) (ring.Setting, error)
+	// BeforeLeave has f called before this member leaves for good.
+	BeforeLeave(f func(ctx context.Context))
 }

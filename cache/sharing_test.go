@@ -260,19 +260,19 @@ func TestPurgeReachesEveryPeerOrSaysSo(t *testing.T) {
 	}
 	warm()
 	w.expectFetches(2) // the mirrors and the proxy keep apart
-	for i, address := range []string{" " + strings.ToUpper(w.upstream) + "/a\r\n", w.peers[0].mirror + "/a"} {
-		if got := must(w.peers[0].Purge(t.Context(), address)); got.Copies != 6/(i+1) || got.Peers != 3 || len(got.Unreached) > 0 {
+	for _, address := range []string{" " + strings.ToUpper(w.upstream) + "/a\r\n", w.peers[0].mirror + "/a"} {
+		if got := must(w.peers[0].Purge(t.Context(), address)); got.Copies != 6 || got.Peers != 3 || len(got.Unreached) > 0 {
 			t.Errorf("purging %q: %+v", address, got)
 		}
 		warm()
 	}
-	w.expectFetches(5)
+	w.expectFetches(6)
 	w.peers[2].node.Freeze()
 	if got := must(w.peers[0].PurgeAll(t.Context())); got.Copies != 4 || fmt.Sprint(got.Unreached) != fmt.Sprint([]guid.ID{w.peers[2].node.ID()}) {
 		t.Errorf("with a frozen peer: %+v", got)
 	}
-	if _, err := w.peers[0].Purge(t.Context(), "example.com/a"); err == nil {
-		t.Error("a URL without a scheme was taken")
+	if _, err := w.peers[0].Purge(t.Context(), "ftp://example.com/a"); err == nil {
+		t.Error("a URL that is not the web's was taken")
 	}
 }
 

@@ -2,9 +2,11 @@ package cache_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -45,11 +47,13 @@ type peer struct {
 	node          *cachetest.Peer
 	dir           string
 	mirror, proxy string
+	// mirrors is the port of the ring's mirrors.
+	mirrors string
 }
 
 func newWorld(t *testing.T, peers int, origin http.HandlerFunc) *world {
 	// A loaded machine must not pass for a frozen home.
-	w := &world{T: t, config: cache.Config{Patience: 30 * time.Second}, client: &http.Transport{DisableCompression: true}}
+	w := &world{T: t, config: cache.Config{Patience: 30 * time.Second, OriginPatience: time.Minute}, client: &http.Transport{DisableCompression: true}}
 	w.origin = httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 		w.fetches.Add(1)
 		origin(rw, r)
@@ -85,6 +89,8 @@ func (w *world) startOn(p *peer, node cache.Ring) {
 	mirror, proxy := listen(), listen()
 	p.ServeMirror(mirror, must(cache.ParseUpstream(w.upstream)))
 	p.ServeProxy(proxy)
+	p.ServeMirrors(listen())
+	p.mirrors = "http://" + p.MirrorsAddress()
 	p.mirror, p.proxy = "http://"+mirror.Addr().String(), "http://"+proxy.Addr().String()
 }
 
@@ -285,4 +291,70 @@ func (w *world) tap() (carried func(text string) bool) {
 		defer mu.Unlock()
 		return bytes.Contains(traffic, []byte(text))
 	}
+}
+
+func (w *world) head(address string, headers ...string) result {
+	return roundTrip(w.client, newRequest(http.MethodHead, address, headers...))
+}
+
+// addMirror adds a mirror to the ring, by default of the world's upstream.
+func (w *world) addMirror(m cache.Mirror) {
+	m.URL = cmp.Or(m.URL, w.upstream)
+	must(w.peers[0].AddMirror(w.Context(), m, true))
+}
+
+// guest adds a guest, and returns once it is connected.
+func (w *world) guest(role ring.Role) *peer {
+	p := w.add(role, "")
+	eventually(w, "the guest is connected", func() bool {
+		_, err := p.ListMirrors(w.Context())
+		return err == nil
+	})
+	return p
+}
+
+// changing is an origin that a test can replace.
+type changing struct {
+	now atomic.Pointer[http.HandlerFunc]
+}
+
+func (c *changing) to(h http.HandlerFunc) { c.now.Store(&h) }
+
+func (c *changing) serve(w http.ResponseWriter, r *http.Request) { (*c.now.Load())(w, r) }
+
+func changingWorld(t *testing.T, peers int, first http.HandlerFunc) (*world, *changing) {
+	origin := new(changing)
+	origin.to(first)
+	return newWorld(t, peers, origin.serve), origin
+}
+
+func answering(status int, headers ...string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		setHeaders(w, headers...)
+		w.WriteHeader(status)
+	}
+}
+
+// diary is what a peer logs.
+type diary struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (d *diary) Write(p []byte) (int, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.text.Write(p)
+}
+
+func (d *diary) count(part string) int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return strings.Count(d.text.String(), part)
+}
+
+func (w *world) keepDiary() *diary {
+	d := new(diary)
+	w.config.Logger = slog.New(slog.NewTextHandler(d, nil))
+	return d
 }

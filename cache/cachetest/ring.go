@@ -20,6 +20,9 @@ type Ring struct {
 	mu    sync.Mutex
 	peers []*Peer
 	tap   func(data []byte)
+	// settings is guarded by changing.
+	changing sync.Mutex
+	settings map[string][]byte
 }
 
 // Tap shows f all that is written to streams from now on, one write at a time.
@@ -39,10 +42,12 @@ type Peer struct {
 	role ring.Role
 
 	// The ring's lock guards the rest.
-	frozen  bool
-	root    guid.ID
-	streams map[string]func(ring.Caller, ring.Stream)
-	asks    map[string]askHandler
+	frozen      bool
+	root        guid.ID
+	streams     map[string]func(ring.Caller, ring.Stream)
+	asks        map[string]askHandler
+	applies     map[string]func([]byte)
+	beforeLeave func(context.Context)
 }
 
 type askHandler struct {
@@ -53,6 +58,7 @@ type askHandler struct {
 // Join adds a peer.
 func (r *Ring) Join(id guid.ID, role ring.Role) *Peer {
 	p := &Peer{ring: r, id: id, role: role, streams: map[string]func(ring.Caller, ring.Stream){}, asks: map[string]askHandler{}}
+	p.applies = map[string]func([]byte){}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.peers = append(r.peers, p)
@@ -65,8 +71,16 @@ func (p *Peer) locked(f func()) {
 	f()
 }
 
-// Leave takes the peer out of the ring.
+// BeforeLeave sets what Leave does first.
+func (p *Peer) BeforeLeave(f func(context.Context)) { p.locked(func() { p.beforeLeave = f }) }
+
+// Leave takes the peer out of the ring, after its hand-over.
 func (p *Peer) Leave() {
+	var first func(context.Context)
+	p.locked(func() { first = p.beforeLeave })
+	if first != nil {
+		first(context.Background())
+	}
 	p.locked(func() { p.ring.peers = slices.DeleteFunc(p.ring.peers, func(o *Peer) bool { return o == p }) })
 }
 

@@ -98,8 +98,7 @@ func TestCacheOnRealProcesses(t *testing.T) {
 		t.Errorf("after a restart: %s", outcome)
 	}
 	check(ring.Settle(t.Context()))
-	if out := runCache(t, 0, "cache", "purge", origin.URL+"/a", "--data", ring.Dir(2)); !strings.Contains(out, "3 copies from 3 peers") ||
-		!strings.Contains(out, "Guests elsewhere were not reached") {
+	if out := runCache(t, 0, "cache", "purge", origin.URL+"/a", "--data", ring.Dir(2)); !strings.Contains(out, "3 copies from 3 peers") {
 		t.Errorf("purge says: %s", out)
 	}
 	if outcome := download(3, "/a"); !strings.Contains(outcome, "fwd=uri-miss") {

@@ -422,19 +422,21 @@ paths:
                     required: [peers, unreached]
                     properties:
                       peers: {type: array, items: {$ref: "#/components/schemas/CacheStats"}}
+                      mirrors: {type: object, description: The figures of each mirror and of the proxy., additionalProperties: {type: object}}
                       unreached: {type: array, items: {type: string}}
         default: {$ref: "#/components/responses/Error"}
   /v1/cache/purge:
     post:
-      summary: Remove one URL, or everything, from every member's cache
+      summary: Remove a URL, an image, a prefix or everything from every member and connected guest
       requestBody:
         content:
           application/json:
             schema:
               type: object
-              description: Give one of the two.
+              description: Give one of the three.
               properties:
                 url: {type: string}
+                prefix: {type: string}
                 all: {type: boolean}
       responses:
         "200":
@@ -446,8 +448,120 @@ paths:
                 required: [copies, peers, unreached]
                 properties:
                   copies: {type: integer}
+                  guests: {type: integer}
                   peers: {type: integer}
                   unreached: {type: array, items: {type: string}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/cache/fetch:
+    post:
+      summary: Bring a URL or an image into the ring's cache
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/CacheFiles"}
+      responses:
+        "200":
+          description: It is held.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/CacheFetched"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/cache/pin:
+    post:
+      summary: Fetch a URL or an image and keep it on two members, or keep all below a prefix
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/CacheFiles"}
+      responses:
+        "200":
+          description: It is pinned.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/CacheFetched"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/cache/unpin:
+    post:
+      summary: Remove a pin
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/CacheFiles"}
+      responses:
+        "200":
+          description: It may be evicted again.
+          content:
+            application/json:
+              schema: {type: object}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/cache/pins:
+    get:
+      summary: List the pins
+      responses:
+        "200":
+          description: A prefix ends in *.
+          content:
+            application/json:
+              schema: {type: object, required: [pins], properties: {pins: {type: array, items: {type: string}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/cache/files:
+    get:
+      summary: List what the ring's cache holds
+      parameters:
+        - {name: prefix, in: query, schema: {type: string}}
+      responses:
+        "200":
+          description: One line for each URL.
+          content:
+            application/x-ndjson:
+              schema: {$ref: "#/components/schemas/CacheFile"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/cache/log:
+    get:
+      summary: This peer's last requests to the cache
+      parameters:
+        - {name: follow, in: query, description: Go on with each new one., schema: {type: boolean}}
+      responses:
+        "200":
+          description: One line for each request.
+          content:
+            application/x-ndjson:
+              schema: {$ref: "#/components/schemas/CacheRequest"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/mirrors:
+    get:
+      summary: List the ring's mirrors, without logins and CAs
+      responses:
+        "200":
+          description: The address is where this peer serves them, if it does.
+          content:
+            application/json:
+              schema: {type: object, required: [mirrors], properties: {address: {type: string}, mirrors: {type: array, items: {$ref: "#/components/schemas/Mirror"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      summary: Add a mirror for the whole ring; only a member may
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Mirror"}
+      responses:
+        "200":
+          description: The mirror, as it is listed.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Mirror"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/mirrors/{name}:
+    delete:
+      summary: Remove a mirror; only a member may
+      parameters:
+        - {name: name, in: path, required: true, schema: {type: string}}
+      responses:
+        "200":
+          description: It is gone.
+          content:
+            application/json:
+              schema: {type: object}
         default: {$ref: "#/components/responses/Error"}
   /v1/recover:
     get:
@@ -570,6 +684,60 @@ components:
     IDs: {type: array, items: {$ref: "#/components/schemas/ID"}}
     Number: {type: string, pattern: "^[0-9]+$", description: "64 bits, as a string because many JSON readers round."}
     Role: {type: string, enum: [member, guest, read-only, cache-only], default: member}
+    Mirror:
+      type: object
+      required: [name]
+      properties:
+        name: {type: string}
+        url: {type: string, description: A well-known name needs none.}
+        also: {type: array, items: {type: string}, description: The second hosts.}
+        tool: {type: string}
+        login: {type: string, writeOnly: true, description: The Authorization header that the upstream wants.}
+        ca: {type: string, writeOnly: true, description: Certificates in PEM.}
+        replace: {type: boolean, writeOnly: true}
+        has_login: {type: boolean, readOnly: true}
+        has_ca: {type: boolean, readOnly: true}
+        max_age_ns: {type: integer}
+        always_stand_in: {type: boolean}
+        share_with_all: {type: boolean}
+    CacheFiles:
+      type: object
+      description: Give one of the two. A fetch takes no prefix.
+      properties:
+        url: {type: string}
+        prefix: {type: string}
+    CacheFetched:
+      type: object
+      required: [url, files, bytes, downloaded]
+      properties:
+        url: {type: string}
+        files: {type: integer}
+        bytes: {type: integer}
+        downloaded: {type: integer, description: The files that the ring did not hold yet.}
+    CacheFile:
+      type: object
+      required: [url, status, size, checked, copies]
+      properties:
+        url: {type: string}
+        status: {type: integer}
+        size: {type: integer}
+        checked: {type: string, format: date-time}
+        copies: {type: integer}
+        pinned: {type: boolean}
+    CacheRequest:
+      type: object
+      required: [time, client, mirror, method, url, status, outcome, bytes, duration_ns]
+      properties:
+        time: {type: string, format: date-time}
+        client: {type: string}
+        mirror: {type: string}
+        method: {type: string}
+        url: {type: string}
+        status: {type: integer}
+        outcome: {type: string, enum: [hit, revalidated, stale, miss, bypass, error]}
+        bytes: {type: integer}
+        duration_ns: {type: integer}
+        why: {type: string, description: Why it was not shared or failed.}
     CacheStats:
       type: object
       properties:

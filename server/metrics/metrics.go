@@ -27,9 +27,10 @@ type Peer interface {
 
 // Sources are where the figures come from. All but Peer may be nil.
 type Sources struct {
-	Peer  Peer
-	Cache func() cache.Stats
-	Redis func() redis.Stats
+	Peer    Peer
+	Cache   func() cache.Stats
+	Mirrors func() map[string]cache.MirrorStats
+	Redis   func() redis.Stats
 }
 
 // Handler serves the figures, and those of the Go runtime and the process.
@@ -57,6 +58,9 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	out.operations(c.Peer.Operations())
 	if c.Cache != nil {
 		out.cache(c.Cache())
+	}
+	if c.Mirrors != nil {
+		out.mirrors(c.Mirrors())
 	}
 	if c.Redis != nil {
 		s := c.Redis()
@@ -117,6 +121,17 @@ func (out output) cache(s cache.Stats) {
 	out.gauge("cache_objects", "Objects in this peer's cache.", float64(s.Objects))
 	out.gauge("cache_stored_bytes", "Size of those objects.", float64(s.StoredBytes))
 	out.gauge("cache_capacity_bytes", "Room for them.", float64(s.Capacity))
+}
+
+func (out output) mirrors(all map[string]cache.MirrorStats) {
+	for name, s := range all {
+		for result, n := range map[string]int64{"hit": s.Hits, "miss": s.Misses, "bypass": s.Bypasses, "error": s.Errors} {
+			out.counter("mirror_requests_total", "Requests to one mirror, or to the proxy.", float64(n), "mirror", name, "result", result)
+		}
+		out.counter("mirror_stale_total", "Hits that were past their lifetime, as when the origin fails.", float64(s.Stale), "mirror", name)
+		out.counter("mirror_served_bytes_total", "Bytes sent to one mirror's clients.", float64(s.ServedBytes), "mirror", name)
+		out.counter("mirror_saved_bytes_total", "The part of those bytes that hits supplied.", float64(s.SavedBytes), "mirror", name)
+	}
 }
 
 // output takes metrics, each with pairs of label and value.

@@ -18,7 +18,9 @@ import (
 // file that is written last. A body without a sound head is swept away.
 const (
 	headSuffix = ".head"
-	headFormat = 2
+	// headFormat 2 had no URL, and kept results behind redirects that forbade it.
+	// Such objects are swept away too.
+	headFormat = 3
 )
 
 var errDamaged = errors.New("the file is damaged")
@@ -61,8 +63,7 @@ func Open(dir string, o Options) (*Store, error) {
 	slices.SortFunc(entries, func(a, b *entry) int { return a.head.Checked.Compare(b.head.Checked) })
 	for _, e := range entries {
 		s.list(e)
-		s.touch(e)
-		s.used += e.charge
+		s.complete(e)
 	}
 	for _, file := range files {
 		// Files that are not named as ours are somebody else's.

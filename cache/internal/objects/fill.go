@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/internal/budget"
 )
 
 const (
@@ -68,12 +69,16 @@ func (p *progress) publish(next state) {
 // Add stores a response while its body arrives, and returns a first reader. It
 // returns nil, with body untouched, if the response is not to be kept. If room
 // runs out half way, one reader takes over body and the others call resume.
-func (s *Store) Add(head *Head, own bool, body io.ReadCloser, resume Resume) *Reader {
+// replaces, if not nil, goes once the body is whole.
+func (s *Store) Add(head *Head, own bool, replaces *Reader, body io.ReadCloser, resume Resume) *Reader {
 	if head.Length > s.Size {
 		return nil
 	}
 	name := guid.ID{Hi: rand.Uint64(), Lo: rand.Uint64()}
 	e := &entry{path: filepath.Join(s.dir, name.String()), head: head, own: own, holders: 1}
+	if replaces != nil {
+		e.replaces = replaces.entry
+	}
 	file, err := s.create(e.path)
 	if err != nil {
 		s.Logger.Warn("cannot cache an object", "error", err)
@@ -119,7 +124,10 @@ type filler struct {
 
 func (f *filler) run() {
 	s, e := f.store, f.entry
-	if f.err = f.copy(); f.overflow == nil {
+	budget.Cache.Add(1)
+	defer budget.Cache.Release()
+	f.err = f.copy()
+	if f.overflow == nil {
 		f.body.Close()
 	}
 	// A hole in a small body costs a download. In a large one it cuts a client off.
@@ -214,17 +222,18 @@ func (f *filler) settle() bool {
 	s, e := f.store, f.entry
 	s.mu.Lock()
 	defer s.unlock()
-	if f.err != nil || !e.head.Policy.Lasts() {
+	if f.err != nil {
 		s.drop(e)
 	}
 	s.used -= f.room
 	s.arriving -= f.room
 	s.promised -= f.room - f.size
-	if e.whole = f.err == nil; e.listed {
+	e.whole = f.err == nil
+	if e.listed {
 		e.charge = footprint(f.size)
-		s.used += e.charge
-		s.touch(e)
+		s.complete(e)
 	}
+	e.replaces = nil
 	e.progress.publish(f.state)
 	return e.listed
 }

@@ -3,11 +3,9 @@
 package objects
 
 import (
-	"bytes"
 	"maps"
 	"net/http"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
@@ -22,6 +20,9 @@ import (
 type Head struct {
 	// Key is the GUID of the URL.
 	Key guid.ID
+	URL string
+	// Bodiless marks the answer to a HEAD.
+	Bodiless bool
 	// Download names the body: all copies of one download have the same.
 	Download guid.ID
 	Status   int
@@ -30,6 +31,9 @@ type Head struct {
 	Length int64
 	// Variant spells out the request headers that selected the response.
 	Variant string
+	// Asker sums up the request's unusual headers, by which an origin may have
+	// told users apart without saying so.
+	Asker guid.ID
 	// Scope and Source are those of the origin's response.
 	Scope  origin.Scope
 	Source guid.ID
@@ -40,8 +44,6 @@ type Head struct {
 
 	// Policy follows from the rest. Judge sets it.
 	Policy rules.Policy
-
-	lines atomic.Pointer[[]byte]
 }
 
 // Age returns the value for an Age header.
@@ -49,30 +51,20 @@ func (h *Head) Age() int64 {
 	return int64(min(max(time.Since(h.Born), 0), rules.Forever) / time.Second)
 }
 
-// Lines returns the header as HTTP/1.1 writes it, but for Age and Content-Length.
-func (h *Head) Lines() []byte {
-	if lines := h.lines.Load(); lines != nil {
-		return *lines
-	}
-	var b bytes.Buffer
-	_ = h.Header.WriteSubset(&b, map[string]bool{"Age": true, "Content-Length": true})
-	h.lines.Store(new(b.Bytes()))
-	return b.Bytes()
-}
-
 // Judge sets the policy.
 func (h *Head) Judge() { h.Policy = rules.PolicyOf(h.Status, h.Header, h.Circumstances) }
 
-// Suits reports whether the response may go to an asker with this clearance
-// and these request headers, freshness aside.
-func (h *Head) Suits(clearance origin.Scope, request http.Header) bool {
-	return h.Scope <= clearance && h.Policy.Selects(h.Variant, h.Header, request)
+// Replaces reports whether two responses to one URL answer the same requests.
+func (h *Head) Replaces(old *Head) bool {
+	return h.Variant == old.Variant && (h.Asker == old.Asker || !h.Policy.AskEach)
 }
 
 // CodeSince lists the fields, with times counted from epoch. Peers each pass
 // the present, so that their clocks need not agree.
 func (h *Head) CodeSince(c *codec.Codec, epoch time.Time) {
 	c.ID(&h.Key)
+	c.String(&h.URL)
+	c.ID(&h.Asker)
 	c.ID(&h.Download)
 	codec.Int(c, &h.Status)
 	CodeHeader(c, &h.Header)
@@ -80,7 +72,8 @@ func (h *Head) CodeSince(c *codec.Codec, epoch time.Time) {
 	c.String(&h.Variant)
 	codec.Uint(c, &h.Scope)
 	c.ID(&h.Source)
-	c.Flags(&h.Mirror, &h.Package, &h.Personal, &h.Unshared, &h.Limit.Set)
+	c.Flags(&h.Mirror, &h.Package, &h.Personal, &h.Unshared, &h.Limit.Set, &h.Bodiless)
+	c.Flags(&h.Fixed, &h.Login, &h.AskEach, &h.Strict, &h.Private)
 	codec.Int(c, &h.Limit.Duration)
 	born, checked := h.Born.Sub(epoch), h.Checked.Sub(epoch)
 	codec.Int(c, &born)

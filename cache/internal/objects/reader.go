@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net"
 	"os"
 	"slices"
+	"syscall"
+
+	"github.com/kringle/kringle/internal/budget"
 )
 
 // Reader reads one object, and waits for bytes that are still to arrive.
@@ -80,13 +82,20 @@ func (r *Reader) open() (err error) {
 }
 
 func (r *Reader) condemn(cause error) {
+	if errors.Is(cause, syscall.EMFILE) || errors.Is(cause, syscall.ENFILE) {
+		return // nothing is wrong with the file
+	}
 	r.store.Logger.Warn("dropping a cached object", "file", r.entry.path, "error", cause)
 	r.store.Discard(r)
 }
 
 func (r *Reader) openFile() (err error) {
-	if r.file == nil {
-		r.file, err = os.Open(r.entry.path)
+	if r.file != nil {
+		return nil
+	}
+	r.file, err = os.Open(r.entry.path)
+	if err == nil {
+		budget.Cache.Add(1)
 	}
 	return err
 }
@@ -203,12 +212,11 @@ func (r *Reader) Seek(offset int64, whence int) (int64, error) {
 	return offset, nil
 }
 
-// Send writes preface and then a whole body to w, and counts the body's bytes.
-// A body in memory goes to a socket in one writev.
-func (r *Reader) Send(w io.Writer, preface []byte) (sent int64, err error) {
-	n, err := (&net.Buffers{preface, r.data}).WriteTo(w)
-	if err != nil || r.data != nil {
-		return max(0, n-int64(len(preface))), err
+// Send writes a whole body to w, and counts its bytes.
+func (r *Reader) Send(w io.Writer) (sent int64, err error) {
+	if r.data != nil {
+		n, err := w.Write(r.data)
+		return int64(n), err
 	}
 	for body := r.entry.progress.now(); sent < body.size; {
 		part, err := r.checked(&body.sums, sent)
@@ -225,8 +233,8 @@ func (r *Reader) Send(w io.Writer, preface []byte) (sent int64, err error) {
 
 // Close lets go of the object.
 func (r *Reader) Close() error {
-	if r.file != nil {
-		r.file.Close()
+	if r.file != nil && r.file.Close() == nil {
+		budget.Cache.Release()
 	}
 	if r.rest != nil {
 		r.rest.Close()
@@ -236,4 +244,18 @@ func (r *Reader) Close() error {
 		r.store.release(r.entry)
 	}
 	return nil
+}
+
+// Settled waits for the end of the download, and reports whether the store holds it.
+func (r *Reader) Settled(ctx context.Context) bool {
+	for body := r.entry.progress.now(); !body.done; body = r.entry.progress.now() {
+		select {
+		case <-body.changed:
+		case <-ctx.Done():
+			return false
+		}
+	}
+	r.store.mu.Lock()
+	defer r.store.unlock()
+	return r.entry.whole && r.entry.listed
 }

@@ -2,10 +2,6 @@ package objects
 
 import (
 	"container/list"
-	"maps"
-	"time"
-
-	"github.com/kringle/kringle/guid"
 )
 
 const (
@@ -40,7 +36,7 @@ func (s *Store) touch(e *entry) {
 	e.lastUsed = s.clock
 	if e.place != nil {
 		s.queue(e).MoveToFront(e.place)
-	} else if e.whole && e.listed {
+	} else if e.whole && e.listed && !e.pinned {
 		e.place = s.queue(e).PushFront(e)
 	}
 	if e.seat != nil {
@@ -52,6 +48,38 @@ func (s *Store) unplace(e *entry) {
 	if e.place != nil {
 		s.queue(e).Remove(e.place)
 		e.place = nil
+	}
+}
+
+// Repin asks again which objects are pinned.
+func (s *Store) Repin() {
+	s.mu.Lock()
+	heads := s.heads()
+	s.unlock()
+	for e := range heads {
+		s.mu.Lock()
+		s.repin(e)
+		s.unlock()
+	}
+}
+
+// repin keeps a pinned entry out of the queues for eviction, and others in them.
+func (s *Store) repin(e *entry) {
+	s.setPinned(e, e.whole && e.listed && s.Pinned != nil && s.Pinned(e.head))
+	if e.pinned {
+		s.unplace(e)
+	} else if e.place == nil {
+		s.touch(e)
+	}
+}
+
+func (s *Store) setPinned(e *entry, pinned bool) {
+	if e.pinned {
+		s.pinned -= e.charge
+	}
+	e.pinned = pinned
+	if e.pinned {
+		s.pinned += e.charge
 	}
 }
 
@@ -75,7 +103,7 @@ func (s *Store) victim() *entry {
 // the store is over its limit already. spare is Spare's answer.
 func (s *Store) makeRoom(n, spare int64) bool {
 	limit := min(s.Size, s.used-s.promised+spare)
-	fits := n <= limit-s.arriving
+	fits := n <= limit-s.arriving-s.pinned
 	if !fits {
 		n = 0
 	}
@@ -107,7 +135,7 @@ func (s *Store) Tidy() {
 	s.mu.Lock()
 	defer s.unlock()
 	s.makeRoom(0, spare)
-	maps.DeleteFunc(s.purged, func(_ guid.ID, at time.Time) bool { return time.Since(at) > purgeMemory })
+	s.forgetOldPurges()
 }
 
 // seat keeps an entry's body in memory.

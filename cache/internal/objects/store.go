@@ -14,10 +14,6 @@ import (
 
 const (
 	maxVariants = 32
-	// purgeMemory is how long a purge also refuses older copies that are still
-	// on their way, and maxPurges how many such purges are remembered.
-	purgeMemory = 2 * time.Minute
-	maxPurges   = 1 << 16
 )
 
 // Options are a store's limits.
@@ -26,7 +22,10 @@ type Options struct {
 	Size, Memory int64
 	// Spare returns how many more bytes the disk can give. Below zero, the
 	// store gives that many back.
-	Spare  func() int64
+	Spare func() int64
+	// Pinned, if set, tells the objects that are never evicted. It is called with
+	// the store's lock held. Call Repin when its answers change.
+	Pinned func(*Head) bool
 	Logger *slog.Logger
 }
 
@@ -45,9 +44,10 @@ type Store struct {
 	used      int64 // charged to all entries
 	arriving  int64 // the part of used that is charged to unfinished entries
 	promised  int64 // the part of arriving that is not on the disk yet
+	pinned    int64 // the part of used that is charged to pinned entries
 	inMemory  int64
 	purged    map[guid.ID]time.Time
-	purgedAll time.Time
+	sweeps    []sweep
 	trash     []string // files to remove once mu is released
 }
 
@@ -62,7 +62,9 @@ type entry struct {
 	own      bool
 	listed   bool // in the index
 	whole    bool
-	holders  int // readers and writers; the files go with the last
+	pinned   bool
+	replaces *entry // goes once this one is whole
+	holders  int    // readers and writers; the files go with the last
 	charge   int64
 	lastUsed int64
 	data     []byte
@@ -141,61 +143,59 @@ func (s *Store) Discard(r *Reader) {
 	s.drop(r.entry)
 }
 
-// Purge removes all of a key's objects, and returns how many there were.
-func (s *Store) Purge(key guid.ID) int {
+// Object is one line of what a store holds.
+type Object struct {
+	Head   *Head
+	Size   int64
+	Pinned bool
+}
+
+// Objects returns the whole objects, in no order.
+func (s *Store) Objects() []Object {
 	s.mu.Lock()
 	defer s.unlock()
-	now := time.Now()
-	if len(s.purged) >= maxPurges {
-		clear(s.purged)
-		s.purgedAll = now // refuses more than it must, which is safe
+	all := make([]Object, 0, s.count)
+	for _, entries := range s.index {
+		for _, e := range entries {
+			if e.whole {
+				all = append(all, Object{e.head, e.progress.now().size, e.pinned})
+			}
+		}
 	}
-	s.purged[key] = now
-	return s.dropKey(key)
+	return all
 }
 
-// PurgeAll removes every object, and returns how many there were.
-func (s *Store) PurgeAll() (n int) {
+// Holds reports whether one of a key's objects suits, without opening it.
+func (s *Store) Holds(key guid.ID, suits func(*Head) bool) bool {
 	s.mu.Lock()
 	defer s.unlock()
-	s.purgedAll = time.Now()
-	for key := range s.index {
-		n += s.dropKey(key)
-	}
-	return n
+	return slices.ContainsFunc(s.index[key], func(e *entry) bool { return suits(e.head) })
 }
 
-func (s *Store) dropKey(key guid.ID) int {
-	entries := slices.Clone(s.index[key])
-	for _, e := range entries {
-		s.drop(e)
-	}
-	return len(entries)
-}
-
-// Purged reports whether a recent purge was meant for this response too.
-func (s *Store) Purged(h *Head) bool {
-	s.mu.Lock()
-	defer s.unlock()
-	return s.wasPurged(h)
-}
-
-func (s *Store) wasPurged(h *Head) bool {
-	hits := func(at time.Time) bool { return h.Checked.Before(at) && time.Since(at) < purgeMemory }
-	return hits(s.purgedAll) || hits(s.purged[h.Key])
-}
-
-// list puts an entry in the index, in place of the same variant.
+// list puts an entry in the index. What it replaces stays until it is whole, so
+// that a download which breaks off costs no good copy.
 func (s *Store) list(e *entry) {
 	key := e.head.Key
-	for _, old := range slices.Clone(s.index[key]) {
-		if old.head.Variant == e.head.Variant || len(s.index[key]) >= maxVariants {
-			s.drop(old)
-		}
+	if entries := s.index[key]; len(entries) >= maxVariants {
+		s.drop(entries[max(0, slices.IndexFunc(entries, func(old *entry) bool { return !old.pinned }))])
 	}
 	s.index[key] = append(s.index[key], e)
 	e.listed = true
 	s.count++
+}
+
+// complete charges a whole entry, and drops the older ones that it replaces.
+func (s *Store) complete(e *entry) {
+	for _, old := range slices.Clone(s.index[e.head.Key]) {
+		if old == e {
+			break
+		}
+		if old == e.replaces || e.head.Replaces(old.head) {
+			s.drop(old)
+		}
+	}
+	s.used += e.charge
+	s.repin(e)
 }
 
 // drop takes an entry out of the index. Its readers go on.
@@ -211,6 +211,7 @@ func (s *Store) drop(e *entry) {
 	}
 	s.unplace(e)
 	s.unseat(e)
+	s.setPinned(e, false)
 	if e.whole {
 		s.used -= e.charge
 	}

@@ -1,6 +1,6 @@
 // Package origin is the cache's way to origin servers. It decides which
-// addresses may be dialled for whom, follows redirects for mirrors, and speaks
-// the token exchange of container registries.
+// addresses may be dialled for whom, follows redirects for mirrors, speaks the
+// token exchange of container registries, and remembers which origins are silent.
 package origin
 
 import (
@@ -9,12 +9,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"maps"
-	"net"
 	"net/http"
 	"net/http/httptrace"
+	"net/textproto"
 	"net/url"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,97 +23,49 @@ import (
 	"github.com/kringle/kringle/guid"
 )
 
-const (
-	// MaxHeader bounds the headers of a response.
-	MaxHeader    = 256 << 10
-	maxRedirects = 10
-	// redirectGuess is how long a temporary redirect is trusted if it does not say.
-	redirectGuess = 5 * time.Minute
-)
+// MaxHeader bounds the headers of a response.
+const MaxHeader = 256 << 10
+
+// Options set up a Client. TLS and Parent may be nil.
+type Options struct {
+	Dial   Dial
+	TLS    *tls.Config
+	Parent *Parent
+	// Patience is how long an origin may answer nothing before it counts as down.
+	Patience time.Duration
+	Logger   *slog.Logger
+}
 
 // Client fetches from origins.
 type Client struct {
-	dial Dial
-	// Each clearance has its own connections, so that none is reused for an
-	// asker who could not have opened it.
-	transports [Machine + 1]*http.Transport
-	// single reuses no connection. An origin may close an idle one just as a
-	// request is sent, and only a read can then be sent again.
-	single   [Machine + 1]*http.Transport
+	dial     Dial
+	trust    *tls.Config
+	parent   *Parent
+	pools    *pools
 	tokens   tokens
+	health   *health
 	received atomic.Int64
 
 	mu       sync.RWMutex
 	mirrored []string
 }
 
-// NewClient returns a client that connects through dial. trust may be nil.
-func NewClient(dial Dial, trust *tls.Config) *Client {
-	c := &Client{dial: dial, tokens: newTokens()}
-	for clearance := range Machine + 1 {
-		c.transports[clearance] = &http.Transport{
-			DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
-				conn, err := c.Connect(ctx, address, clearance)
-				if err != nil {
-					return nil, err
-				}
-				return withScope(conn), nil
-			},
-			TLSClientConfig:        trust.Clone(),
-			ForceAttemptHTTP2:      true,
-			DisableCompression:     true,
-			MaxIdleConns:           256,
-			MaxIdleConnsPerHost:    64,
-			IdleConnTimeout:        time.Minute,
-			TLSHandshakeTimeout:    10 * time.Second,
-			MaxResponseHeaderBytes: MaxHeader,
-		}
-		c.single[clearance] = c.transports[clearance].Clone()
-		c.single[clearance].DisableKeepAlives = true
-	}
+// NewClient returns a client, which the caller closes.
+func NewClient(o Options) *Client {
+	c := &Client{dial: o.Dial, trust: o.TLS, parent: o.Parent, tokens: newTokens()}
+	c.pools = c.newPools(o.TLS)
+	c.health = newHealth(o.Patience, o.Logger, c.probe)
 	return c
 }
 
-// Close closes the idle connections.
+// Close ends the probes, and closes the idle connections.
 func (c *Client) Close() {
-	for _, t := range c.transports {
-		t.CloseIdleConnections()
-	}
+	c.health.close()
+	c.pools.closeIdle()
 }
 
 // Received counts the bytes of bodies that came from origins.
 func (c *Client) Received() int64 { return c.received.Load() }
-
-// Lend lets other peers fetch below upstream even at a private address.
-func (c *Client) Lend(upstream *url.URL) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.mirrored = append(c.mirrored, strings.TrimSuffix(upstream.String(), "/")+"/")
-}
-
-func (c *Client) lends(u *url.URL) bool {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	for _, prefix := range c.mirrored {
-		if strings.HasPrefix(u.String(), prefix) {
-			return !Climbs(u)
-		}
-	}
-	return false
-}
-
-// Climbs reports whether some server might read the path as leaving its folder.
-func Climbs(u *url.URL) bool {
-	if !strings.Contains(u.Path, "..") {
-		return false
-	}
-	for segment := range strings.FieldsFuncSeq(u.Path, func(r rune) bool { return strings.ContainsRune(`/\;`, r) }) {
-		if segment == ".." {
-			return true
-		}
-	}
-	return false
-}
 
 // Request is a request to an origin.
 type Request struct {
@@ -122,16 +74,33 @@ type Request struct {
 	Header http.Header
 	Body   io.Reader
 	Length int64
-	// Clearance is the asker's.
+	// Clearance is the asker's, and Access that of the mirror, if it has one.
 	Clearance Scope
-	// Follow asks for redirects to be followed.
-	Follow bool
-	// Image is set to have a registry's anonymous token fetched if needed.
+	Access    *Access
+	// Follow asks for redirects to be followed. Fixed says that the content is
+	// the same wherever they lead.
+	Follow, Fixed bool
+	// Image is set to have a registry's token fetched if needed.
 	Image Image
-	// Conditions are sent only to the URL that Source names: a validator says
-	// nothing about another target of the same redirect.
-	Conditions http.Header
+	// Held is the copy that the asker has, if any.
+	Held Held
+	// Doubted says that another peer has found the origin silent.
+	Doubted bool
+	// Interim gets each 1xx response, and must not block.
+	Interim func(status int, header http.Header)
+}
+
+// Held describes a copy. It counts only at the URL that Source names: a validator
+// says nothing about another target of the same redirect.
+type Held struct {
 	Source     guid.ID
+	Conditions http.Header
+	// Fresh says that a redirect to Source need not be followed.
+	Fresh bool
+}
+
+func (r *Request) reads() bool {
+	return r.Body == nil && (r.Method == http.MethodGet || r.Method == http.MethodHead)
 }
 
 // Response is the last response to a Request.
@@ -142,119 +111,74 @@ type Response struct {
 	Body   io.ReadCloser
 	// Scope is the closest of all addresses that had a part in it.
 	Scope Scope
-	// Source names the URL that answered, without a redirect's query.
+	// Source names the URL that answered.
 	Source guid.ID
-	Redirects
+	// Unasked marks a 304 of our own: the redirects led to the fresh copy.
+	Unasked bool
+	rules.Redirects
+	// Vary lists the request headers that chose the redirects, and Cookies are
+	// those that they set.
+	Vary, Cookies []string
 }
 
-// Redirects is what the redirects on the way said. It holds for their result too.
-type Redirects struct {
-	// Limit is how long they hold.
-	Limit rules.Span
-	// Vary lists the request headers that chose them.
-	Vary []string
-	// Private says that one was meant for a single user.
-	Private bool
+// Failed reports whether a status means that the origin is in trouble.
+func Failed(status int) bool {
+	return status >= http.StatusInternalServerError && status != http.StatusNotImplemented ||
+		status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
 }
 
-func (r *Redirects) add(resp *Response) {
-	policy := rules.PolicyOf(resp.Status, resp.Header, rules.Circumstances{Mirror: true})
-	if holds := redirectLimit(resp.Status, &policy); holds.Set && (!r.Limit.Set || holds.Duration < r.Limit.Duration) {
-		r.Limit = holds
-	}
-	r.Vary, r.Private = append(r.Vary, policy.Vary...), r.Private || policy.Private || policy.NoStore
-}
-
-// Do sends the request. The caller closes the response's body.
-func (c *Client) Do(ctx context.Context, r Request) (*Response, error) {
-	var scope Scope
-	var redirects Redirects
-	for hops := 0; hops <= maxRedirects; hops++ {
-		resp, err := c.authorized(ctx, r)
-		if err != nil {
-			return nil, err
-		}
-		scope = max(scope, resp.Scope)
-		next := redirectTarget(r, resp)
-		if next == nil {
-			resp.Scope, resp.Redirects = scope, redirects
-			return resp, nil
-		}
-		discard(resp.Body)
-		if r.URL.Scheme == "https" && next.Scheme != "https" && r.Image.Digest == "" {
-			return nil, fmt.Errorf("%s redirects from HTTPS to plain HTTP", r.URL.Host)
-		}
-		redirects.add(resp)
-		if next.Scheme != r.URL.Scheme || next.Host != r.URL.Host {
-			r.Header, r.Image.Repository = maps.Clone(r.Header), ""
-			maps.DeleteFunc(r.Header, func(name string, _ []string) bool { return IsCredential(name) })
-		}
-		r.URL = next
-	}
-	return nil, fmt.Errorf("more than %d redirects", maxRedirects)
-}
-
-func redirectTarget(r Request, resp *Response) *url.URL {
-	switch resp.Status {
-	case http.StatusMovedPermanently, http.StatusFound, http.StatusSeeOther,
-		http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
-		if location := resp.Header.Get("Location"); r.Follow && location != "" {
-			next, _ := r.URL.Parse(location) // the client gets a Location that we cannot read
-			return next
-		}
-	}
-	return nil
-}
-
-// redirectLimit keeps "latest" from being pinned to an immutable version.
-func redirectLimit(status int, policy *rules.Policy) rules.Span {
-	switch {
-	case policy.NoCache || policy.NoStore:
-		return rules.Span{Set: true}
-	case policy.Explicit:
-		return rules.Span{Set: true, Duration: policy.Lifetime}
-	}
-	permanent := status == http.StatusMovedPermanently || status == http.StatusPermanentRedirect
-	return rules.Span{Set: !permanent, Duration: redirectGuess}
-}
-
-// send makes one round trip.
+// send makes one round trip, unless the origin is known to be silent.
 func (c *Client) send(ctx context.Context, r Request) (*Response, error) {
-	lent := c.lends(r.URL)
+	if !r.reads() {
+		return c.roundTrip(ctx, r) // a write may take as long as it likes
+	}
+	return c.health.watch(ctx, r, c.roundTrip)
+}
+
+// probe asks for the top of what r may reach at its origin. Any answer will do.
+func (c *Client) probe(ctx context.Context, r Request) error {
+	top := &url.URL{Scheme: r.URL.Scheme, Host: r.URL.Host, Path: "/"}
+	if c.lends(&r) {
+		r.Clearance = max(r.Clearance, Site)
+	}
+	resp, err := c.roundTrip(ctx, Request{
+		Method: http.MethodHead, URL: top, Clearance: r.Clearance, Access: r.Access, Header: http.Header{"User-Agent": {"kringle"}},
+	})
+	if err == nil {
+		resp.Body.Close()
+	}
+	return err
+}
+
+func (c *Client) roundTrip(ctx context.Context, r Request) (*Response, error) {
+	lent := c.lends(&r)
 	if lent {
 		r.Clearance = max(r.Clearance, Site)
 	}
-	var scope atomic.Uint32
-	scope.Store(uint32(Machine))
-	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
-		conn := info.Conn
-		if secured, ok := conn.(*tls.Conn); ok {
-			conn = secured.NetConn()
-		}
-		scope.Store(uint32(conn.(*scopedConn).scope))
-	}})
-	req, err := http.NewRequestWithContext(ctx, r.Method, r.URL.String(), r.Body)
+	path, err := c.pathTo(ctx, r.URL, r.Clearance)
 	if err != nil {
 		return nil, err
+	}
+	var scope atomic.Uint32
+	scope.Store(uint32(Machine))
+	req, err := http.NewRequestWithContext(traced(ctx, &scope, r.Interim), r.Method, r.URL.String(), r.Body)
+	if err != nil {
+		return nil, errors.New("the URL is malformed") // err would quote its secrets
 	}
 	req.ContentLength = r.Length
 	req.Header["User-Agent"] = nil // or Go would send its own
 	maps.Copy(req.Header, r.Header)
-	source := guid.Of([]byte(r.URL.Host + r.URL.Path))
-	if source == r.Source {
-		maps.Copy(req.Header, r.Conditions)
+	source := sourceOf(r.URL)
+	if source == r.Held.Source {
+		maps.Copy(req.Header, r.Held.Conditions)
 	}
-	transport := c.transports[r.Clearance]
-	if r.Body != nil || r.Method != http.MethodGet && r.Method != http.MethodHead {
-		transport = c.single[r.Clearance]
-	}
-	resp, err := transport.RoundTrip(req)
+	resp, err := c.poolsFor(r.Access).transport(path, r.reads()).RoundTrip(req)
 	if err != nil {
 		return nil, err
 	}
-	if resp.StatusCode < http.StatusOK {
+	if err := refusalIn(resp, path); err != nil {
 		resp.Body.Close()
-		return nil, errors.New("the origin switched protocols unasked")
+		return nil, err
 	}
 	rules.DropHopByHop(resp.Header)
 	if _, ok := rules.Date(resp.Header, "Date"); !ok {
@@ -264,11 +188,56 @@ func (c *Client) send(ctx context.Context, r Request) (*Response, error) {
 		Status: resp.StatusCode, Header: resp.Header, Length: resp.ContentLength,
 		Body: &countedBody{resp.Body, &c.received}, Scope: Scope(scope.Load()), Source: source,
 	}
+	if path.viaParent {
+		out.Scope = path.scope
+	}
 	if lent && out.Scope == Site {
 		out.Scope = Public
 	}
 	return out, nil
 }
+
+func refusalIn(resp *http.Response, path path) error {
+	switch {
+	case resp.StatusCode < http.StatusOK:
+		return errors.New("the origin switched protocols unasked")
+	case resp.StatusCode == http.StatusProxyAuthRequired && path.viaParent:
+		return parentRefused(resp.StatusCode)
+	}
+	return nil
+}
+
+// traced notes the scope of the connection that a request gets.
+func traced(ctx context.Context, scope *atomic.Uint32, interim func(int, http.Header)) context.Context {
+	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
+		conn := info.Conn
+		if secured, ok := conn.(*tls.Conn); ok {
+			conn = secured.NetConn()
+		}
+		if scoped, ok := conn.(*scopedConn); ok {
+			scope.Store(uint32(scoped.scope))
+		}
+	}}
+	if interim == nil {
+		return httptrace.WithClientTrace(ctx, trace)
+	}
+	seen := 0
+	trace.Got1xxResponse = func(status int, header textproto.MIMEHeader) error {
+		seen++
+		if seen > MaxInterim {
+			return fmt.Errorf("more than %d interim responses", MaxInterim)
+		}
+		if status != http.StatusContinue { // our own server sends that one
+			rules.DropHopByHop(http.Header(header))
+			interim(status, http.Header(header))
+		}
+		return nil
+	}
+	return httptrace.WithClientTrace(ctx, trace)
+}
+
+// MaxInterim bounds the 1xx responses to one request.
+const MaxInterim = 64
 
 // discard reads a short body to its end, so that its connection is kept.
 func discard(body io.ReadCloser) {
@@ -285,4 +254,10 @@ func (b *countedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	b.total.Add(int64(n))
 	return n, err
+}
+
+// Born returns when the response's age was zero, by the wall clock.
+func (r *Response) Born(asked time.Time) time.Time {
+	now := time.Now()
+	return now.Add(-rules.InitialAge(r.Header, asked, now)).Round(0)
 }

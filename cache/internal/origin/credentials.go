@@ -1,21 +1,12 @@
 package origin
 
 import (
+	"regexp"
 	"slices"
 	"strings"
-)
 
-// Plain reports whether a request header is one that common clients send, and
-// that neither identifies a user nor steers what an origin puts in a page.
-func Plain(name string) bool {
-	switch name {
-	case "Accept", "Accept-Charset", "Accept-Encoding", "Accept-Language", "Cache-Control", "Pragma",
-		"User-Agent", "Via", "Dnt", "Priority", "Upgrade-Insecure-Requests", "Docker-Distribution-Api-Version",
-		"Npm-Auth-Type", "Npm-Command", "Npm-In-Ci", "Npm-Scope", "Npm-Session":
-		return true
-	}
-	return strings.HasPrefix(name, "Pacote-") || strings.HasPrefix(name, "Sec-Fetch-")
-}
+	"github.com/kringle/kringle/cache/internal/ecosystem"
+)
 
 // Services invent their own names for secrets (X-Api-Key, Private-Token,
 // X-JFrog-Art-Api, X-Amz-Signature), so names are judged by their words. A
@@ -30,7 +21,7 @@ var (
 
 // IsCredential reports whether a request header may identify a user.
 func IsCredential(name string) bool {
-	return !Plain(name) && (namesSecret(name) || strings.HasSuffix(name, "-Api"))
+	return !ecosystem.Harmless(name) && (namesSecret(name) || strings.HasSuffix(name, "-Api"))
 }
 
 // HasCredential reports whether a URL's query may identify a user.
@@ -51,4 +42,33 @@ func namesSecret(name string) bool {
 		}
 	}
 	return slices.ContainsFunc(secretParts, func(part string) bool { return strings.Contains(name, part) })
+}
+
+var (
+	userInfo = regexp.MustCompile(`//[^/?]*@`)
+	// pathSecret matches conda's /t/TOKEN and its like, and tokens that show their maker.
+	pathSecret = regexp.MustCompile(`(?i)/(t|token|key|secret|auth)/[^/]{16,}|/(gh[pous]_|github_pat_|glpat-|hf_|npm_|eyJ)[\w.-]{20,}`)
+)
+
+// Redacted returns a URL as it may be shown: without a password, the values of
+// its query, or a token in its path.
+func Redacted(address string) string {
+	address, query, hasQuery := strings.Cut(address, "?")
+	address = userInfo.ReplaceAllString(address, "//")
+	address = pathSecret.ReplaceAllStringFunc(address, func(secret string) string {
+		return secret[:strings.LastIndexByte(secret, '/')] + "/..."
+	})
+	if !hasQuery {
+		return address
+	}
+	var names []string
+	for parameter := range strings.SplitSeq(query, "&") {
+		// A bare token may end in the padding of Base64.
+		if name, value, _ := strings.Cut(parameter, "="); strings.Trim(value, "=") != "" {
+			names = append(names, name+"=...")
+		} else {
+			names = append(names, "...")
+		}
+	}
+	return address + "?" + strings.Join(names, "&")
 }

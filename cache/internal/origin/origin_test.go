@@ -53,9 +53,9 @@ const helloDigest = "sha256:2cf24dba5fb0a30e26e83b2ac5b9e29e1b161e5c1fa7425e7304
 
 func TestImageOf(t *testing.T) {
 	for address, want := range map[string]Image{
-		"https://r/v2/a/blobs/b/blobs/" + helloDigest + "?ns=x": {"https://r/v2/a/blobs/b", "https://r", "blobs", helloDigest},
-		"https://r/hub/v2/a/manifests/latest":                   {"https://r/hub/v2/a", "https://r/hub", "manifests", ""},
-		"https://r/v2/a/referrers/" + helloDigest:               {"https://r/v2/a", "https://r", "referrers", ""},
+		"https://r/v2/a/blobs/b/blobs/" + helloDigest + "?ns=x": {"https://r/v2/a/blobs/b", "https://r", "blobs", helloDigest, helloDigest},
+		"https://r/hub/v2/a/manifests/latest":                   {"https://r/hub/v2/a", "https://r/hub", "manifests", "latest", ""},
+		"https://r/v2/a/referrers/" + helloDigest:               {"https://r/v2/a", "https://r", "referrers", helloDigest, ""},
 		"https://r/v2/a/blobs/uploads/1":                        {},
 		"https://r/?/v2/a/blobs/" + helloDigest:                 {},
 	} {

@@ -1,6 +1,7 @@
 package origin
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -25,12 +26,15 @@ type Image struct {
 	Registry string
 	// Kind is "blobs", "manifests", "tags" or "referrers".
 	Kind string
+	// Reference is the tag or digest.
+	Reference string
 	// Digest is set if the URL names content by its hash.
 	Digest string
 }
 
 var (
 	imageURL = regexp.MustCompile(`^(([^?]*?)/v2/[^?]+)/(blobs|manifests|tags|referrers)/([^/?]+)(\?.*)?$`)
+	colons   = strings.NewReplacer("%3A", ":", "%3a", ":")
 	digest   = regexp.MustCompile(`^(sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128})$`)
 )
 
@@ -43,12 +47,15 @@ func ImageOf(address string) Image {
 	if m == nil {
 		return Image{}
 	}
-	image := Image{Repository: m[1], Registry: m[2], Kind: m[3]}
-	if reference := strings.Replace(m[4], "%3A", ":", 1); digest.MatchString(reference) && image.Kind != "referrers" {
-		image.Digest = reference
+	image := Image{Repository: m[1], Registry: m[2], Kind: m[3], Reference: colons.Replace(m[4])}
+	if IsDigest(image.Reference) && image.Kind != "referrers" {
+		image.Digest = image.Reference
 	}
 	return image
 }
+
+// IsDigest reports whether text is a digest that we can check.
+func IsDigest(text string) bool { return digest.MatchString(text) }
 
 // IsTag reports whether the image is a manifest under a name that can move.
 func (i Image) IsTag() bool { return i.Kind == "manifests" && i.Digest == "" }
@@ -71,11 +78,11 @@ func Challenge(resp *Response) (parameters map[string]string, ok bool) {
 	return nil, false
 }
 
-// token is an anonymous user's right to pull from one repository.
+// token is the right to pull from one repository.
 type token struct {
-	bearer  string
-	scope   Scope
-	expires time.Time
+	authorization string
+	scope         Scope
+	expires       time.Time
 }
 
 type tokens struct{ *lru.Cache[string, token] }
@@ -85,14 +92,20 @@ func newTokens() tokens {
 	return tokens{cache}
 }
 
-// authorized is send, with an anonymous token if a registry asks for one.
+// authorized is send, with the mirror's login or a registry's token if one is due.
 func (c *Client) authorized(ctx context.Context, r Request) (*Response, error) {
-	if r.Image.Repository == "" || r.Header["Authorization"] != nil {
+	if r.Header["Authorization"] != nil {
 		return c.send(ctx, r)
 	}
-	t, _ := c.tokens.Get(r.Image.Repository)
+	login := r.Access.loginFor(r.URL)
+	if r.Image.Repository == "" {
+		return c.sendWith(ctx, r, token{authorization: login})
+	}
+	// A token that a login earned must not serve those without one.
+	holder := r.Image.Repository + " " + login
+	t, _ := c.tokens.Get(holder)
 	if t.scope > r.Clearance || time.Now().After(t.expires) {
-		t = token{}
+		t = token{authorization: login}
 	}
 	resp, err := c.sendWith(ctx, r, t)
 	if err != nil {
@@ -102,20 +115,21 @@ func (c *Client) authorized(ctx context.Context, r Request) (*Response, error) {
 	if !ok {
 		return resp, nil
 	}
-	if t, err = c.fetchToken(ctx, r, challenge); err == nil && t.bearer == "" {
+	t, err = c.fetchToken(ctx, r, challenge, login)
+	if err == nil && t.authorization == "" {
 		return resp, nil // no anonymous access: the challenge is for the client
 	}
 	discard(resp.Body)
 	if err != nil {
 		return nil, fmt.Errorf("asking for a registry token: %w", err)
 	}
-	c.tokens.Add(r.Image.Repository, t)
+	c.tokens.Add(holder, t)
 	return c.sendWith(ctx, r, t)
 }
 
 func (c *Client) sendWith(ctx context.Context, r Request, t token) (*Response, error) {
-	if t.bearer != "" {
-		header := http.Header{"Authorization": {"Bearer " + t.bearer}}
+	if t.authorization != "" {
+		header := http.Header{"Authorization": {t.authorization}}
 		maps.Copy(header, r.Header)
 		r.Header = header
 	}
@@ -126,8 +140,8 @@ func (c *Client) sendWith(ctx context.Context, r Request, t token) (*Response, e
 	return resp, err
 }
 
-// fetchToken returns the zero token if the realm turns anonymous users away.
-func (c *Client) fetchToken(ctx context.Context, r Request, challenge map[string]string) (token, error) {
+// fetchToken returns the zero token if the realm turns us away.
+func (c *Client) fetchToken(ctx context.Context, r Request, challenge map[string]string, login string) (token, error) {
 	realm, err := url.Parse(challenge["realm"])
 	if err != nil {
 		return token{}, err
@@ -139,10 +153,11 @@ func (c *Client) fetchToken(ctx context.Context, r Request, challenge map[string
 		}
 	}
 	realm.RawQuery = query.Encode()
-	resp, err := c.Do(ctx, Request{
-		Method: http.MethodGet, URL: realm, Clearance: r.Clearance, Follow: true,
-		Header: http.Header{"User-Agent": {"kringle"}, "Via": r.Header["Via"]},
-	})
+	header := http.Header{"User-Agent": {"kringle"}, "Via": r.Header["Via"]}
+	if login != "" && (realm.Scheme == "https" || r.URL.Scheme != "https") {
+		header.Set("Authorization", login)
+	}
+	resp, err := c.Do(ctx, Request{Method: http.MethodGet, URL: realm, Header: header, Clearance: r.Clearance, Access: r.Access, Follow: true})
 	if err != nil {
 		return token{}, err
 	}
@@ -161,18 +176,9 @@ func (c *Client) fetchToken(ctx context.Context, r Request, challenge map[string
 	if err := json.NewDecoder(io.LimitReader(resp.Body, 64<<10)).Decode(&grant); err != nil {
 		return token{}, fmt.Errorf("%s sent no token: %w", realm.Host, err)
 	}
+	grant.Token = cmp.Or(grant.Token, grant.AccessToken)
 	if grant.Token == "" {
-		grant.Token = grant.AccessToken
+		return token{}, nil
 	}
-	return token{grant.Token, resp.Scope, time.Now().Add(time.Duration(grant.ExpiresIn) * time.Second)}, nil
-}
-
-// Failed reports whether a status means that the origin is in trouble.
-func Failed(status int) bool {
-	switch status {
-	case http.StatusTooManyRequests, http.StatusInternalServerError, http.StatusBadGateway,
-		http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-		return true
-	}
-	return false
+	return token{"Bearer " + grant.Token, resp.Scope, time.Now().Add(time.Duration(grant.ExpiresIn) * time.Second)}, nil
 }

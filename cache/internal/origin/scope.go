@@ -6,8 +6,11 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
+
+	"github.com/kringle/kringle/internal/budget"
 )
 
 // Scope says how close to this peer an address is, and so how close an asker
@@ -89,23 +92,49 @@ func DialTCP(ctx context.Context, address string, check func(netip.Addr) error) 
 	return dialer.DialContext(ctx, "tcp", address)
 }
 
-// Connect opens a connection for an asker of the given clearance.
-func (c *Client) Connect(ctx context.Context, address string, clearance Scope) (net.Conn, error) {
-	return c.dial(ctx, address, func(addr netip.Addr) error {
+// connect opens a connection for an asker of the given clearance.
+func (c *Client) connect(ctx context.Context, address string, clearance Scope) (*scopedConn, error) {
+	conn, err := c.dial(ctx, address, func(addr netip.Addr) error {
 		if scopeHere(addr) > clearance {
 			return ErrOutOfScope
 		}
 		return nil
 	})
+	if err != nil {
+		return nil, err
+	}
+	budget.Cache.Add(1)
+	remote, _ := netip.ParseAddrPort(conn.RemoteAddr().String()) // no address counts as Machine
+	return &scopedConn{Counted(conn), scopeHere(remote.Addr())}, nil
 }
 
 // scopedConn remembers its scope for the requests that reuse it.
 type scopedConn struct {
-	net.Conn
+	*CountedConn
 	scope Scope
 }
 
-func withScope(conn net.Conn) *scopedConn {
-	remote, _ := netip.ParseAddrPort(conn.RemoteAddr().String()) // no address counts as Machine
-	return &scopedConn{conn, scopeHere(remote.Addr())}
+// CountedConn returns its descriptor to the budget when it is closed.
+type CountedConn struct {
+	net.Conn
+	release func()
+}
+
+// Counted wraps a connection that the cache's budget counts already.
+func Counted(conn net.Conn) *CountedConn {
+	return &CountedConn{conn, sync.OnceFunc(budget.Cache.Release)}
+}
+
+// Close may be called more than once.
+func (c *CountedConn) Close() error {
+	defer c.release()
+	return c.Conn.Close()
+}
+
+// CloseWrite ends the sending half, if the connection has halves.
+func (c *CountedConn) CloseWrite() error {
+	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return errors.ErrUnsupported
 }

@@ -8,24 +8,27 @@ import (
 )
 
 const (
-	// maxGuess bounds a lifetime that is guessed from Last-Modified.
-	maxGuess = 24 * time.Hour
-	// packageGuess is the lifetime of a package file whose origin names none.
-	packageGuess = 7 * 24 * time.Hour
+	// maxGuess bounds a lifetime that is guessed from Last-Modified. Asking again
+	// is cheap, and missing a publish is not.
+	maxGuess = 2 * time.Second
+	// fixedLifetime is that of a file that never changes, if its origin names none.
+	fixedLifetime = 365 * 24 * time.Hour
 )
 
 // Circumstances are what a response's policy depends on besides its headers.
 type Circumstances struct {
 	// Mirror says that the cache stands in for the origin.
 	Mirror bool
-	// Package says that the URL names one version of a package.
-	Package bool
+	// Package says that the URL belongs to a package manager or names a download,
+	// and Fixed that its content never changes.
+	Package, Fixed bool
+	// Login says that the ring's own login fetched it, so the ring is its one user.
+	Login bool
 	// Personal says that the response came with a cookie.
 	Personal bool
 	// Unshared forbids storing, whatever the headers say.
 	Unshared bool
-	// Limit bounds the lifetime, because a redirect led to the response.
-	Limit Span
+	Redirects
 }
 
 // Policy is what a response allows a shared cache to do with it.
@@ -33,39 +36,62 @@ type Policy struct {
 	Directives
 	// Storable responses may be given to other users.
 	Storable bool
+	// AskEach says that the origin must be asked for each request. The copy only
+	// spares the download, or stands in.
+	AskEach bool
 	// Lifetime is the age at which it becomes stale. Explicit says that the
-	// origin named it.
-	Lifetime time.Duration
-	Explicit bool
+	// origin named it, and Guessed that nobody vouches for it.
+	Lifetime          time.Duration
+	Explicit, Guessed bool
+	// Own is the Lifetime before redirects bounded it.
+	Own time.Duration
 	// Validates says that it has an ETag or a Last-Modified.
 	Validates bool
 	// Vary lists the request headers that select it.
 	Vary []string
 }
 
-// PolicyOf judges the response to an anonymous GET.
+// PolicyOf judges the response to a GET without a client's credentials.
 func PolicyOf(status int, h http.Header, c Circumstances) Policy {
 	p := Policy{Directives: parse(h["Cache-Control"]), Vary: varyNames(h)}
 	expires := h["Expires"]
-	if c.Mirror {
-		if targeted, ok := parseTargeted(h["Cdn-Cache-Control"]); ok {
-			targeted.NoChange = targeted.NoChange || p.NoChange
-			p.Directives, expires = targeted, nil
-		}
-		if !p.IfError.Set {
-			p.IfError = Span{true, Forever} // an old package list beats a failed build
-		}
+	if targeted, ok := parseTargeted(h["Cdn-Cache-Control"]); ok && c.Mirror {
+		targeted.NoChange = targeted.NoChange || p.NoChange
+		p.Directives, expires = targeted, nil
 	}
+	if p.MustUnderstand {
+		p.NoStore = http.StatusText(status) == "" // RFC 9111, 5.2.2.3
+	}
+	if !p.IfError.Set {
+		p.IfError = Span{true, Forever} // an old package list beats a failed build
+	}
+	p.Private = (p.Private || c.Private) && !c.Login
 	p.Validates = h["Etag"] != nil || h["Last-Modified"] != nil
 	p.Lifetime, p.Explicit = p.lifetime(h, expires)
-	if c.Package && !p.Explicit && status == http.StatusOK {
-		p.Lifetime = packageGuess
+	reusable := p.Explicit || p.Public || guessable(status)
+	switch {
+	case p.Explicit || !reusable:
+	case c.Fixed && status == http.StatusOK:
+		p.Lifetime, p.Immutable = fixedLifetime, true
+	case !c.Package:
+		p.Lifetime, p.Guessed = guess(h), true
+	}
+	if DoubtfulAge(h) && !c.Fixed {
+		p.Lifetime = 0
+	}
+	if !p.NoCache {
+		p.Own = p.Lifetime
 	}
 	if c.Limit.Set && c.Limit.Duration < p.Lifetime {
 		p.Lifetime, p.Immutable = c.Limit.Duration, false
 	}
+	p.AskEach = c.AskEach || !reusable
+	// A download that once led to a public file is worth more offline than
+	// the redirect's own word.
+	p.MustRevalidate = p.MustRevalidate || c.Strict && !c.Package
 	// A page that comes with a cookie was likely made for that one session.
-	p.Storable = p.storable(status, h) && !c.Unshared && (!c.Personal || p.Explicit || p.Public || c.Package)
+	public := !c.Personal || p.Explicit || p.Public || c.Package || c.Login
+	p.Storable = public && !c.Unshared && !p.forbidsStoring(status, h) && (reusable || IsRedirect(status))
 	return p
 }
 
@@ -75,41 +101,49 @@ func (p *Policy) lifetime(h http.Header, expires []string) (lifetime time.Durati
 		return p.SharedMaxAge.Duration, true
 	case p.MaxAge.Set:
 		return p.MaxAge.Duration, true
+	case expires == nil:
+		return 0, false
 	}
 	date, dated := Date(h, "Date")
-	if expires != nil {
-		end, ok := Date(h, "Expires")
-		if !ok || !dated {
-			return 0, true
-		}
-		return min(max(end.Sub(date), 0), Forever), true
+	end, ok := Date(h, "Expires")
+	if !ok || !dated {
+		return 0, true
 	}
-	if modified, ok := Date(h, "Last-Modified"); ok && dated {
-		return min(max(date.Sub(modified)/10, 0), maxGuess), false
-	}
-	return 0, false
+	return min(max(end.Sub(date), 0), Forever), true
 }
 
-func (p *Policy) storable(status int, h http.Header) bool {
+// guess is RFC 9111, 4.2.2. An origin that offers an ETag is simply asked.
+func guess(h http.Header) time.Duration {
+	date, dated := Date(h, "Date")
+	modified, ok := Date(h, "Last-Modified")
+	if !ok || !dated || h["Etag"] != nil {
+		return 0
+	}
+	return min(max(date.Sub(modified)/10, 0), maxGuess)
+}
+
+func (p *Policy) forbidsStoring(status int, h http.Header) bool {
 	switch status {
 	case http.StatusPartialContent, http.StatusNotModified, http.StatusPreconditionFailed,
 		http.StatusRequestedRangeNotSatisfiable, http.StatusUnauthorized,
 		http.StatusProxyAuthRequired, http.StatusTooManyRequests:
-		return false // they answer one request, and say nothing of the resource
+		return true // they answer one request, and say nothing of the resource
 	}
-	switch {
-	case status < http.StatusOK, p.NoStore, p.Private, slices.Contains(p.Vary, "*"):
-		return false
-	case endless(h.Get("Content-Type")):
-		return false
-	case p.MustUnderstand && http.StatusText(status) == "":
-		return false
-	}
-	return p.Explicit || p.Public || guessable(status)
+	kind := MediaType(h)
+	endless := kind == "text/event-stream" || kind == "multipart/x-mixed-replace"
+	return status < http.StatusOK || p.NoStore || p.Private || slices.Contains(p.Vary, "*") || endless
 }
 
-func endless(contentType string) bool {
-	return strings.HasPrefix(contentType, "text/event-stream") || strings.HasPrefix(contentType, "multipart/x-mixed-replace")
+// MediaType returns Content-Type without its parameters.
+func MediaType(h http.Header) string {
+	kind, _, _ := strings.Cut(h.Get("Content-Type"), ";")
+	return strings.ToLower(strings.TrimSpace(kind))
+}
+
+// IsPage reports whether a response is a web page.
+func IsPage(h http.Header) bool {
+	kind := MediaType(h)
+	return kind == "text/html" || kind == "application/xhtml+xml"
 }
 
 // guessable lists the statuses of RFC 9110, 15.1.
@@ -117,13 +151,8 @@ func guessable(status int) bool {
 	return slices.Contains([]int{200, 203, 204, 300, 301, 308, 404, 405, 410, 414, 501}, status)
 }
 
-// Lasts reports whether a stored copy can ever save a download.
-func (p *Policy) Lasts() bool {
-	return p.Validates || !p.NoCache && (p.Lifetime > 0 || p.WhileRevalidate.Set || p.Explicit && p.IfError.Set)
-}
-
 // Silent reports whether the origin said nothing about reuse.
-func (p *Policy) Silent() bool { return !p.Explicit && !p.NoCache }
+func (p *Policy) Silent() bool { return !p.Explicit && !p.NoCache && !p.AskEach }
 
 func (p *Policy) neverStale() bool {
 	return p.NoCache || p.MustRevalidate || p.ProxyRevalidate || p.SharedMaxAge.Set
@@ -131,9 +160,9 @@ func (p *Policy) neverStale() bool {
 
 // Satisfies reports whether a copy of this age answers the request unchecked.
 func (p *Policy) Satisfies(request *Directives, age time.Duration) bool {
-	left := p.Lifetime - age
+	left := p.Lifetime - max(age, 0)
 	switch {
-	case p.NoCache, request.NoCache:
+	case p.NoCache, p.AskEach, request.NoCache:
 		return false
 	case request.MaxAge.Set && age > request.MaxAge.Duration && (!p.Immutable || left <= 0):
 		return false
@@ -146,7 +175,7 @@ func (p *Policy) Satisfies(request *Directives, age time.Duration) bool {
 // WhileRefreshing reports whether a stale copy answers the request while it is
 // refreshed in the background (RFC 5861).
 func (p *Policy) WhileRefreshing(request *Directives, age time.Duration) bool {
-	return !request.Demanding() && !p.neverStale() && p.WhileRevalidate.Set &&
+	return !request.Demanding() && !p.neverStale() && !p.AskEach && p.WhileRevalidate.Set &&
 		age-p.Lifetime <= p.WhileRevalidate.Duration
 }
 
@@ -156,36 +185,9 @@ func (p *Policy) OnError(request *Directives, age time.Duration) bool {
 	if request.IfError.Set {
 		grace = request.IfError
 	}
-	return !p.neverStale() && grace.Set && age-p.Lifetime <= grace.Duration
+	fresh := age < p.Lifetime && !p.NoCache && !p.AskEach
+	return fresh || !p.neverStale() && age-p.Lifetime <= grace.Duration
 }
 
 // Demanding reports whether a request asks for more than a fresh response.
 func (d *Directives) Demanding() bool { return d.NoCache || d.MaxAge.Set || d.MinFresh.Set }
-
-// InitialAge is a response's age on arrival (RFC 9111, 4.2.3). An Age that is
-// not one number makes it stale: a needless validation is the safe mistake.
-func InitialAge(h http.Header, requested, received time.Time) time.Duration {
-	age := received.Sub(requested)
-	if lines := h["Age"]; lines != nil {
-		stated, ok := seconds(lines[0])
-		if !ok || len(lines) > 1 {
-			return Forever
-		}
-		age += stated
-	}
-	if date, ok := Date(h, "Date"); ok {
-		// Date is rounded down, so only whole seconds prove any age.
-		age = max(age, received.Sub(date).Truncate(time.Second))
-	}
-	return min(age, Forever)
-}
-
-// Date reads a header that holds a date.
-func Date(h http.Header, name string) (time.Time, bool) {
-	lines := h[name]
-	if lines == nil {
-		return time.Time{}, false
-	}
-	t, err := http.ParseTime(lines[0])
-	return t, err == nil
-}

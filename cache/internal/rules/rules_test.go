@@ -37,7 +37,14 @@ func TestLifetime(t *testing.T) {
 		"Cache-Control: max-age='60'":                         0,
 		"Expires: " + oneAfter:                                time.Hour,
 		"Expires: 0|Last-Modified: " + tenBefore:              0,
-		"Last-Modified: " + tenBefore:                         time.Hour,
+		"Last-Modified: " + tenBefore:                         maxGuess,
+		"Etag: 1|Last-Modified: " + tenBefore:                 0,
+		"Expires: THU, 01 jan 2026 13:00:00 gmt":              time.Hour,
+		"Expires: Thursday, 01-Jan-26 13:00:00 GMT":           time.Hour,
+		"Expires: Thu Jan  1 13:00:00 2026":                   time.Hour,
+		"Expires: Thursday, 01-Jan-26 13:00:00 PST":           0,
+		"Expires: Thursday, 01-Jan-70 12:00:00 GMT":           (44*365 + 11) * 24 * time.Hour,
+		"Cache-Control: max-age=60|Age: 0, 90":                0,
 		"Last-Modified: Thu, 01 Jan 1970 00:00:00 GMT":        maxGuess,
 		"Last-Modified: " + oneAfter:                          0,
 	} {
@@ -53,9 +60,10 @@ func TestStorable(t *testing.T) {
 		lines  string
 		want   bool
 	}{
-		{200, "", true}, {404, "", true}, {302, "", false}, {500, "", false},
+		{200, "", true}, {404, "", true}, {302, "", true}, {403, "", false}, {500, "", false},
 		{302, "Cache-Control: max-age=1", true}, {599, "Cache-Control: public", true},
 		{599, "Cache-Control: max-age=1, must-understand", false},
+		{200, "Cache-Control: max-age=1, no-store, must-understand", true},
 		{206, "Cache-Control: max-age=1", false}, {401, "Cache-Control: max-age=1", false},
 		{200, "Cache-Control: No-Store", false}, {200, `Cache-Control: private="A, B", max-age=1`, false},
 		{200, "Vary: A|Vary: , *", false}, {200, "Content-Type: text/event-stream; charset=utf-8", false},
@@ -70,7 +78,7 @@ func TestInitialAge(t *testing.T) {
 	received, _ := http.ParseTime(noon)
 	for lines, want := range map[string]time.Duration{
 		"": time.Second, "Age: 9": 10 * time.Second, "Date: " + tenBefore: 10 * time.Hour, "Date: " + oneAfter: time.Second,
-		"Age: soon": Forever, "Age: -1": Forever, "Age: 0|Age: 5": Forever, "Date: Mon, 01 Jan 0001 00:00:00 GMT": Forever,
+		"Age: soon": time.Second, "Age: -1": time.Second, "Age: 0|Age: 5": time.Second, "Age: 9, 0": 10 * time.Second, "Date: Mon, 01 Jan 0001 00:00:00 GMT": Forever,
 	} {
 		if got := InitialAge(header(lines), received.Add(-time.Second), received); got != want {
 			t.Errorf("%s: %v, want %v", lines, got, want)
@@ -137,7 +145,7 @@ func FuzzPolicy(f *testing.F) {
 		if !p.Selects(Variant(p.Vary, h), h, h) || slices.Contains(slices.Collect(Members(h["Vary"])), "") {
 			t.Error("a request does not select its own response")
 		}
-		if h["Cache-Control"] = []string{"no-store", control}; PolicyOf(200, h, Circumstances{}).Storable {
+		if h["Cache-Control"] = []string{"no-store", control}; !parse(h["Cache-Control"]).MustUnderstand && PolicyOf(200, h, Circumstances{}).Storable {
 			t.Error("no-store was overruled")
 		}
 	})

@@ -36,7 +36,8 @@ func Conditions(stored http.Header) http.Header {
 	if tag := stored["Etag"]; tag != nil {
 		conditions["If-None-Match"] = tag[:1]
 	}
-	if modified := stored["Last-Modified"]; modified != nil {
+	// A file may have changed again within the second in which it was fetched.
+	if modified := stored["Last-Modified"]; modified != nil && modified[0] != stored.Get("Date") {
 		conditions["If-Modified-Since"] = modified[:1]
 	}
 	return conditions
