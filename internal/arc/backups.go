@@ -36,9 +36,11 @@ func backupKey(r *replica) string {
 	return arcKey(backupTag, r.arc(), uint32(r.machine.Region().Space))
 }
 
-// neededBeside reports that the voters of a descriptor would not outlast the loss of a disk.
+// neededBeside reports that the voters of a descriptor would not outlast the loss of a
+// disk, and that a copy on this one would.
 func (bs *backups) neededBeside(d *wire.Descriptor) bool {
-	return len(d.Peers()) < min(2, bs.h.config.Replicas) && !bs.h.departure.leaving
+	h, voters := bs.h, d.Peers()
+	return len(voters) < min(2, h.config.Replicas) && voters[0] != h.self && !h.departure.leaving
 }
 
 // keep makes a backup of a replica that is closed.
@@ -110,13 +112,15 @@ func (bs *backups) successor(b *replica) (newest *wire.Descriptor) {
 	ofEarlierLife := func(m wire.Member) bool { return m.Peer == h.self && m.Life != h.life }
 	for position := b.arc().First(); ; {
 		route := h.directory.Lookup(position)
-		if route == nil || !route.Descriptor.Newer(b.desc) {
+		// Records without a header take the highest generation among them, and may be of
+		// several arcs. Only one of those need have reached it.
+		if route == nil || b.id != 0 && !route.Descriptor.Newer(b.desc) {
 			h.directory.Search(position)
 			return nil
 		}
 		d := route.Descriptor
 		needed := bs.neededBeside(d) || d.Members.Joint() || slices.ContainsFunc(d.Members, ofEarlierLife)
-		if needed && d.Generation == b.desc.Generation {
+		if needed && d.Generation <= b.desc.Generation {
 			h.directory.Search(position)
 			return nil
 		}
@@ -124,8 +128,13 @@ func (bs *backups) successor(b *replica) (newest *wire.Descriptor) {
 			newest = d
 		}
 		if d.Arc.Last() >= b.arc().Last() {
-			return newest
+			break
 		}
 		position = d.Arc.Last() + 1
 	}
+	if !newest.Newer(b.desc) {
+		h.directory.Search(b.arc().First() | h.env.Rand().Uint64()>>b.arc().Bits)
+		return nil
+	}
+	return newest
 }

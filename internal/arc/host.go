@@ -111,6 +111,8 @@ func (h *Host) Receive(from guid.ID, message proc.Message) bool {
 		if h.serving() {
 			h.witness.ReceiveChallenge(from, m)
 		}
+	case *wire.Pulse:
+		// The link says that a large message is still arriving, so the sender is alive.
 	case *wire.Absent:
 		h.returned(from, m)
 	case wire.Addressed:

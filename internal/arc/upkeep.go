@@ -61,6 +61,8 @@ func (r *replica) round() {
 		r.halted = nil
 		r.start()
 	case r.lead != nil:
+		// A new leader may need one of these before it can commit anything, or review.
+		r.lead.beginSnapshots()
 		r.lead.reviewSoon()
 	case r.inMotion():
 		r.election.awaitLeader() // It may have missed the end of the move, and its own removal.

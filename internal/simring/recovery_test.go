@@ -208,3 +208,15 @@ func TestCopyOfAPeerThatStoppedInAPairOutlivesTheOtherDisk(t *testing.T) {
 	revive(t, r, stopped)
 	verify(t, r, stopped, 100, "")
 }
+
+func TestBackupGoesWhenItsPeerIsTheOnlyVoter(t *testing.T) {
+	r := ringOf(t, 2, arc.Config{})
+	stopped, other := r.Peers[0], r.Peers[1]
+	fill(t, r, stopped, 100, "")
+	stop(t, r, stopped)
+	stopped.Start()
+	other.Leave(func(err error) { must(t, err) })
+	r.Wait(func() bool { return len(r.Peers) == 1 }, time.Minute)
+	must(t, r.Converge(time.Minute))
+	verify(t, r, stopped, 100, "")
+}

@@ -33,8 +33,13 @@ func (t *Trial) rollBack(p *Peer, happened func()) bool {
 	if life == 0 || !t.intact(2) {
 		return false
 	}
-	restore, writes := p.Backup(), p.Disk.appends
+	restore, writes, earlier := p.Backup(), p.Disk.appends, t.Faults["rollback"]
 	t.whenSpare(p, func() bool {
+		// The backup remembers writes that another peer has lost since. It would accuse that
+		// one again, and the arc would be short of two voters at once.
+		if t.Faults["rollback"] > earlier {
+			return true
+		}
 		for _, fellow := range t.fellowsOf(p) {
 			seen := fellow.Disk.remembers(p.ID)
 			if seen.Former != life && (seen.Life != life || seen.Mark.Count <= writes) {

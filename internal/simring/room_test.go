@@ -145,3 +145,20 @@ func TestSizesStayExactThroughSplitsMovesAndRestarts(t *testing.T) {
 	all(t, r, r.Peers[0], 300, remove, func(string, wire.Result) bool { return true })
 	expectSize("removes", 0, "")
 }
+
+func TestNewLeaderSendsTheSnapshotThatItNeedsOnceThereIsRoom(t *testing.T) {
+	r := ringOf(t, 3, small)
+	behind := r.Peers[0]
+	stop(t, r, behind)
+	fill(t, r, r.Peers[1], 2000, "")
+	r.Run(2 * time.Second)
+	r.Peers[1].Kill()
+	r.Peers[2].Kill()
+	r.Peers[2].Start()
+	behind.Start()
+	behind.Disk.NoRoom = true
+	r.Run(10 * time.Second)
+	behind.Disk.NoRoom = false
+	r.Run(10 * time.Second)
+	verify(t, r, behind, 2000, "")
+}

@@ -77,15 +77,24 @@ func (w *registers) useEveryKey() error {
 	}
 	for _, op := range ops {
 		p := w.AnyUp()
-		end := w.begin(op)
-		result := p.Do(wire.Op{Op: op})
-		end(result)
+		result := w.do(p, op)
+		// A peer with a route from before a recovery sends its first write to a lost leader.
+		if result.Status == wire.Unknown && w.disaster != nil {
+			result = w.do(p, op)
+		}
 		if result.Status > wire.NotFound {
 			return fmt.Errorf("the last call of kind %d on %q, through %s, ended with status %d without %v\n%v",
 				op.Kind, op.Key, p.ID.Short(), result.Status, result.Missing, w.Ring)
 		}
 	}
 	return nil
+}
+
+func (w *registers) do(p *Peer, op kv.Op) wire.Result {
+	end := w.begin(op)
+	result := p.Do(wire.Op{Op: op})
+	end(result)
+	return result
 }
 
 func (w *registers) checkSwept() error {
