@@ -1,6 +1,7 @@
 package testnet_test
 
 import (
+	"flag"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -12,11 +13,11 @@ import (
 
 const (
 	delay = 75 * time.Millisecond
-	// bitRate is what each direction between two sites carries in a second, and
-	// maxBacklog how long a packet may wait for its turn before it is dropped.
-	bitRate    = 100_000_000
+	// maxBacklog is how long a packet may wait for its turn before it is dropped.
 	maxBacklog = 2 * delay
 )
+
+var mbits = flag.Int64("mbits", 100, "Mbit/s in each direction between two sites that are far apart")
 
 // distance delays what the hosts of a lan send to each other. Their packets take
 // a detour through a tunnel device, since few kernels in tests have netem.
@@ -85,7 +86,7 @@ func (l *line) take(data []byte, rough bool) {
 	if backlog > maxBacklog || rough && rand.IntN(100) == 0 {
 		return
 	}
-	l.free = now.Add(backlog + time.Duration(8*len(data))*time.Second/bitRate)
+	l.free = now.Add(backlog + time.Duration(8*len(data))*time.Microsecond/time.Duration(*mbits))
 	due := l.free.Add(delay)
 	if rough {
 		due = due.Add(rand.N(20*time.Millisecond) - 10*time.Millisecond)

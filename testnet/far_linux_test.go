@@ -23,7 +23,7 @@ func TestSitesFarApartSeeNoFalseFailover(t *testing.T) {
 	if *far == 0 {
 		t.Skip("needs -far")
 	}
-	if !namespace.Enter(t, "-peer", *binary, "-far", far.String()) {
+	if !namespace.Enter(t, "-peer", *binary, "-far", far.String(), "-mbits", fmt.Sprint(*mbits)) {
 		return
 	}
 	const sites = 3
@@ -53,20 +53,18 @@ func TestSitesFarApartSeeNoFalseFailover(t *testing.T) {
 }
 
 func moveLargeValue(ctx context.Context, t *testing.T, r *testnet.Processes) {
-	const size = 256 << 20
-	rate := func(since time.Time) float64 { return 8 * size / 1e6 / time.Since(since).Seconds() }
+	size := *mbits * 2_500_000 // 20 s of the line
+	rate := func(since time.Time) float64 { return 8 * float64(size) / 1e6 / time.Since(since).Seconds() }
 	began := time.Now()
 	_, err := r.Client(2).Write(ctx, kv.Op{Kind: kv.Put, Key: "large"}, io.LimitReader(rand.Reader, size), size)
 	noError(t, err)
-	t.Logf("a large put: %.0f Mbit/s", rate(began))
-	began = time.Now()
+	t.Logf("a large put: %.1f Mbit/s", rate(began))
 	value, err := r.Client(3).Open(ctx, kv.Op{Key: "large"})
 	noError(t, err)
 	defer value.Close()
 	if got := sure(io.Copy(io.Discard, value)); got != size {
 		t.Fatalf("read %d bytes", got)
 	}
-	t.Logf("a large get: %.0f Mbit/s", rate(began))
 }
 
 func timeCalls(ctx context.Context, t *testing.T, r *testnet.Processes, n int) {
@@ -84,6 +82,6 @@ func timeCalls(ctx context.Context, t *testing.T, r *testnet.Processes, n int) {
 	}
 	for kind, times := range took {
 		slices.Sort(times)
-		t.Logf("peer %d, %d × %v: median %v, slowest %v", n, len(times), kind, times[len(times)/2], times[len(times)-1])
+		t.Logf("peer %d, %d %s: median %v, slowest %v", n, len(times), map[kv.Kind]string{kv.Put: "puts", kv.Get: "gets"}[kind], times[len(times)/2], times[len(times)-1])
 	}
 }

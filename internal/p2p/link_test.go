@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/internal/trust"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/ring"
@@ -71,6 +72,18 @@ func TestSmallMessagesOutlastAFullSocket(t *testing.T) {
 			t.Fatalf("message %s came in place of %d", got, i)
 		}
 	}
+}
+
+func TestSlowMessageIsASignOfLifeBeforeItEnds(t *testing.T) {
+	a := found(t)
+	b := a.add(ring.Member)
+	c := must(b.await(t.Context(), a.self))
+	must(c.Write(codec.AppendHeader(nil, wire.MaxFrame)))
+	eventually(t, "a hears of progress", func() bool {
+		must(c.Write(make([]byte, 4<<10)))
+		_ = c.raw.release()
+		return len(a.progress) > 0
+	})
 }
 
 func TestCrossedDialsLoseNothing(t *testing.T) {

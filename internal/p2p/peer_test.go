@@ -32,11 +32,16 @@ type testPeer struct {
 	t                       testing.TB
 	inbox                   chan received
 	closed, failed, evicted chan guid.ID
+	progress                chan guid.ID
 	refused                 chan error
 	stop                    func()
 }
 
 func (p *testPeer) Deliver(from guid.ID, role ring.Role, batch []wire.Message, _ int) {
+	if _, progress := batch[0].(*wire.Pulse); progress {
+		offer(p.progress, from)
+		return
+	}
 	for _, m := range batch {
 		select {
 		case p.inbox <- received{from, role, m}:
@@ -80,7 +85,7 @@ func run(t testing.TB, cfg Config, ports ...uint16) *testPeer {
 		cfg.Listeners = must(Listen([]string{"127.0.0.1:0"}, ports, nil))
 	}
 	p := &testPeer{
-		t: t, inbox: make(chan received, 16), refused: make(chan error, 1),
+		t: t, inbox: make(chan received, 16), refused: make(chan error, 1), progress: make(chan guid.ID, 1),
 		closed: make(chan guid.ID, 64), failed: make(chan guid.ID, 64), evicted: make(chan guid.ID, 64),
 	}
 	p.Transport = must(New(cfg, p))

@@ -4,14 +4,19 @@ import (
 	"bufio"
 	"encoding/binary"
 	"io"
+	"slices"
+	"time"
 
 	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/ring"
 )
 
-// readBuffer holds one TLS record, which is all that one read returns.
-const readBuffer = 16 << 10
+const (
+	// readBuffer holds one TLS record, which is all that one read returns.
+	readBuffer       = 16 << 10
+	progressInterval = 200 * time.Millisecond
+)
 
 // read serves one connection of a link until it ends.
 func (t *Transport) read(l *link, c *connection) {
@@ -49,13 +54,31 @@ func (r *receiver) frames() (int, error) {
 		}
 		// Each frame has memory of its own, because messages point into it and may be kept.
 		body := make([]byte, size)
-		if _, err := io.ReadFull(r, body); err != nil {
+		if err := r.readBody(body); err != nil {
 			return 0, err
 		}
 		if err := r.handle(body); err != nil {
 			return 0, err
 		}
 	}
+}
+
+// readBody delivers a Pulse now and then while a large message arrives. On a slow
+// line that takes seconds, and the sender's heartbeats wait behind it.
+func (r *receiver) readBody(body []byte) error {
+	var pulsed time.Time
+	for piece := range slices.Chunk(body, 2*readBuffer) {
+		if _, err := io.ReadFull(r, piece); err != nil || len(piece) == len(body) {
+			return err
+		}
+		if pulsed.IsZero() {
+			pulsed = time.Now()
+		} else if time.Since(pulsed) > progressInterval {
+			pulsed = time.Now()
+			r.t.handler.Deliver(r.conn.ID, r.conn.Role, []wire.Message{&wire.Pulse{}}, 0)
+		}
+	}
+	return nil
 }
 
 func (r *receiver) handle(body []byte) error {

@@ -48,6 +48,7 @@ func newSocket(c net.Conn, remote ma.Multiaddr, b *lobby) *socket {
 	s := &socket{Conn: c, remote: remote, lobby: b, left: strangerBytes, closed: make(chan struct{})}
 	if tcp, ok := c.(*net.TCPConn); ok {
 		s.direct, _ = tcp.SyscallConn()
+		limitUnsent(s.direct)
 	}
 	s.deadline.Store(time.AfterFunc(handshakeTimeout, func() { s.Close() }))
 	if b != nil {

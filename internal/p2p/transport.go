@@ -48,7 +48,8 @@ var (
 // Handler receives what a transport hears, on many goroutines. Only Deliver
 // and Vacancy may block.
 type Handler interface {
-	// Deliver hands over messages of size bytes in all. The slice is reused.
+	// Deliver hands over messages of size bytes in all. The slice is reused. A
+	// Pulse among them says that a large message is still arriving.
 	Deliver(from guid.ID, role ring.Role, batch []wire.Message, size int)
 	LinkClosed(peer guid.ID)
 	DialFailed(peer guid.ID)
