@@ -21,7 +21,7 @@ func (t *Transport) adopt(c *connection) {
 	defer t.mu.Unlock()
 	// A ban may have come since the hello was judged.
 	if t.closed || t.bans.ShutOut(c.ID, c.hello.Credential) {
-		t.spawn(func() { t.discard(c) })
+		go t.discard(c)
 		return
 	}
 	if _, isLane := c.pipe.(*lane); isLane {
@@ -40,16 +40,8 @@ func (t *Transport) adopt(c *connection) {
 	}
 	c.tie(l.ctx)
 	t.spawn(func() { t.read(l, c) })
-	if l.conn == c && t.needsDialBack(c) {
-		wait := dialBackWait + 4*c.took
-		if t.hidden {
-			wait = 0
-		}
-		l.verdict = awaited
-		if !t.checked && len(t.relayRecords()) == 0 {
-			t.unreachable.Store(true)
-		}
-		t.spawn(func() { t.checkReach(l, c, wait) })
+	if l.conn == c {
+		t.startReachCheck(l, c)
 	}
 }
 

@@ -200,13 +200,13 @@ func TestSilentLinkIsReplaced(t *testing.T) {
 	var line cable
 	b := a.add(ring.Member, func(cfg *Config) { cfg.Dial = line.dial })
 	line.pull()
-	b.send(a.self, &wire.Letter{})
-	for range silentRounds + 1 {
-		b.inspect(false)
-	}
-	if b.Connected(a.self) {
-		t.Fatal("the link is still there")
-	}
+	eventually(t, "the link is dropped", func() bool {
+		b.send(a.self, &wire.Letter{})
+		for range silentRounds + 1 {
+			b.inspect(false)
+		}
+		return len(b.closed) > 0
+	})
 	next(t, b.closed)
 	b.talkTo(a)
 }

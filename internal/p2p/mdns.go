@@ -79,7 +79,7 @@ func browse(ctx context.Context, ringID guid.ID, limit int) (found []sighting) {
 	entries, ended := make(chan *zeroconf.ServiceEntry), make(chan struct{})
 	go func() {
 		defer close(ended)
-		_ = zeroconf.Browse(ctx, mdnsService, mdnsDomain, entries)
+		_ = zeroconf.Browse(ctx, mdnsService, mdnsDomain, entries, zeroconf.SelectIPTraffic(mdnsFamilies()))
 	}()
 	for {
 		select {
@@ -95,6 +95,20 @@ func browse(ctx context.Context, ringID guid.ID, limit int) (found []sighting) {
 			}
 		}
 	}
+}
+
+// mdnsFamilies returns those that the machine has. A search in one that it lacks fails in all.
+func mdnsFamilies() (families zeroconf.IPType) {
+	for _, ip := range machineAddresses() {
+		switch {
+		case ip.IsLoopback():
+		case ip.Is4():
+			families |= zeroconf.IPv4
+		default:
+			families |= zeroconf.IPv6
+		}
+	}
+	return families
 }
 
 func parseSighting(e *zeroconf.ServiceEntry, ringID guid.ID) (s sighting, ok bool) {

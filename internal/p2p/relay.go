@@ -1,8 +1,6 @@
 package p2p
 
 import (
-	"context"
-	"io"
 	"math"
 	"slices"
 	"time"
@@ -17,17 +15,8 @@ import (
 	"github.com/kringle/kringle/ring"
 )
 
-// A member that has dialled another asks it to dial back. One that cannot is on
-// the far side of a NAT or a firewall, which makes it just the relay to have. No
-// address needs to be known as public for this, so it works in any network.
 const (
-	dialBackService = "kringle/dial-back"
-	maxRelays       = 3
-	// dialBackWait, and a few round trips, is when a member takes a relay without
-	// waiting for the answer. A firewall gives none, so a "no" takes seconds.
-	dialBackWait = 250 * time.Millisecond
-	// recheckRounds spaces the questions to a member that could not dial back.
-	recheckRounds = 60
+	maxRelays = 3
 	// A reservation ends with its connection. Its client also checks its time of
 	// expiry against its own clock, so that must lie beyond any clock's error.
 	reservationTTL = 250 * 365 * 24 * time.Hour
@@ -60,68 +49,6 @@ func (g relayGate) has(id peer.ID, role ring.Role) bool {
 		}
 	}
 	return false
-}
-
-// dialBack tells a member whether its addresses lead to it from here.
-func (t *Transport) dialBack(from ring.Caller, s ring.Stream) {
-	ctx, cancel := context.WithTimeout(t.ctx, connectTimeout+handshakeTimeout)
-	defer cancel()
-	var found byte
-	if a := t.book.get(from.ID).record; a != nil && t.visitor.finds(ctx, from.ID, directAddresses(a)) {
-		found = 1
-	}
-	_, _ = s.Write([]byte{found})
-}
-
-// askDialBack returns whether l's peer can dial this one. No answer counts as no.
-func (t *Transport) askDialBack(l *link) <-chan bool {
-	answer := make(chan bool, 1)
-	t.spawn(func() {
-		var found [1]byte
-		if s, err := t.Open(l.ctx, l.peer, dialBackService); err == nil {
-			_, _ = io.ReadFull(s, found[:])
-			s.Close()
-		}
-		answer <- found[0] == 1
-	})
-	return answer
-}
-
-// needsDialBack reports whether a new connection leaves it open if this peer can be dialled.
-func (t *Transport) needsDialBack(c *connection) bool {
-	members := t.cfg.Identity.Role() == ring.Member && c.Role == ring.Member
-	return members && c.way == ring.Direct && c.dialled() && (!c.Local || len(t.cfg.Listeners.announce) > 0)
-}
-
-// checkReach keeps l's peer as a relay for as long as it cannot dial this one.
-func (t *Transport) checkReach(l *link, c *connection, wait time.Duration) {
-	defer t.setVerdict(l, dialable)
-	for {
-		answer := t.askDialBack(l)
-		var found bool
-		select {
-		case found = <-answer:
-		case <-time.After(wait):
-			t.reserve(l, c)
-			found = <-answer
-		}
-		if found || l.ctx.Err() != nil {
-			return
-		}
-		t.reserve(l, c)
-		t.setVerdict(l, undialable)
-		asked := directAddresses(t.address.Load())
-		for range recheckRounds {
-			if !sleep(l.ctx, round) {
-				return
-			}
-			// Another relay may have gone.
-			t.reserve(l, c)
-			if !slices.Equal(asked, directAddresses(t.address.Load())) {
-				break
-			}
-		}
-	}
 }
 
 // reserve makes l's peer a relay of this one, if it needs another.
