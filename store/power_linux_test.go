@@ -121,6 +121,9 @@ func (x *trial) open() error {
 	}
 	x.b = b
 	found, err := observe(b)
+	if err != nil && !errors.Is(err, ErrDamaged) {
+		return err // A read was made to fail.
+	}
 	x.locked(func() {
 		x.broken = errors.Join(x.broken, x.promise.check(found, err))
 		x.promise = found
@@ -169,13 +172,14 @@ func (x *trial) put(size int, logged bool, keys ...string) error {
 }
 
 // damage spoils a file of the closed state, durably, and opens the folder.
-func (x *trial) damage(pattern string, change func([]byte) []byte) error {
+func (x *trial) damage(pattern string, change func([]byte) []byte, losses int) error {
 	if err := x.close(); err != nil {
 		return err
 	}
 	files, _ := filepath.Glob(filepath.Join(x.dir, stateDir, pattern))
 	x.locked(func() {
 		inPlace(x.t, files[0], change)
+		x.promise.losses += losses
 		x.disk.node(files[0]).data = x.disk.node(files[0]).read()
 	})
 	return x.open()
@@ -223,14 +227,14 @@ func (x *trial) steps() []func() error {
 			delete(rest, "small")
 			x.promise.life, x.promise.states = 0, append(x.promise.states, rest)
 		})
-		return x.damage("*.sst", flip("smallsmallsmall"))
+		return x.damage("*.sst", flip("smallsmallsmall"), 1)
 	}
 	return []func() error{
 		x.open, text("first;"), put(100, false, "small"), replace,
 		rotate, rotate, rotate, trim,
 		put(inlineLimit+99, true, "a", "b"), put(directSize, true, "c"), put(inlineLimit+99, false, "d", "e"),
 		rotate, trim, put(10, false, "a", "c", "d"), sweep, sweep,
-		reopen, put(10, false, "f"), func() error { return x.damage("MANIFEST", flipAt(1)) }, loseOne,
+		reopen, put(10, false, "f"), func() error { return x.damage("MANIFEST", flipAt(1), 0) }, loseOne,
 		put(10, false, "g"), nextMemtable, put(10, false, "h"), text("last;"),
 	}
 }
@@ -343,7 +347,9 @@ func TestEachMissingSyncIsCaught(t *testing.T) {
 		sites, broken := losePower(t, windows, "", 1<<30, 0)
 		must(t, broken)
 		for _, site := range slices.Sorted(maps.Keys(sites)) {
-			if windows && !strings.Contains(site, "copies.go") {
+			// The format's name is synced by a helper that others need, and again by the opening.
+			twice := strings.Count(site, "<") == 1 && strings.Contains(site, "<format.go")
+			if twice || windows && !strings.Contains(site, "copies.go") {
 				continue
 			}
 			_, broken := losePower(t, windows, site, 1<<30, 0)

@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"sync"
@@ -25,9 +26,9 @@ const (
 	leastInodes      = 32
 	leastDescriptors = 16
 
-	// maxTables keeps Badger within Linux's usual limit of 65,530 mappings. It is
-	// about 90 GB of keys and small values.
-	maxTables = 50_000
+	// maxTables keeps Badger within Linux's usual limit of 65,530 mappings, which is
+	// about 90 GB of keys and small values. A 32-bit process can map about 1 GB.
+	maxTables = min(50_000, math.MaxInt/memtable)
 	// otherFiles is about how many files a store keeps open beside its tables and large values.
 	otherFiles = 16
 )
