@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 
 	"github.com/kringle/kringle/bench/kvload"
@@ -37,8 +36,11 @@ func kvBench() *cli.Command {
 
 // kvLoads returns one load for each number of callers, the most last.
 func kvLoads(c *cli.Context) (loads []kvload.Load, err error) {
-	size, err := humanize.ParseBytes(c.String("size"))
-	if err != nil || size > maxBenchValue {
+	size, err := parseSize(c.String("size"))
+	if err != nil {
+		return nil, usageErrorf("--size: %v", err)
+	}
+	if size > maxBenchValue {
 		return nil, usageErrorf("--size is %q; give 0 to 4GiB", c.String("size"))
 	}
 	load := kvload.Load{Keys: c.Int("keys"), Size: int(size), Duration: spanOf(c, "duration"), Prefix: "peer-bench/" + rand.Text()[:6] + "/"}

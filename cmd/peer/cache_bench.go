@@ -71,7 +71,7 @@ func benchHits(c *cli.Context) error {
 	race := caches.Race{Connections: c.Int("connections"), Seconds: c.Int("seconds"), Rounds: c.Int("rounds"), Progress: progressWriter(c)}
 	plot := chart.Chart{Title: "Cache hits under wrk", YLabel: "% of the bare handler's rate"}
 	for _, word := range listFlag(c, "size") {
-		size, err := humanize.ParseBytes(word)
+		size, err := parseSize(word)
 		if err != nil || size > caches.MaxObject {
 			return usageErrorf("--size has %q; give sizes up to 10MiB", word)
 		}

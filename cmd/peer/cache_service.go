@@ -46,9 +46,9 @@ type mirrorFlag struct {
 }
 
 func cacheSettings(c *cli.Context) (cfg cache.Config, mirrors []mirrorFlag, err error) {
-	size, err := humanize.ParseBytes(c.String("cache-size"))
-	if err != nil || size > math.MaxInt64/4 {
-		return cfg, nil, usageErrorf("--cache-size: %q is not a size such as 500MB or 20GiB", c.String("cache-size"))
+	size, err := parseCapacity(c.String("cache-size"))
+	if err != nil {
+		return cfg, nil, usageErrorf("--cache-size: %v", err)
 	}
 	cfg.Size = max(1, int64(size)) // to cache.Config, zero is the default
 	for _, word := range listedWords(c, "allow") {

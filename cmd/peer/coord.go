@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -58,7 +59,7 @@ func coordFlags() []cli.Flag {
 		&cli.StringSliceFlag{Name: "crash", Usage: "`ID@STEP` crashes ID once it has sent or received STEP messages"},
 		&cli.IntFlag{Name: "traitors", Usage: "make `M` processes lie, in byzantine or commit-reveal", DefaultText: "1 in byzantine if n > 3, or else 0"},
 		&cli.StringFlag{Name: "lie", Usage: "`HOW` they lie: contradict, split, erratic or silent", DefaultText: "contradict; split if the commander lies"},
-		&cli.Float64Flag{Name: "loss", Usage: "lose this `SHARE` of the messages, such as 0.05"},
+		&cli.Float64Flag{Name: "loss", Usage: "lose this `SHARE` of the messages, such as 0.05 or 5%"},
 		&cli.Float64Flag{Name: "late", Usage: "delay this `SHARE` of the messages by up to 10δ"},
 		&cli.Float64Flag{Name: "drift", Usage: "let clocks run fast or slow by up to this `FRACTION`"},
 		boolFlag("naive", "in snapshot, ignore the tokens in flight"),
@@ -96,6 +97,9 @@ func coordSpec(c *cli.Context) trial.Spec {
 func coordRun(c *cli.Context) error {
 	if c.IsSet("nodes") && c.Int("nodes") < 1 {
 		return usageErrorf("--nodes must be at least 1")
+	}
+	if ext := filepath.Ext(c.String("diagram")); ext != "" && !strings.EqualFold(ext, ".svg") {
+		return usageErrorf("a diagram is SVG, so its file cannot end in %q; end it in .svg", ext)
 	}
 	run := simulateCoord
 	if c.Bool("live") {

@@ -13,7 +13,9 @@ import (
 type line struct {
 	path        []*cli.Command
 	flags, args []string
-	help        bool
+	// variables are the flags that the environment gives.
+	variables []string
+	help      bool
 	// literal tells that "--" was seen, and open is a last flag without its value.
 	literal bool
 	open    string
@@ -94,7 +96,7 @@ func (l *line) ordered() []string {
 	if l.help {
 		return append(words, "--help")
 	}
-	return slices.Concat(words, l.flags, []string{"--"}, l.args)
+	return slices.Concat(words, l.variables, l.flags, []string{"--"}, l.args)
 }
 
 // takesValue looks below the path too, as a flag may come before its command.

@@ -60,6 +60,9 @@ func runApp(ctx context.Context, app *cli.App, args []string) int {
 	}
 	line, err := parseLine(app.Commands, args)
 	if err == nil {
+		err = line.cleanValues()
+	}
+	if err == nil {
 		err = app.RunContext(context.WithValue(ctx, typedKey{}, line.flags), line.ordered())
 	}
 	return explain(app.ErrWriter, line.name(), err)

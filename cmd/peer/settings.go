@@ -12,6 +12,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 
 	"github.com/kringle/kringle/store"
@@ -45,6 +46,13 @@ func loadSettings(dir string) (*settings, error) {
 	}
 	if s.Ports == nil {
 		s.Ports = map[string]int{}
+	}
+	// An earlier release took sizes that are now refused as ambiguous. They keep their meaning.
+	for i, text := range s.Flags["cache-size"] {
+		_, refusal := parseCapacity(text)
+		if size, err := humanize.ParseBytes(text); refusal != nil && err == nil {
+			s.Flags["cache-size"][i] = fmt.Sprint(size, "B")
+		}
 	}
 	return s, nil
 }

@@ -57,7 +57,13 @@ func judgeConsensus(v *verdict) {
 	c := v.agreed(v.live, func(value int64) string { return strconv.FormatInt(value, 10) })
 	proposed := slices.ContainsFunc(p.Graph.Members, func(id guid.ID) bool { return p.input(id) == c.example.Value })
 	v.check("validity: the decision was proposed", proposed || len(c.order) == 0, "nobody proposed %d", c.example.Value)
-	if len(c.none) > 0 && len(v.Crashed) > 0 {
+	decided := v.outcomes(coord.Decided)
+	switch {
+	case len(c.none) == 0 || len(v.Crashed) == 0:
+	case len(decided) > 0:
+		v.note("the run is no longer bivalent: %s decided %d. But %s cannot know that, and the crash of %s looks just like a delay",
+			coord.Names([]guid.ID{decided[0].by}), decided[0].Value, coord.Names(c.none), coord.Names(v.crashed))
+	default:
 		v.note("to %s the run is bivalent: a missing value may be lower than all the rest, or not, "+
 			"and the crash of %s looks just like a delay", coord.Names(c.none), coord.Names(v.crashed))
 	}

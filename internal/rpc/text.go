@@ -27,6 +27,9 @@ func ParseVersion(text string) (kv.Version, bool) {
 // ParseDuration reads a positive duration in Go's form, which may start with a
 // number of days: 500ms, 30s, 1h30m, 7d.
 func ParseDuration(text string) (time.Duration, error) {
+	if number, found := strings.CutSuffix(strings.TrimSpace(text), "M"); found && strings.Trim(number, "0123456789.") == "" && number != "" {
+		return 0, fmt.Errorf("%q could be minutes or months; write %sm for minutes, or give days, such as 30d", text, number)
+	}
 	days, rest, found := strings.Cut(strings.ToLower(strings.TrimSpace(text)), "d")
 	if !found {
 		days, rest = "0", days
