@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/http"
 	"strings"
 	"time"
 
@@ -69,7 +70,9 @@ func (c *Cache) get(ctx context.Context, req *request) (*answer, error) {
 func (c *Cache) copyFor(req *request) (*objects.Reader, []string) {
 	if req.image.IsTag() && req.head {
 		accepted := strings.Join(req.header["Accept"], ",")
-		found, _ := c.store.Find(req.key, func(h *objects.Head) bool { return req.suits(h) && strings.Contains(accepted, h.Variant) })
+		found, _ := c.store.Find(req.key, func(h *objects.Head) bool {
+			return h.Status == http.StatusOK && req.suits(h) && strings.Contains(accepted, h.Variant)
+		})
 		if found != nil {
 			return found, nil
 		}

@@ -200,3 +200,14 @@ func TestFilesOfTheLastFormatAreSweptAway(t *testing.T) {
 	}
 	w.expect(w.get(p.mirror+"/a"), 200, "x")
 }
+
+func TestAGatewayErasesNoIndex(t *testing.T) {
+	for _, gateway := range []http.HandlerFunc{serving("<html>"), answering(302, "Location: /terms")} {
+		w, origin := changingWorld(t, 2, serving("index"))
+		for _, next := range []http.HandlerFunc{gateway, answering(503)} {
+			w.getVia(w.peers[0], w.upstream+"/InRelease")
+			origin.to(next)
+		}
+		w.expect(w.getVia(w.peers[1], w.upstream+"/InRelease"), 200, "index")
+	}
+}

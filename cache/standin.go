@@ -92,22 +92,22 @@ func (c *Cache) lastResort(ctx context.Context, req *request, head bool) *answer
 }
 
 // erasesGoodCopy reports whether storing a response would put an error in the
-// place of the last good answer. A 404 is an answer, unless the file is pinned or
-// the registry merely lacks the format that this client accepts.
+// place of the last good answer.
 func (c *Cache) erasesGoodCopy(req *request, head *objects.Head) bool {
-	absent := isAbsent(head.Status)
-	detour := rules.IsRedirect(head.Status) && head.Policy.AskEach && req.kind.Download()
-	if head.Status < http.StatusBadRequest && !detour {
+	good := func(old *objects.Head) bool { return old.Status == http.StatusOK }
+	switch {
+	case isAbsent(head.Status):
+		// That is an answer, unless the registry merely lacks the format that this client accepts.
+		return (req.image.IsTag() || c.isPinned(head)) && c.store.Holds(head.Key, good)
+	case head.Status >= http.StatusBadRequest:
+		return c.store.Holds(head.Key, func(old *objects.Head) bool { return old.Status < http.StatusBadRequest || isAbsent(old.Status) })
+	case req.kind == ecosystem.Unknown:
 		return false
+	case rules.IsRedirect(head.Status):
+		return head.Policy.AskEach && c.store.Holds(head.Key, good) // a gateway's, to its page
 	}
-	if absent && !req.image.IsTag() && !c.isPinned(head) {
-		return false
-	}
-	return c.store.Holds(head.Key, func(old *objects.Head) bool {
-		if absent || detour {
-			return old.Status == http.StatusOK
-		}
-		return old.Status < http.StatusBadRequest || isAbsent(old.Status)
+	return rules.IsPage(head.Header) && !head.Policy.Explicit && c.store.Holds(head.Key, func(old *objects.Head) bool {
+		return good(old) && !rules.IsPage(old.Header) && (head.Policy.Vary == nil || head.Replaces(old))
 	})
 }
 

@@ -34,12 +34,14 @@ func TestCacheFlagsAreChecked(t *testing.T) {
 		"--mirror=127.0.0.1:0":                        "HOST:PORT=URL",
 		"--mirror=127.0.0.1:0=a.test":                 "not an upstream",
 		"--mirror=127.0.0.1:0=https://me:word@a.test": "has a password",
+		"--mirrors=7422":                              "HOST:PORT",
+		"--parent-proxy=socks5://me:word@a.test":      "needs a URL",
 		"--proxy=3128":                                "HOST:PORT",
 		"--cache-size=lots":                           "not a size",
 		"--cache-size=-1GB":                           "not a size",
 		"--allow=10.0.0.0/33":                         "not an address",
 	} {
-		if out := runCache(t, 2, "up", "--data", dir, "--listen", "127.0.0.1:0", flag); !strings.Contains(out, hint) {
+		if out := runCache(t, 2, "up", "--data", dir, "--listen", "127.0.0.1:0", flag); !strings.Contains(out, hint) || strings.Contains(out, ":word") {
 			t.Errorf("%s: %s", flag, out)
 		}
 	}
@@ -68,7 +70,9 @@ func TestCacheOnRealProcesses(t *testing.T) {
 	check(err)
 	ring, err := testnet.StartProcesses(t.Context(), testnet.ProcessConfig{
 		Binary: binary, Dir: t.TempDir(), Peers: 3,
-		Flags: func(int) []string { return []string{"--mirror", "127.0.0.1:0=" + origin.URL, "--cache-size", "1MB"} },
+		Flags: func(int) []string {
+			return []string{"--mirrors", "127.0.0.1:0", "--mirror", "127.0.0.1:0=" + origin.URL, "--cache-size", "1MB"}
+		},
 	})
 	check(err)
 	defer ring.Close()
@@ -103,6 +107,32 @@ func TestCacheOnRealProcesses(t *testing.T) {
 	}
 	if outcome := download(3, "/a"); !strings.Contains(outcome, "fwd=uri-miss") {
 		t.Errorf("after a purge: %s", outcome)
+	}
+
+	for i, step := range []struct {
+		command string
+		code    int
+		output  string
+	}{
+		{"mirror add files " + origin.URL + " --tool go --max-age 5m", 0, "under /files/"},
+		{"mirror add files " + origin.URL, 4, "--replace"},
+		{"mirror add other --login-stdin", 2, "standard input"},
+		{"mirror list", 0, "max age 5m"},
+		{"mirror env", 0, "export GOPROXY='http://127.0.0.1:"},
+		{"cache fetch files/b ftp://a", 1, "1 new to the ring"},
+		{"cache pin files/b", 0, "0 new to the ring"},
+		{"cache pin", 0, origin.URL + "/b"},
+		{"cache list files/b", 0, "pinned"},
+		{"cache log --no-follow", 0, "GET " + origin.URL + "/a"},
+		{"cache unpin files/b", 0, ""},
+		{"cache purge --prefix files", 0, "from 3 peers"},
+		{"cache purge files/b", 3, "nothing in the cache matches"},
+		{"mirror remove files", 0, ""},
+		{"mirror remove files", 3, "no mirror"},
+	} {
+		if out := runCache(t, step.code, append(strings.Fields(step.command), "--data", ring.Dir(1+i%3))...); !strings.Contains(out, step.output) {
+			t.Errorf("%s: %s", step.command, out)
+		}
 	}
 
 	// A third of these have the frozen peer for their home.
