@@ -4,7 +4,8 @@ ARG BASE=docker.io/library/busybox:1.37
 
 # It compiles on the builder's own processor, for any target.
 FROM --platform=$BUILDPLATFORM $BUILDER AS build
-ARG TARGETARCH VERSION
+ARG TARGETARCH
+ARG VERSION
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
