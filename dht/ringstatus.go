@@ -62,7 +62,7 @@ func (n *Node) RingStatus(ctx context.Context) (RingStatus, error) {
 }
 
 // features names each level after the first.
-var features = map[wire.Level]string{arcmachine.LevelAddTTL: "add with a TTL"}
+var features = map[wire.Level]string{arcmachine.LevelTransactions: "transactions, and add with a TTL"}
 
 // upgrades lists the levels that some of the peers lack.
 func upgrades(peers []Status) (waiting []ring.Upgrade) {

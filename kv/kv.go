@@ -34,7 +34,7 @@ const (
 	// Remove deletes a key. Removing an absent key succeeds.
 	Remove
 	// Add adds Delta to a decimal 64-bit integer, and keeps the key's TTL. An
-	// absent key counts as 0.
+	// absent key counts as 0, and gets the Op's TTL.
 	Add
 	// Touch gives an existing key a new TTL, or none, and a new version.
 	Touch
@@ -50,6 +50,8 @@ const (
 	IfPresent
 	// IfVersion holds if the key exists and has the Op's Version.
 	IfVersion
+	// IfValue holds if the key exists and has the Value of a Compare. An Op cannot have it.
+	IfValue
 )
 
 // Op is one operation on one key.
@@ -60,7 +62,8 @@ type Op struct {
 	If    Condition
 	// Version is the operand of IfVersion.
 	Version Version
-	// TTL, if above zero, makes the key expire that long after a Put or Touch.
+	// TTL, if above zero, makes the key expire that long after a Put or Touch, or
+	// after an Add that creates it.
 	TTL time.Duration
 	// KeepTTL makes a Put leave the key's time of expiry as it is.
 	KeepTTL bool

@@ -22,12 +22,17 @@ type leader struct {
 	followers []*follower
 
 	writes   []*request   // not yet proposed
+	blocked  []*request   // not yet proposed, because a transaction has their keys
 	proposed [][]*request // one batch for each entry on its way
 	reads    []*request   // not yet asked about
 	// confirming holds the reads that have been asked about, and readSeq numbers those questions.
 	confirming []readBatch
 	readSeq    uint64
 	waiters    []*waiter
+	// recheck says that some write may have become blocked, or free.
+	recheck bool
+	// watching says that watchUnfinished is at work.
+	watching bool
 	// These say that it is in that list of the pace.
 	waitsToWrite, waitsToRead bool
 
@@ -69,7 +74,7 @@ func (r *replica) resign() {
 	for _, q := range slices.Concat(l.proposed...) {
 		r.redirect(q, wire.Unclear)
 	}
-	untouched := slices.Concat(l.writes, l.reads)
+	untouched := slices.Concat(l.writes, l.blocked, l.reads)
 	for _, b := range l.confirming {
 		untouched = append(untouched, b.reads...)
 	}
@@ -95,7 +100,7 @@ func (l *leader) accept(q *request) {
 	l.demand.count(q.from)
 	l.r.schedule()
 	if q.Op.Writes() {
-		l.writes = append(l.writes, q)
+		l.writes, l.recheck = append(l.writes, q), true
 	} else {
 		l.reads = append(l.reads, q)
 	}
@@ -112,6 +117,7 @@ func (l *leader) work() {
 		l.review = false
 		l.place()
 	}
+	l.holdBlocked()
 	l.proposeWrites()
 	l.askAboutReads()
 }
@@ -123,6 +129,8 @@ func (l *leader) applied(entry *wire.Entry, effects machine.Effects) {
 			l.h.env.After(0, func() { ended(id) })
 		}
 	}
+	l.recheck = true
+	l.watchUnfinished()
 	if l.r.applied.Term != l.term {
 		return // Nobody here waits for an earlier leader's entry.
 	}
@@ -161,7 +169,8 @@ func (l *leader) reviewSoon() {
 func (l *leader) tick() bool {
 	r, now := l.r, l.h.ticker.Now()
 	l.sendHeld()
-	if len(l.writes) > 0 {
+	if len(l.writes)+len(l.blocked) > 0 {
+		l.recheck = true
 		r.schedule()
 	}
 	if now < l.heartbeatAt {
@@ -211,7 +220,7 @@ func (l *leader) hearsMajority() bool {
 }
 
 func (l *leader) idle() bool {
-	idle := l.current && !l.changing && !l.handingOver && len(l.writes)+len(l.proposed)+len(l.reads)+len(l.confirming) == 0
+	idle := l.current && !l.changing && !l.handingOver && len(l.writes)+len(l.blocked)+len(l.proposed)+len(l.reads)+len(l.confirming) == 0
 	l.eachProgress(func(f *follower, pr *tracker.Progress) {
 		if l.live(f.Member) && (!f.answered || pr.Match != l.r.log.Last().Index) {
 			idle = false

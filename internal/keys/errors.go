@@ -48,6 +48,8 @@ func (f *failure) Unwrap() error {
 		return kv.ErrDiskFull
 	case wire.UploadGone, wire.Damaged, wire.Busy, wire.Unavailable, wire.NoVoters, wire.TooNew:
 		return kv.ErrUnavailable
+	case wire.Blocked, wire.Conflict, wire.Straddles, wire.Aborted:
+		return kv.ErrUnavailable
 	}
 	return kv.ErrUnknown
 }
@@ -78,6 +80,10 @@ func (f *failure) cause() string {
 		return "the upload was out of touch with the ring for too long; send the value again"
 	case wire.Damaged:
 		return "the only copy of the value fails its checksum; put it again, or import it from an export"
+	case wire.Blocked:
+		return "a transaction has the key, and the arc that decides it has not answered; try again, and see `peer status --ring`"
+	case wire.Conflict, wire.Straddles, wire.Aborted:
+		return "the transaction was given up again and again, as the ring is overloaded or changing; try again"
 	case wire.Busy:
 		return "the ring is overloaded; try again with fewer requests at once"
 	case wire.Unavailable:

@@ -43,6 +43,7 @@ type shared struct {
 	inline    int
 	transfers allowance
 	polls     allowance
+	txns      transactions
 }
 
 func newShared(inline int) *shared {
@@ -123,7 +124,7 @@ func (t Task) insist(c *call) (wire.Result, error) {
 
 // passing reports whether another try may end differently.
 func passing(s wire.Status) bool {
-	return s == wire.Busy || s == wire.Unavailable || s == wire.Unknown
+	return s == wire.Busy || s == wire.Blocked || s == wire.Unavailable || s == wire.Unknown
 }
 
 func (t Task) once(op wire.Op) (wire.Result, error) { return t.wait(t.start(op)) }

@@ -26,6 +26,11 @@ const (
 	Locks
 	// System holds the ring's own records, such as evictions.
 	System
+	// Intents holds, under a user's key, what a transaction that has the key will do to it.
+	// Only transactions write here, and a Scan gives the TxnID as each value.
+	Intents
+	// Decisions holds, under a TxnID, a Decision. Only transactions write here.
+	Decisions
 	// Tables counts the tables.
 	Tables
 )
@@ -72,6 +77,23 @@ const (
 	Poll
 	// Expire removes a key if its time has come. Only leaders make it.
 	Expire
+
+	// The rest are the steps of a transaction, at From: see txn.go.
+
+	// Prepare checks the conditions of Txn.Steps, and leaves an intent on each key.
+	Prepare
+	// Commit checks the conditions of Txn.Steps, makes their writes, and records that the
+	// transaction has committed. That is its moment of effect.
+	Commit
+	// Resolve turns the intents on the keys of Txn.Steps into writes, or drops them.
+	Resolve
+	// KeepAlive records that a transaction is still under way.
+	KeepAlive
+	// Abort decides against a transaction that has no Decision, or whose Decision is Pending
+	// and has Version. The result's Number is the TxnState afterwards.
+	Abort
+	// Forget removes the decisions of Txn.Finished.
+	Forget
 )
 
 // Op is an operation as arcs see it. Its value is at most kv.MaxInline long.
@@ -88,6 +110,14 @@ type Op struct {
 	Values bool
 	// Prefix makes a Poll match every key that starts with Key.
 	Prefix bool
+	// Txn is the operand of a transaction's step. With a Get, it reads beneath that
+	// transaction's own intent.
+	Txn *Txn
+	// AbsentSince makes a Stat of an absent key set Gap if the key may have existed after
+	// the Last of an earlier such result.
+	AbsentSince uint64
+	// Began is the arc's version when a read began to wait for a transaction. It is not sent.
+	Began kv.Version
 }
 
 // Writes reports whether the operation goes through an arc's log.
@@ -105,11 +135,17 @@ func (o *Op) Waits() bool { return o.Kind == Poll && o.Version != 0 }
 func (o *Op) ReturnsValue() bool { return o.Kind == kv.Get }
 
 // Bytes is about the memory that the operation takes while it waits.
-func (o *Op) Bytes() int { return len(o.Key) + len(o.Value) + 256 }
+func (o *Op) Bytes() int {
+	bytes := len(o.Key) + len(o.Value) + 256
+	if o.Txn != nil {
+		bytes += o.Txn.bytes()
+	}
+	return bytes
+}
 
 // Position returns the position that decides the operation's arc.
 func (o *Op) Position() uint64 {
-	if o.Kind == Scan || o.Kind == Poll {
+	if o.Kind == Scan || o.Kind == Poll || o.Kind >= Prepare {
 		return o.From
 	}
 	return Position(o.Table, o.Key)
@@ -124,4 +160,6 @@ func (o *Op) Fields(c *codec.Codec) {
 	field.Uint(c, 5, &o.Limit)
 	field.Bool(c, 6, &o.Values)
 	field.Bool(c, 7, &o.Prefix)
+	field.Optional(c, 8, &o.Txn)
+	field.Uint(c, 9, &o.AbsentSince)
 }

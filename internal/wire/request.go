@@ -1,6 +1,8 @@
 package wire
 
 import (
+	"time"
+
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/internal/codec/field"
@@ -41,6 +43,8 @@ type Request struct {
 	// Needs is the operation's level, so that a release which does not know all of
 	// its fields refuses it.
 	Needs Level
+	// Waited is the time since the first try. Of writes that wait for one key, the oldest goes first.
+	Waited time.Duration
 }
 
 // Code implements codec.Coder.
@@ -54,6 +58,7 @@ func (m *Request) Fields(c *codec.Codec) {
 	field.Bool(c, 4, &m.Doubt)
 	field.Group(c, 5, &m.Op)
 	field.Uint(c, 6, &m.Needs)
+	field.Int(c, 7, &m.Waited)
 }
 
 // Verdict is what became of one attempt.

@@ -36,6 +36,14 @@ const (
 	// NoVoters is Unavailable for an arc that starting peers will not bring back,
 	// because too many of its replicas have retired.
 	NoVoters
+	// Blocked says that a transaction has the key. The operation may be tried again as it is.
+	Blocked
+	// Conflict is Blocked for a Prepare that must not wait.
+	Conflict
+	// Straddles says that the keys of a transaction's step lie in more than one arc.
+	Straddles
+	// Aborted refuses the Commit of a transaction that another peer may have given up.
+	Aborted
 )
 
 // Change says what happened to a key.
@@ -88,10 +96,12 @@ type Result struct {
 	Items    []Item
 	// Last is the last position that a Scan covered, or the last one of the arc
 	// that answered a Poll. An arc that ends sooner than before has split: poll
-	// the rest from the same version as this time.
+	// the rest from the same version as this time. After NotFound it is the arc's version.
 	Last uint64
 	// Gap says that a Poll may have missed changes before its Items.
 	Gap bool
+	// Arc is the one that decided. It is not sent, since the Answer has it.
+	Arc Arc
 	// Blocker is the peer whose disk is full, or whose release is too old.
 	Blocker guid.ID
 	// Missing names the replicas that did not answer, after Unavailable or

@@ -24,10 +24,20 @@ func (cl *Client) Receive(a *wire.Answer) {
 	if a.Descriptor != nil {
 		cl.Host.Learn(a.Descriptor)
 	}
+	c.blocked = a.Result.Status == wire.Blocked
+	if c.blocked {
+		// The leader has kept it for a while, so there is no need to pause.
+		if awaited {
+			cl.try(c)
+		}
+		return
+	}
 	switch a.Verdict {
 	case wire.Decided:
 		cl.leaderAnswered(c, a, awaited)
-		cl.finish(c, a.Result)
+		result := a.Result
+		result.Arc = a.Arc
+		cl.finish(c, result)
 	case wire.TooOld:
 		cl.leaderAnswered(c, a, awaited)
 		cl.tooOld(c, a, awaited)

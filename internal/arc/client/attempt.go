@@ -39,6 +39,8 @@ type call struct {
 	firstAttempt [1]uint64
 	// unclear says that a leader had proposed the write when it lost the lead.
 	unclear bool
+	// blocked says that the last answer was that a transaction has the key.
+	blocked bool
 	// silent is a peer that let an attempt time out.
 	silent guid.ID
 	// retired holds the members that are known to have lost their vote.
@@ -87,7 +89,7 @@ func (cl *Client) try(c *call) {
 	cl.byAttempt[c.awaited] = c
 	m := &wire.Request{
 		Stamp: c.stamp, Attempt: c.awaited, Epoch: route.Descriptor.Epoch.Index, Doubt: !c.silent.IsZero(),
-		Op: c.op, Needs: machine.Needs(&c.op),
+		Op: c.op, Needs: machine.Needs(&c.op), Waited: age,
 	}
 	if c.target == cl.self {
 		cl.Host.Serve(m, c.position)
@@ -136,6 +138,9 @@ func (cl *Client) hopeless(c *call, d *wire.Descriptor) bool {
 
 func (cl *Client) fail(c *call) {
 	result := wire.Result{Status: wire.Unavailable}
+	if c.blocked {
+		result.Status = wire.Blocked
+	}
 	if route := cl.Directory.Lookup(c.position); route != nil {
 		result.Missing = cl.Health.Missing(route.Descriptor)
 		if !route.Descriptor.Members.Majority(c.mayVote) {

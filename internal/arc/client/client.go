@@ -156,12 +156,12 @@ func (cl *Client) dequeue() *call {
 	return c
 }
 
-// bytes returns the size of a call's value, or a guess at its answer's.
+// bytes returns the size of a call's request, or a guess at its answer's.
 func (cl *Client) bytes(c *call) int {
 	if c.op.ReturnsValue() {
 		return cl.answerBytes
 	}
-	return len(c.op.Value)
+	return c.op.Bytes()
 }
 
 func (cl *Client) hasRoomFor(c *call) bool {

@@ -60,25 +60,25 @@ func (m *Machine) Apply(e *Entry) (Effects, error) {
 	}
 	// The retries are too many to copy, so they are changed in place and then restored.
 	defer m.retries.rollBack()
-	t := transaction{
+	u := update{
 		machine: m, header: m.header, now: e.Batch.Time, onlyCopy: e.OnlyCopy,
 		changes: make([]change, 0, len(e.Batch.Commands)),
 	}
-	t.header.Level = max(t.header.Level, e.Batch.Level)
+	u.header.Level = max(u.header.Level, e.Batch.Level)
 	outcomes := make([]Outcome, len(e.Batch.Commands))
 	for i := range e.Batch.Commands {
 		var err error
-		outcomes[i], err = t.once(&e.Batch.Commands[i], e.Index)
+		outcomes[i], err = u.once(&e.Batch.Commands[i], e.Index)
 		if err != nil {
 			return Effects{}, err
 		}
 	}
 	m.retries.age(e.Index)
-	return Effects{Outcomes: outcomes, EndedUploads: t.commit(e.Logged)}, nil
+	return Effects{Outcomes: outcomes, EndedUploads: u.commit(e.Logged)}, nil
 }
 
-// transaction gathers the changes of one entry, so that all or none take effect.
-type transaction struct {
+// update gathers the changes of one entry, so that all or none take effect.
+type update struct {
 	machine  *Machine
 	header   Header
 	now      wire.Time
@@ -98,23 +98,25 @@ type change struct {
 }
 
 // once runs a command, unless an earlier try of it has been run.
-func (t *transaction) once(cmd *wire.Command, index uint64) (Outcome, error) {
+func (u *update) once(cmd *wire.Command, index uint64) (Outcome, error) {
 	if cmd.Stamp.Session == 0 {
-		return t.run(cmd)
+		return u.run(cmd)
 	}
-	m := t.machine
+	m := u.machine
 	if outcome, repeated := m.retries.recall(cmd.Stamp); repeated {
 		return outcome, nil
 	}
-	outcome, err := t.run(cmd)
-	m.retries.remember(cmd.Stamp, index, outcome, m.config.Retries)
+	outcome, err := u.run(cmd)
+	if outcome.Status != wire.Blocked { // That did nothing, and is tried again under its stamp.
+		m.retries.remember(cmd.Stamp, index, outcome, m.config.Retries)
+	}
 	return outcome, err
 }
 
 // get returns a record as the entry's earlier commands have left it.
-func (t *transaction) get(n name, depth store.Depth) (record, error) {
-	for i := len(t.changes) - 1; i >= 0; i-- {
-		switch c := &t.changes[i]; {
+func (u *update) get(n name, depth store.Depth) (record, error) {
+	for i := len(u.changes) - 1; i >= 0; i-- {
+		switch c := &u.changes[i]; {
 		case c.position != n.position || c.name != n:
 		case c.kind == wire.Written:
 			return c.record, nil
@@ -122,38 +124,38 @@ func (t *transaction) get(n name, depth store.Depth) (record, error) {
 			return record{}, nil
 		}
 	}
-	return t.machine.load(n, depth)
+	return u.machine.load(n, depth)
 }
 
 // set puts next in the place of old, and returns the version that it got.
-func (t *transaction) set(n name, old *record, next record) kv.Version {
+func (u *update) set(n name, old *record, next record) kv.Version {
 	next.size = len(next.value)
-	t.header.Size.add(n, next.size)
-	t.header.Dependents = t.header.Dependents || next.expires != 0 || next.manifest
-	return t.log(n, old, next, wire.Written)
+	u.header.Size.add(n, next.size)
+	u.header.Dependents = u.header.Dependents || next.expires != 0 || next.manifest
+	return u.log(n, old, next, wire.Written)
 }
 
-func (t *transaction) log(n name, old *record, next record, kind wire.Change) kv.Version {
+func (u *update) log(n name, old *record, next record, kind wire.Change) kv.Version {
 	if old.exists() {
-		t.header.Size.subtract(n, old.size)
+		u.header.Size.subtract(n, old.size)
 	}
-	t.header.Version++
-	next.version = t.header.Version
-	t.changes = append(t.changes, change{n, next, kind, old.expires})
+	u.header.Version++
+	next.version = u.header.Version
+	u.changes = append(u.changes, change{n, next, kind, old.expires})
 	return next.version
 }
 
 // commit cannot fail.
-func (t *transaction) commit(logged store.Part) (endedUploads []string) {
-	m := t.machine
+func (u *update) commit(logged store.Part) (endedUploads []string) {
+	m := u.machine
 	m.retries.commit()
-	m.header = t.header
-	if t.miscounted {
+	m.header = u.header
+	if u.miscounted {
 		m.header.Size.Estimated = true
 		m.miscounts++
 	}
-	for i := range t.changes {
-		c := &t.changes[i]
+	for i := range u.changes {
+		c := &u.changes[i]
 		m.save(c, logged)
 		m.history.add(c)
 		if c.table == wire.Uploads && c.kind != wire.Written {

@@ -21,7 +21,7 @@ type history struct {
 func (c *change) bytes() int { return len(c.key) + len(c.value) + 96 }
 
 func (h *history) add(c *change) {
-	if c.table == wire.Chunks {
+	if c.table == wire.Chunks || ofTransactions(c.table) {
 		return // Nobody watches them, and they would push out what is watched.
 	}
 	h.changes = append(h.changes, *c)
@@ -57,6 +57,10 @@ func (h *history) within(a wire.Arc) history {
 func (h *history) after(version kv.Version) []change {
 	first := sort.Search(len(h.changes), func(i int) bool { return h.changes[i].version > version })
 	return h.changes[first:]
+}
+
+func (h *history) mayHaveChanged(n name, since kv.Version) bool {
+	return since < h.floor || slices.ContainsFunc(h.after(since), func(c change) bool { return c.name == n })
 }
 
 func watches(op *wire.Op, n name) bool {

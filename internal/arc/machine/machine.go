@@ -38,13 +38,15 @@ type Config struct {
 // Header is all of a machine but its records and its memory of retries. It must reach
 // the disk in the same commit as those.
 type Header struct {
-	// These three are the same on all replicas.
+	// These four are the same on all replicas.
 	Level wire.Level
 	// Version is that of the latest change.
 	Version kv.Version
 	// Dependents says that the arc has held a record with a TTL or a manifest. Until
 	// then, nothing depends on what a put replaces.
 	Dependents bool
+	// Horizon is the version of the newest abort of a transaction that has been forgotten.
+	Horizon kv.Version
 
 	Space Space
 	Size  Size
@@ -59,6 +61,8 @@ func (h *Header) Fields(c *codec.Codec) {
 	field.Int(c, 5, &h.Size.Records)
 	field.Int(c, 6, &h.Size.Bytes)
 	field.Bool(c, 7, &h.Size.Estimated)
+	field.Int(c, 8, &h.Size.Unfinished)
+	field.Uint(c, 9, &h.Horizon)
 }
 
 // Machine is one replica's state. Only one goroutine may call it.
@@ -80,7 +84,11 @@ func New(config *Config, arc wire.Arc, header Header) *Machine {
 
 // Found returns an empty machine at the highest level that this peer supports.
 func Found(config *Config, arc wire.Arc, space Space, generation uint32) *Machine {
-	return New(config, arc, Header{Level: config.Supports, Version: firstVersion(generation), Space: space})
+	header := Header{Level: config.Supports, Version: firstVersion(generation), Space: space}
+	if generation > 0 {
+		header.Horizon = header.Version // An abort may be among what was lost.
+	}
+	return New(config, arc, header)
 }
 
 // firstVersion puts the generation above the counter, so that no version repeats after

@@ -2,6 +2,7 @@ package machine
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
@@ -12,17 +13,17 @@ import (
 const (
 	// LevelBase is all that data format 2 had.
 	LevelBase wire.Level = 1 + iota
-	// LevelAddTTL lets an Add give a TTL to a key that it creates.
-	LevelAddTTL
+	// LevelTransactions adds transactions, and a TTL for a key that an Add creates.
+	LevelTransactions
 
 	// Latest is the highest level of this release.
-	Latest = LevelAddTTL
+	Latest = LevelTransactions
 )
 
 // Needs returns the level at which an arc may take an operation.
 func Needs(op *wire.Op) wire.Level {
-	if op.Kind == kv.Add && op.TTL > 0 {
-		return LevelAddTTL
+	if op.Txn != nil || op.AbsentSince != 0 || op.Kind == kv.Add && op.TTL > 0 {
+		return LevelTransactions
 	}
 	return LevelBase
 }
@@ -36,7 +37,9 @@ func Valid(op *wire.Op) bool {
 		return false
 	case op.Kind == wire.Scan || op.Kind == wire.Poll:
 		return true
-	case op.Kind > kv.Touch || op.Key == "":
+	case stepOf(op) != nil:
+		return op.Table == wire.Users && validSteps(op.Txn)
+	case op.Kind > kv.Touch || op.Key == "" || ofTransactions(op.Table):
 		return false
 	case op.Manifest:
 		// The upload must lie in its key's arc, whatever splits may come.
@@ -48,7 +51,12 @@ func Valid(op *wire.Op) bool {
 
 // Grows reports that an operation needs room on the disk. The others must go on while
 // it is full, because they are the way out.
-func Grows(op *wire.Op) bool { return op.Kind == kv.Put || op.Kind == kv.Add }
+func Grows(op *wire.Op) bool {
+	if op.Kind == wire.Prepare || op.Kind == wire.Commit {
+		return slices.ContainsFunc(op.Txn.Steps, func(s wire.TxnStep) bool { return s.Action == wire.Write })
+	}
+	return op.Kind == kv.Put || op.Kind == kv.Add
+}
 
 // MaxCost bounds the Cost of a batch of more than one command, so that its changes fit
 // in one commit of the store.

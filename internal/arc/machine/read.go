@@ -31,6 +31,10 @@ func (m *Machine) Read(op *wire.Op, position uint64, now wire.Time) (Reading, er
 	case kv.Get, kv.Stat:
 		return m.get(n, op, now)
 	case wire.Scan:
+		blocked, err := m.scanBlocked(op, position)
+		if blocked || err != nil {
+			return m.waitForTransaction(op), err
+		}
 		return Reading{Slow: func() Job[Reading] { return m.scan(op, position, now) }}, nil
 	case wire.Poll:
 		return m.poll(op, now), nil
@@ -44,14 +48,22 @@ func (m *Machine) get(n name, op *wire.Op, now wire.Time) (Reading, error) {
 		depth = store.Quick
 	}
 	rec, err := m.load(n, depth)
+	if err != nil {
+		return Reading{}, err
+	}
+	holder, err := m.intent(n)
 	switch {
 	case err != nil:
 		return Reading{}, err
-	case rec.expired(now) && !op.Stale:
+	case holder.hides(op):
+		return m.waitForTransaction(op), nil
+	case rec.expired(now) && !op.Stale && !holder.exists():
 		// The next leader's clocks may be behind, and it must not bring the key back.
 		return Reading{First: []wire.Command{expireCommand(n)}, Again: true}, nil
-	case !rec.exists() || rec.expired(now):
-		return Reading{Result: wire.Result{Status: wire.NotFound}}, nil
+	case !rec.exists() || rec.expired(now) && op.Stale:
+		since := kv.Version(op.AbsentSince)
+		gap := since != 0 && m.history.mayHaveChanged(n, since)
+		return Reading{Result: wire.Result{Status: wire.NotFound, Last: uint64(m.header.Version), Gap: gap}}, nil
 	}
 	result := wire.Result{Manifest: rec.manifest, Result: kv.Result{Version: rec.version, Size: int64(rec.size), TTL: rec.ttl(now)}}
 	if op.Kind == kv.Get && len(rec.value) < rec.size {

@@ -10,6 +10,7 @@ import (
 func (m *Machine) Revive(arc wire.Arc, generation uint32) *Machine {
 	next := m.part(arc)
 	next.header.Version = firstVersion(generation)
+	next.header.Horizon = next.header.Version // Any abort may be among the lost writes.
 	next.history = history{floor: next.header.Version}
 	// The copy may have been salvaged from a damaged disk, with a header older than its records.
 	next.header.Size.Estimated = true
@@ -29,14 +30,14 @@ func (m *Machine) Renumber(after kv.Version, chance uint32) {
 	if len(changes) == 0 {
 		return
 	}
-	t := transaction{machine: m, header: m.header}
-	t.header.Version = firstVersion(wire.GenerationOf(after)) + 1<<(wire.GenerationShift-1) + kv.Version(chance)<<10
+	u := update{machine: m, header: m.header}
+	u.header.Version = firstVersion(wire.GenerationOf(after)) + 1<<(wire.GenerationShift-1) + kv.Version(chance)<<10
 	for _, c := range changes {
 		// It has just been written, so it is in memory and cannot be damaged.
 		rec, err := m.load(c.name, store.Whole)
 		if err == nil && rec.version == c.version {
-			t.set(c.name, &rec, rec)
+			u.set(c.name, &rec, rec)
 		}
 	}
-	t.commit(store.Part{})
+	u.commit(store.Part{})
 }

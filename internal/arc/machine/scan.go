@@ -61,7 +61,10 @@ func (p *page) visit(n name, v store.Value) bool {
 		}
 		return true
 	}
-	if !p.op.Values && !rec.manifest {
+	switch {
+	case n.table == wire.Intents:
+		rec.value = rec.value[:min(len(rec.value), wire.TxnIDSize)]
+	case !p.op.Values && !rec.manifest:
 		rec.value = nil
 	}
 	p.Result.Items = append(p.Result.Items, rec.item(n.key, p.now))

@@ -17,6 +17,8 @@ type Size struct {
 	Records int64
 	// Bytes is the length of all keys and values.
 	Bytes int64
+	// Unfinished counts the records that are transactions' intents and decisions.
+	Unfinished int64
 	// Estimated says that the records must be counted again, as after a split.
 	Estimated bool
 }
@@ -24,14 +26,16 @@ type Size struct {
 // Room is about what the records take on a disk.
 func (s Size) Room() int64 { return s.Bytes + recordOverhead*s.Records }
 
-func (s *Size) add(n name, valueSize int) {
-	s.Records++
-	s.Bytes += int64(len(n.key) + valueSize)
-}
+func (s *Size) add(n name, valueSize int) { s.count(n, valueSize, 1) }
 
-func (s *Size) subtract(n name, valueSize int) {
-	s.Records--
-	s.Bytes -= int64(len(n.key) + valueSize)
+func (s *Size) subtract(n name, valueSize int) { s.count(n, valueSize, -1) }
+
+func (s *Size) count(n name, valueSize int, sign int64) {
+	s.Records += sign
+	s.Bytes += sign * int64(len(n.key)+valueSize)
+	if ofTransactions(n.table) {
+		s.Unfinished += sign
+	}
 }
 
 // Measure counts the records, and makes the size exact. One count runs at a time.
@@ -55,6 +59,7 @@ func (m *Machine) Measure() Job[Size] {
 		size := &m.header.Size
 		size.Records += counted.Records - before.Records
 		size.Bytes += counted.Bytes - before.Bytes
+		size.Unfinished += counted.Unfinished - before.Unfinished
 		size.Estimated = m.miscounts != miscounts
 		return *size, nil
 	}

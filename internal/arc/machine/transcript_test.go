@@ -88,6 +88,8 @@ func (s *script) do(command string) {
 	case "get", "stat", "scan", "poll":
 		op := parseOp(words)
 		s.read(&op)
+	case "prepare", "commit", "resolve", "keep-alive", "abort", "forget":
+		s.txnStep(command)
 	case "wait":
 		s.now = wire.Time{Earlier: s.now.Earlier + millis(words[1]), Later: s.now.Later + millis(words[1])}
 	case "clocks-differ":
@@ -197,6 +199,7 @@ func parseCommand(words []string) wire.Command {
 var statuses = map[wire.Status]string{
 	wire.OK: "ok", wire.NotFound: "not found", wire.ConditionFailed: "condition failed", wire.NotNumber: "not a number",
 	wire.Overflow: "overflow", wire.UploadGone: "upload gone", wire.Invalid: "invalid", wire.Damaged: "damaged", wire.TooNew: "too new",
+	wire.Blocked: "blocked", wire.Conflict: "conflict", wire.Straddles: "straddles arcs", wire.Aborted: "aborted",
 }
 
 // details leaves out what is zero.
@@ -221,6 +224,8 @@ func (s *script) apply(batch wire.Batch) {
 		switch op := batch.Commands[i].Op; {
 		case op.Kind == wire.Expire:
 			s.say("committed the expiry of %s", strings.Trim(op.Key, " \x00"))
+		case op.Kind == wire.Abort:
+			s.say("it is %s", []string{"pending", "committed", "aborted"}[o.Number])
 		case o.Forgotten:
 			s.say("too old to tell")
 		default:
@@ -258,6 +263,9 @@ func (s *script) read(op *wire.Op) {
 	switch {
 	case reading.Again:
 		s.read(op)
+		return
+	case reading.Next != nil && r.Status == wire.Blocked:
+		s.say("waits for a transaction")
 		return
 	case reading.Next != nil:
 		s.say("no news; waits for a version after %d", reading.Next.Version)

@@ -10,29 +10,29 @@ import (
 // manifest's arc, so one log orders the upload's commit against its expiry.
 
 // commitUpload makes a manifest's upload last, and reports whether it was still open.
-func (t *transaction) commitUpload(manifest []byte) (bool, error) {
-	return t.moveUpload(manifest, wire.UploadOpen, wire.UploadCommitted, 0)
+func (u *update) commitUpload(manifest []byte) (bool, error) {
+	return u.moveUpload(manifest, wire.UploadOpen, wire.UploadCommitted, 0)
 }
 
 // supersedeUpload gives the readers of a manifest that goes some time to finish.
-func (t *transaction) supersedeUpload(old *record) error {
+func (u *update) supersedeUpload(old *record) error {
 	if !old.manifest {
 		return nil
 	}
-	_, err := t.moveUpload(old.value, wire.UploadCommitted, wire.UploadSuperseded, expiresAfter(t.now, wire.ReaderGrace))
+	_, err := u.moveUpload(old.value, wire.UploadCommitted, wire.UploadSuperseded, expiresAfter(u.now, wire.ReaderGrace))
 	return err
 }
 
-func (t *transaction) moveUpload(manifest []byte, from, to wire.UploadState, expires wire.Millis) (moved bool, err error) {
+func (u *update) moveUpload(manifest []byte, from, to wire.UploadState, expires wire.Millis) (moved bool, err error) {
 	id := string(manifest[:min(len(manifest), wire.UploadIDSize)])
 	n := name{table: wire.Uploads, position: wire.Position(wire.Uploads, id), key: id}
-	if !t.machine.arc.Contains(n.position) {
+	if !u.machine.arc.Contains(n.position) {
 		return false, nil
 	}
-	old, err := t.get(n, store.Whole)
+	old, err := u.get(n, store.Whole)
 	if err != nil || len(old.value) == 0 || old.value[0] != from {
 		return false, err
 	}
-	t.set(n, &old, record{value: append([]byte{to}, old.value[1:]...), expires: expires})
+	u.set(n, &old, record{value: append([]byte{to}, old.value[1:]...), expires: expires})
 	return true, nil
 }

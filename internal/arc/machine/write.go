@@ -14,19 +14,19 @@ import (
 type write struct {
 	// depth is how much of the old record it needs.
 	depth store.Depth
-	run   func(t *transaction, n name, op *wire.Op, old *record) (Outcome, error)
+	run   func(u *update, n name, op *wire.Op, old *record) (Outcome, error)
 }
 
 func writeOf(kind kv.Kind) (w write, known bool) {
 	switch kind {
 	case kv.Put:
-		return write{store.Head, (*transaction).put}, true
+		return write{store.Head, (*update).put}, true
 	case kv.Remove:
-		return write{store.Head, (*transaction).remove}, true
+		return write{store.Head, (*update).remove}, true
 	case kv.Add:
-		return write{store.Head, (*transaction).add}, true
+		return write{store.Head, (*update).add}, true
 	case kv.Touch:
-		return write{store.Whole, (*transaction).touch}, true
+		return write{store.Whole, (*update).touch}, true
 	case wire.Expire:
 		// Every command first removes a record whose time has come.
 		return write{depth: store.Head}, true
@@ -34,104 +34,113 @@ func writeOf(kind kv.Kind) (w write, known bool) {
 	return write{}, false
 }
 
-func (t *transaction) run(cmd *wire.Command) (Outcome, error) {
+func (u *update) run(cmd *wire.Command) (Outcome, error) {
 	op := &cmd.Op
-	n := name{table: op.Table, position: cmd.Position, key: op.Key}
-	w, known := writeOf(op.Kind)
+	w, plain := writeOf(op.Kind)
+	step := stepOf(op)
 	switch {
-	case !known || op.Table >= wire.Tables || op.If > kv.IfVersion || Needs(op) > t.machine.config.Supports:
+	case !plain && step == nil || op.Table >= wire.Tables || op.If > kv.IfVersion || Needs(op) > u.machine.config.Supports:
 		return Outcome{}, fmt.Errorf("a command of kind %d: %w", op.Kind, ErrUnsupported)
-	case Needs(op) > t.header.Level:
+	case Needs(op) > u.header.Level:
 		return Outcome{Status: wire.TooNew}, nil
-	case !t.machine.arc.Contains(n.position):
+	case !u.machine.arc.Contains(cmd.Position):
 		return Outcome{Status: wire.Invalid}, nil
+	case !plain:
+		return step(u, op)
 	}
-	old, err := t.get(n, w.depth)
+	n := name{table: op.Table, position: cmd.Position, key: op.Key}
+	holder, err := u.intent(n, store.Head)
+	if err != nil || holder.exists() {
+		return Outcome{Status: wire.Blocked}, err
+	}
+	old, err := u.get(n, w.depth)
 	switch {
 	case err == nil:
-	case t.heals(op, err):
+	case u.heals(op, err):
 		old = record{version: 1}
-		t.miscounted = true
-	case t.onlyCopy && errors.Is(err, store.ErrDamaged):
-		return Outcome{Status: wire.Damaged}, nil
+		u.miscounted = true
 	default:
+		return u.failAlone(err)
+	}
+	if err := u.expire(n, &old); err != nil {
 		return Outcome{}, err
 	}
-	if old.expired(t.now) {
-		if err := t.erase(n, &old, wire.Expired); err != nil {
-			return Outcome{}, err
-		}
-		old = record{}
-	}
-	if !holds(op, &old) {
+	condition := wire.Check{If: op.If, Version: op.Version}
+	if !condition.Holds(old.version, old.value, old.manifest) {
 		return Outcome{Status: wire.ConditionFailed, Version: old.version}, nil
 	}
 	if w.run == nil {
 		return Outcome{}, nil
 	}
-	return w.run(t, n, op, &old)
+	return w.run(u, n, op, &old)
+}
+
+// failAlone ends a command that could not read a record, and has changed nothing yet.
+func (u *update) failAlone(cause error) (Outcome, error) {
+	if u.onlyCopy && errors.Is(cause, store.ErrDamaged) {
+		return Outcome{Status: wire.Damaged}, nil
+	}
+	return Outcome{}, cause
+}
+
+// expire removes a record whose time has come, and leaves old absent then.
+func (u *update) expire(n name, old *record) error {
+	if !old.expired(u.now) {
+		return nil
+	}
+	err := u.erase(n, old, wire.Expired)
+	*old = record{}
+	return err
 }
 
 // heals reports that a command may replace a record that is damaged. It must be sure to
 // do as the replicas that can read theirs.
-func (t *transaction) heals(op *wire.Op, cause error) bool {
+func (u *update) heals(op *wire.Op, cause error) bool {
 	plain := op.If == kv.Always && !op.KeepTTL && (op.Kind == kv.Put || op.Kind == kv.Remove)
 	switch {
 	case !plain || !errors.Is(cause, store.ErrDamaged):
 		return false
-	case t.onlyCopy:
+	case u.onlyCopy:
 		return true
-	case t.header.Dependents:
+	case u.header.Dependents:
 		return false // The old record may have expired, or may be a manifest.
 	}
 	// A remove takes a version only if the key exists, which a damaged table hides.
 	return op.Kind == kv.Put || !errors.Is(cause, store.ErrDamagedTable)
 }
 
-func holds(op *wire.Op, old *record) bool {
-	switch op.If {
-	case kv.IfAbsent:
-		return !old.exists()
-	case kv.IfPresent:
-		return old.exists()
-	case kv.IfVersion:
-		return old.exists() && old.version == op.Version
-	}
-	return true
-}
-
-func (t *transaction) put(n name, op *wire.Op, old *record) (Outcome, error) {
-	next := record{value: op.Value, manifest: op.Manifest, expires: expiresAfter(t.now, op.TTL)}
+func (u *update) put(n name, op *wire.Op, old *record) (Outcome, error) {
+	next := record{value: op.Value, manifest: op.Manifest, expires: expiresAfter(u.now, op.TTL)}
 	if op.KeepTTL {
 		next.expires = old.expires
 	}
 	if op.Manifest {
-		open, err := t.commitUpload(op.Value)
+		open, err := u.commitUpload(op.Value)
 		if !open {
 			return Outcome{Status: wire.UploadGone}, err
 		}
 	}
-	if err := t.supersedeUpload(old); err != nil {
+	if err := u.supersedeUpload(old); err != nil {
 		return Outcome{}, err
 	}
-	return Outcome{Version: t.set(n, old, next)}, nil
+	return Outcome{Version: u.set(n, old, next)}, nil
 }
 
-func (t *transaction) remove(n name, _ *wire.Op, old *record) (Outcome, error) {
+func (u *update) remove(n name, _ *wire.Op, old *record) (Outcome, error) {
 	var err error
 	if old.exists() {
-		err = t.erase(n, old, wire.Removed)
+		err = u.erase(n, old, wire.Removed)
 	}
-	return Outcome{Existed: old.exists(), Version: t.header.Version}, err
+	return Outcome{Existed: old.exists(), Version: u.header.Version}, err
 }
 
-func (t *transaction) erase(n name, old *record, why wire.Change) error {
-	t.log(n, old, record{}, why)
-	return t.supersedeUpload(old)
+func (u *update) erase(n name, old *record, why wire.Change) error {
+	u.log(n, old, record{}, why)
+	return u.supersedeUpload(old)
 }
 
-func (t *transaction) add(n name, op *wire.Op, old *record) (Outcome, error) {
-	next := record{expires: expiresAfter(t.now, op.TTL)}
+func (u *update) add(n name, op *wire.Op, old *record) (Outcome, error) {
+	next := record{expires: expiresAfter(u.now, op.TTL)}
 	sum := op.Delta
 	if old.exists() {
 		// Only the plain form counts, so that reading a number and writing it back changes nothing.
@@ -147,10 +156,10 @@ func (t *transaction) add(n name, op *wire.Op, old *record) (Outcome, error) {
 		next.expires = old.expires
 	}
 	next.value = strconv.AppendInt(nil, sum, 10)
-	return Outcome{Version: t.set(n, old, next), Number: sum}, nil
+	return Outcome{Version: u.set(n, old, next), Number: sum}, nil
 }
 
-func (t *transaction) touch(n name, op *wire.Op, old *record) (Outcome, error) {
+func (u *update) touch(n name, op *wire.Op, old *record) (Outcome, error) {
 	switch {
 	case !old.exists():
 		return Outcome{Status: wire.NotFound}, nil
@@ -158,6 +167,6 @@ func (t *transaction) touch(n name, op *wire.Op, old *record) (Outcome, error) {
 		// A reader's renewal must not put an end to a value that is in use.
 		return Outcome{Status: wire.ConditionFailed}, nil
 	}
-	next := record{value: old.value, manifest: old.manifest, expires: expiresAfter(t.now, op.TTL)}
-	return Outcome{Version: t.set(n, old, next)}, nil
+	next := record{value: old.value, manifest: old.manifest, expires: expiresAfter(u.now, op.TTL)}
+	return Outcome{Version: u.set(n, old, next)}, nil
 }

@@ -1,0 +1,47 @@
+package kv
+
+import "context"
+
+const (
+	// MaxTxnItems is the most compares and operations in one transaction, together.
+	MaxTxnItems = 4096
+	// MaxTxnBytes is the most bytes of keys and values that one transaction takes, and the
+	// most that it returns. Each value has at most MaxInline.
+	MaxTxnBytes = 16 << 20
+)
+
+// Compare is a condition on one key.
+type Compare struct {
+	Key string
+	If  Condition
+	// Version is the operand of IfVersion, and Value that of IfValue.
+	Version Version
+	Value   []byte
+}
+
+// Txn is operations on any keys that all take effect at one moment, if all its compares
+// hold at that moment. Otherwise none does.
+type Txn struct {
+	If []Compare
+	// Then holds Gets, Puts and Removes, without conditions of their own. A Get sees the key
+	// as it was before the transaction. A key is written at most once.
+	Then []Op
+}
+
+// TxnResult is the outcome of a Txn.
+type TxnResult struct {
+	// Results has one for each of Then. That of a Get has Version 0 if the key is absent.
+	// That of a write is zero.
+	Results []Result
+	// Failed is, with ErrCondition, the index of a compare that did not hold.
+	Failed int
+}
+
+// Transactor runs transactions.
+type Transactor interface {
+	Doer
+	// Transact waits for the outcome of txn. Transactions are strictly serializable with each
+	// other and with single operations. One takes effect at most once: after ErrUnknown
+	// perhaps, and after any other error not at all.
+	Transact(ctx context.Context, txn Txn) (TxnResult, error)
+}
