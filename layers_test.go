@@ -17,7 +17,7 @@ var layers = [][]string{
 	{"proc"},
 	{"pastry", "pubsub"},
 	{"store"},
-	{"internal/wire", "internal/statefile", "internal/access", "internal/job", "internal/lock", "internal/feed", "internal/tally"},
+	{"internal/wire", "internal/statefile", "internal/access", "internal/job", "internal/lock", "internal/tokens", "internal/feed", "internal/tally"},
 	{"internal/overlay"},
 	{"internal/arc", "internal/scribe", "internal/apps", "internal/keys"},
 	{"internal/core", "coord"},

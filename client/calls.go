@@ -34,7 +34,7 @@ func (c *Client) submit(ctx context.Context, op kv.Op, done func(kv.Result, erro
 	case len(op.Value) > rpc.MaxFramed:
 		c.apart(ctx, op, c.putLarge, done)
 	default:
-		err = c.send(op, call{ctx: ctx, key: op.Key, kind: op.Kind, stale: op.Stale, done: done})
+		err = c.sendAnywhere(op, call{ctx: ctx, key: op.Key, kind: op.Kind, stale: op.Stale, done: done}, 1)
 	}
 	if err != nil {
 		done(kv.Result{}, err)

@@ -41,10 +41,12 @@ const (
 	idleFactor = 4
 )
 
-// Client is a way to one peer. It is safe for concurrent use.
+// Client is a way to one peer at a time. It is safe for concurrent use.
 type Client struct {
 	kv.Basics
-	find     func() (target, error)
+	find func() (target, error)
+	// failover is nil with one endpoint.
+	failover *failover
 	patience time.Duration
 	http     *http.Transport
 	// life ends at Close.
@@ -101,16 +103,34 @@ func Open(dir string) (*Client, error) {
 // New returns a client of the peer whose API is at endpoint, which is HOST:PORT.
 // The connection is TLS, verified by the token alone. "http://HOST:PORT" does
 // without TLS, and is allowed only on loopback.
+//
+// endpoint may list several peers, with commas between. The client then uses the first
+// that is ready, probes it until Close, and moves to another when it stops answering.
 func New(endpoint, token string) (*Client, error) {
-	u, err := parseEndpoint(endpoint)
-	if err != nil {
-		return nil, err
+	token, err := access.CleanToken(token)
+	if err == nil && access.IsAppToken(token) {
+		_, err = access.ParseAppToken(token)
 	}
-	if token, err = access.CleanToken(token); err != nil {
+	if err != nil {
 		return nil, fmt.Errorf("%w: %w", kv.ErrInvalid, err)
 	}
-	t := target{url: u, token: token, absent: fmt.Sprintf("at %s; check that it is up, and that its --api is that address", u.Host)}
-	return newClient(func() (target, error) { return t, nil }), nil
+	var targets []target
+	for text := range strings.SplitSeq(strings.Trim(endpoint, ", \t\r\n"), ",") {
+		u, err := parseEndpoint(text)
+		if err != nil {
+			return nil, err
+		}
+		targets = append(targets, target{url: u, token: token, absent: fmt.Sprintf("at %s; check that it is up, and that its --api is that address", u.Host)})
+	}
+	c := newClient(func() (target, error) { return targets[0], nil })
+	if len(targets) > 1 {
+		for i := range targets {
+			targets[i].absent = fmt.Sprintf("at %s, and no other endpoint is ready; check that they are up, and that their --api are these addresses", targets[i].url.Host)
+		}
+		c.failover = newFailover(c, targets)
+		c.find = c.failover.find
+	}
+	return c, nil
 }
 
 func parseEndpoint(text string) (*url.URL, error) {
@@ -159,9 +179,9 @@ func (c *Client) dial(ctx context.Context, t target) (net.Conn, error) {
 	case t.url.Scheme == "http":
 		return conn, nil
 	}
-	authority, err := access.NewAuthority(t.token)
+	config, err := access.ClientTLS(t.token)
 	if err == nil {
-		secure := tls.Client(conn, authority.Client())
+		secure := tls.Client(conn, config)
 		if err = secure.HandshakeContext(ctx); err == nil {
 			return secure, nil
 		}
@@ -172,6 +192,8 @@ func (c *Client) dial(ctx context.Context, t target) (net.Conn, error) {
 		return nil, fmt.Errorf("%w: the peer at %s does not answer, and may be frozen: %w", kv.ErrUnavailable, t.url.Host, err)
 	case t.inFolder:
 		return nil, fmt.Errorf("%w (what answers at %s does not know the folder's token)", t.noPeer(), t.url.Host)
+	case stranger && access.IsAppToken(t.token):
+		return nil, fmt.Errorf("%w: the server at %s is no member of this token's ring; check the endpoint, and that it is not a guest", kv.ErrDenied, t.url.Host)
 	case stranger:
 		return nil, fmt.Errorf(`%w: the server at %s does not know this token; each peer has its own, in the file "token" in its folder`,
 			kv.ErrDenied, t.url.Host)

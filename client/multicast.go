@@ -31,8 +31,7 @@ func (c *Client) Publish(ctx context.Context, channel string, data []byte) error
 		return err
 	}
 	// The transport may read the body after the caller has its buffer back.
-	body := bytes.NewReader(bytes.Clone(data))
-	return c.call(ctx, request{method: http.MethodPost, path: path, body: body, size: body.Size()}, nil)
+	return c.call(ctx, request{method: http.MethodPost, path: path, data: bytes.Clone(data)}, nil)
 }
 
 // Subscribe yields pubsub.Subscribed, and then a channel's messages and gaps. From

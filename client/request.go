@@ -3,6 +3,7 @@ package client
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -29,6 +30,8 @@ type request struct {
 	// body has size bytes, or kv.UnknownSize.
 	body io.Reader
 	size int64
+	// data, in place of body, can be sent again.
+	data []byte
 	// patience is how long the peer may be silent. Zero is twice the client's.
 	patience time.Duration
 }
@@ -39,7 +42,7 @@ func jsonRequest(method, path string, in any) (request, error) {
 		return r, nil
 	}
 	text, err := json.Marshal(in)
-	r.body, r.size, r.header = bytes.NewReader(text), int64(len(text)), http.Header{"Content-Type": {"application/json"}}
+	r.data, r.header = text, http.Header{"Content-Type": {"application/json"}}
 	return r, err
 }
 
@@ -77,6 +80,21 @@ func (x *exchange) failed(err error) error {
 // do returns a successful response, or an error along with the response that
 // told of it, if one did. The caller closes the body of the former.
 func (c *Client) do(ctx context.Context, r request) (*http.Response, error) {
+	for tries := 1; ; tries++ {
+		if r.data != nil {
+			r.body, r.size = bytes.NewReader(r.data), int64(len(r.data))
+		}
+		tenure := c.tenure()
+		x := &exchange{patience: cmp.Or(r.patience, 2*c.patience), writes: r.method != http.MethodGet}
+		response, err := c.try(ctx, tenure, x, r)
+		spent := r.size != 0 && r.data == nil && x.connected.Load()
+		if spent || !c.notDone(err, tries) || !c.movedOn(ctx, tenure) {
+			return response, err
+		}
+	}
+}
+
+func (c *Client) try(ctx, tenure context.Context, x *exchange, r request) (*http.Response, error) {
 	t, err := c.find()
 	if c.life.Err() != nil {
 		err = errClosed
@@ -84,12 +102,8 @@ func (c *Client) do(ctx context.Context, r request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	x := &exchange{patience: r.patience, writes: r.method != http.MethodGet}
-	if x.patience == 0 {
-		x.patience = 2 * c.patience
-	}
 	ctx, cancel := context.WithCancelCause(ctx)
-	forget := context.AfterFunc(c.life, func() { cancel(errClosed) })
+	forget := context.AfterFunc(tenure, func() { cancel(context.Cause(tenure)) })
 	x.ctx, x.timer = ctx, time.AfterFunc(x.patience, func() { cancel(silence(x.patience)) })
 	x.finish = func() { forget(); x.timer.Stop(); cancel(nil) }
 

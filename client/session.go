@@ -37,6 +37,8 @@ type call struct {
 // session is one connection and the calls on it, which may queue while it is
 // being made. The client's lock guards it.
 type session struct {
+	// tenure ends when the client leaves the peer.
+	tenure  context.Context
 	out     *rpc.Outbox
 	request rpc.Request
 	calls   map[uint64]call
@@ -46,12 +48,12 @@ type session struct {
 
 func (c *Client) send(op kv.Op, waiting call) error {
 	c.mu.Lock()
-	if c.session == nil {
+	if c.session == nil || c.session.tenure != c.tenure() {
 		if c.life.Err() != nil {
 			c.mu.Unlock()
 			return errClosed
 		}
-		c.session = &session{out: rpc.NewOutbox(), calls: map[uint64]call{}}
+		c.session = &session{tenure: c.tenure(), out: rpc.NewOutbox(), calls: map[uint64]call{}}
 		go c.run(c.session)
 	}
 	s := c.session
@@ -78,7 +80,7 @@ func (c *Client) send(op kv.Op, waiting call) error {
 
 // run lives as long as the session, and then fails the calls that are left.
 func (c *Client) run(s *session) {
-	ctx, cancel := context.WithCancelCause(c.life)
+	ctx, cancel := context.WithCancelCause(s.tenure)
 	go c.guard(ctx, s, cancel)
 	conn, frames, err := c.upgrade(ctx)
 	if err == nil {

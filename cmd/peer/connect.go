@@ -25,7 +25,7 @@ func connect(c *cli.Context) (*client.Client, error) {
 	}
 	token := os.Getenv("PEER_TOKEN")
 	if token == "" {
-		return nil, usageErrorf(`--endpoint needs $PEER_TOKEN: the text of the file "token" in that peer's folder`)
+		return nil, usageErrorf(`--endpoint needs $PEER_TOKEN: a token from "peer token create", or the file "token" in that peer's folder`)
 	}
 	cl, err := client.New(endpoint, token)
 	if err != nil {

@@ -47,7 +47,7 @@ func startRedis(c *cli.Context, p *running) error {
 	if err != nil {
 		return err
 	}
-	server := redis.Serve(ln, redis.Config{Store: p.Node, Token: p.Token, Logger: p.Log})
+	server := redis.Serve(ln, redis.Config{Store: p.Node, Token: p.Token, Tokens: p.tokens, Logger: p.Log})
 	p.Metrics.Redis = server.Stats
 	p.OnStop(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), redisGrace)

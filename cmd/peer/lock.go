@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os/exec"
 	"time"
 
@@ -69,7 +70,7 @@ func takeLock(c *cli.Context, cl *client.Client, name string, lease time.Duratio
 		defer cancel()
 	}
 	// A wrong --data should be an error, not an outage to wait out.
-	if _, err := cl.Status(ctx); err != nil {
+	if err := cl.Call(ctx, http.MethodGet, "/healthz", nil, nil); err != nil {
 		return nil, err
 	}
 	return cl.Lock(ctx, name, kv.LockOptions{Lease: lease, NoWait: c.Bool("no-wait"), Waiting: func(reason error) {

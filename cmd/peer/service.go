@@ -13,6 +13,7 @@ import (
 
 	"github.com/kringle/kringle/dht"
 	"github.com/kringle/kringle/internal/access"
+	"github.com/kringle/kringle/internal/tokens"
 	"github.com/kringle/kringle/server/api"
 	"github.com/kringle/kringle/server/metrics"
 )
@@ -57,8 +58,12 @@ type running struct {
 	services  []service
 	settings  *settings
 	authority *access.Authority
-	banner    banner
-	stops     []func()
+	// givenToken is to become the token of a new folder.
+	givenToken string
+	// tokens is nil on a guest.
+	tokens *tokens.Registry
+	banner banner
+	stops  []func()
 }
 
 // OnStop has f called before the node stops, the last added first.
@@ -96,7 +101,7 @@ func (p *running) ListenTLS(name, address string) (net.Listener, error) {
 	if err != nil || access.Loopback(ln.Addr().String()) {
 		return ln, err
 	}
-	return tls.NewListener(ln, p.authority.Server()), nil
+	return tls.NewListener(ln, p.authority.Server(p.tokens.Authority)), nil
 }
 
 func splitAddress(name, address string) (host string, port int, err error) {

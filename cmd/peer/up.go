@@ -18,6 +18,7 @@ import (
 	"github.com/kringle/kringle/client"
 	"github.com/kringle/kringle/dht"
 	"github.com/kringle/kringle/internal/access"
+	"github.com/kringle/kringle/internal/tokens"
 	"github.com/kringle/kringle/kv"
 	"github.com/kringle/kringle/ring"
 	"github.com/kringle/kringle/server/api"
@@ -198,7 +199,7 @@ func (p *running) prepare(c *cli.Context, kept []cli.Flag) (err error) {
 			}
 		}
 	}
-	if _, err := access.ReadToken(p.Dir); err != nil && !errors.Is(err, os.ErrNotExist) {
+	if p.givenToken, err = givenToken(p.Dir); err != nil {
 		return err
 	}
 	if err = p.checkPorts(); err != nil && answers(c.Context, p.Dir) {
@@ -219,13 +220,21 @@ func answers(ctx context.Context, dir string) bool {
 
 // serve starts the services and the API, and tells clients where that is.
 func (p *running) serve(c *cli.Context) (failed <-chan error, err error) {
+	if err := saveToken(p.Dir, p.givenToken); err != nil {
+		return nil, err
+	}
+	if p.Node.Role() == ring.Member {
+		if p.tokens, err = tokens.Open(p.Node, p.Log); err != nil {
+			return nil, err
+		}
+	}
 	if p.Token, err = api.EnsureToken(p.Dir); err != nil {
 		return nil, err
 	}
 	if p.authority, err = access.NewAuthority(p.Token); err != nil {
 		return nil, err
 	}
-	if p.API, err = api.New(api.Config{Store: p.Node, Ring: p.Node, Token: p.Token, Logger: p.Log}); err != nil {
+	if p.API, err = api.New(api.Config{Store: p.Node, Ring: p.Node, Token: p.Token, Tokens: p.tokens, Logger: p.Log}); err != nil {
 		return nil, err
 	}
 	if c.Bool("profiling") {

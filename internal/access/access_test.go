@@ -36,7 +36,7 @@ func TestLoopback(t *testing.T) {
 
 func handshake(t *testing.T, client *tls.Config) error {
 	t.Helper()
-	ln, err := tls.Listen("tcp", "127.0.0.1:0", authority(t, token).Server())
+	ln, err := tls.Listen("tcp", "127.0.0.1:0", authority(t, token).Server(nil))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -10,6 +10,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"errors"
 	"math/big"
 	"net"
 	"time"
@@ -29,7 +30,19 @@ type Authority struct {
 }
 
 // NewAuthority derives the authority of a token.
-func NewAuthority(token string) (*Authority, error) {
+func NewAuthority(token string) (*Authority, error) { return derive(token, peerAuthority) }
+
+// NewRingAuthority derives the authority that vouches for all members of a ring.
+func NewRingAuthority(secret string) (*Authority, error) {
+	if secret == "" {
+		return nil, errors.New("the ring has no authority yet")
+	}
+	return derive(secret, "Kringle ring authority")
+}
+
+const peerAuthority = "Kringle peer authority"
+
+func derive(token, name string) (*Authority, error) {
 	secret, err := hkdf.Key(sha256.New, []byte(token), nil, "kringle api authority 1", 32)
 	if err != nil {
 		return nil, err
@@ -40,14 +53,20 @@ func NewAuthority(token string) (*Authority, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := template("Kringle peer authority")
-	t.SerialNumber, t.IsCA, t.KeyUsage = big.NewInt(1), true, x509.KeyUsageCertSign
+	t := authorityTemplate(name)
+	t.SerialNumber = big.NewInt(1)
 	der, err := x509.CreateCertificate(rand.Reader, t, t, key.Public(), key)
 	if err != nil {
 		return nil, err
 	}
 	cert, err := x509.ParseCertificate(der)
 	return &Authority{key, cert}, err
+}
+
+func authorityTemplate(name string) *x509.Certificate {
+	t := template(name)
+	t.IsCA, t.KeyUsage = true, x509.KeyUsageCertSign
+	return t
 }
 
 // template is valid at any time: a certificate ends with its token, and a
@@ -75,21 +94,41 @@ func (a *Authority) Client() *tls.Config {
 
 // Server returns settings that show each client a certificate for the address
 // that it reached and the name that it asked for, so no names need setting up.
-func (a *Authority) Server() *tls.Config {
+// While ring returns an authority, that vouches for this one, so a client may
+// trust either. ring may be nil.
+func (a *Authority) Server(ring func() *Authority) *tls.Config {
+	type order struct {
+		name, ip string
+		ring     *Authority
+	}
 	// A browser's exception holds for one certificate, so they are kept.
-	issued, _ := lru.New[[2]string, *tls.Certificate](64)
+	issued, _ := lru.New[order, *tls.Certificate](64)
 	get := func(hello *tls.ClientHelloInfo) (cert *tls.Certificate, err error) {
-		ip, _, _ := net.SplitHostPort(hello.Conn.LocalAddr().String())
-		names := [2]string{hello.ServerName, ip}
-		if cert, ok := issued.Get(names); ok {
+		o := order{name: hello.ServerName}
+		o.ip, _, _ = net.SplitHostPort(hello.Conn.LocalAddr().String())
+		if ring != nil {
+			o.ring = ring()
+		}
+		if cert, ok := issued.Get(o); ok {
 			return cert, nil
 		}
-		if cert, err = a.issue(hello.ServerName, net.ParseIP(ip)); err == nil {
-			issued.Add(names, cert)
+		cert, err = a.issue(o.name, net.ParseIP(o.ip))
+		if err == nil && o.ring != nil {
+			err = o.ring.vouch(a, cert)
+		}
+		if err == nil {
+			issued.Add(o, cert)
 		}
 		return cert, err
 	}
 	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: get}
+}
+
+// vouch continues the chain of a certificate that peer has issued, up to a.
+func (a *Authority) vouch(peer *Authority, cert *tls.Certificate) error {
+	der, err := x509.CreateCertificate(rand.Reader, authorityTemplate(peerAuthority), a.cert, peer.key.Public(), a.key)
+	cert.Certificate = append(cert.Certificate, der, a.cert.Raw)
+	return err
 }
 
 func (a *Authority) issue(name string, ip net.IP) (*tls.Certificate, error) {

@@ -42,7 +42,7 @@ func (s *Server) calls(w http.ResponseWriter, r *http.Request) error {
 	}
 	defer conn.Close()
 	if _, err := io.WriteString(conn, switching); err == nil {
-		p := newPipe(s, conn)
+		p := newPipe(s, s.storeOf(r), conn)
 		p.serve(io.MultiReader(io.LimitReader(buffered, int64(buffered.Reader.Buffered())), p))
 	}
 	return nil
@@ -52,6 +52,7 @@ func (s *Server) calls(w http.ResponseWriter, r *http.Request) error {
 // that writes.
 type pipe struct {
 	server *Server
+	store  kv.Store
 	conn   net.Conn
 	out    *rpc.Outbox
 
@@ -64,8 +65,8 @@ type pipe struct {
 	usual int
 }
 
-func newPipe(s *Server, conn net.Conn) *pipe {
-	p := &pipe{server: s, conn: conn, out: rpc.NewOutbox()}
+func newPipe(s *Server, store kv.Store, conn net.Conn) *pipe {
+	p := &pipe{server: s, store: store, conn: conn, out: rpc.NewOutbox()}
 	p.room.L = &p.mu
 	return p
 }
@@ -126,7 +127,7 @@ func (p *pipe) start(id uint64, op kv.Op) {
 	p.mu.Unlock()
 
 	op.Inline = get
-	p.server.store.Submit(op, func(result kv.Result, err error) {
+	p.store.Submit(op, func(result kv.Result, err error) {
 		reply := rpc.Reply{ID: id, Result: result}
 		switch n := len(result.Value); {
 		case n > rpc.MaxFramed, n > tinyValue && p.out.Backlog() >= pipeOverflow, get && errors.Is(err, kv.ErrTooLarge):

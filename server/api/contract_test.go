@@ -3,9 +3,11 @@ package api
 import (
 	"bufio"
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"regexp"
@@ -16,6 +18,8 @@ import (
 	"github.com/getkin/kin-openapi/openapi3"
 
 	"github.com/kringle/kringle/dht"
+	"github.com/kringle/kringle/internal/tokens"
+	"github.com/kringle/kringle/ring"
 )
 
 // contract sends requests to a real peer, and holds each answer to openapi.yaml.
@@ -45,7 +49,9 @@ func newContract(t *testing.T) *contract {
 	c.must(err)
 	t.Cleanup(c.node.Abort)
 	c.must(c.node.WaitReady(t.Context()))
-	c.server, err = New(Config{Store: c.node, Ring: c.node, Token: token})
+	registry, err := tokens.Open(c.node, slog.New(slog.DiscardHandler))
+	c.must(err)
+	c.server, err = New(Config{Store: c.node, Ring: c.node, Token: token, Tokens: registry})
 	c.must(err)
 	ln, err := net.Listen("tcp", "127.0.0.1:0")
 	c.must(err)
@@ -101,7 +107,7 @@ func (c *contract) ask(status int, request, body string, headers ...string) (htt
 
 func (c *contract) conform(request string, op *openapi3.Operation, status int, kind string, text []byte) {
 	c.Helper()
-	c.seen[op] = c.seen[op] || status != http.StatusUnauthorized
+	c.seen[op] = c.seen[op] || status != http.StatusUnauthorized && status != http.StatusForbidden
 	response := op.Responses.Status(status)
 	if response == nil && status >= 400 {
 		response = op.Responses.Default()
@@ -127,11 +133,18 @@ func (c *contract) conform(request string, op *openapi3.Operation, status int, k
 
 func TestTheServerKeepsToItsOpenAPIFile(t *testing.T) {
 	c := newContract(t)
-	for pattern, public := range c.server.public {
+	app, err := c.server.tokens.Create(t.Context(), ring.Token{Name: "app"})
+	c.must(err)
+	forApps := regexp.MustCompile(`^/v1/(keys|scan|watch|locks|channels|calls)\b`)
+	for pattern, audience := range c.server.audiences {
+		public := audience == everyone
 		method, path, _ := strings.Cut(pattern, " ")
 		op := c.described(method, pattern)
 		if op == nil || public != (op.Security != nil) {
 			t.Fatalf("%s is missing from the file, or its need of the token is wrong there", pattern)
+		}
+		if !public && !forApps.MatchString(path) {
+			c.ask(403, method+" "+wildcard.ReplaceAllString(path, "x"), "", "Authorization", "Bearer "+app)
 		}
 		for _, shown := range []string{"", "Bearer", "Bearer " + token + "x", "Basic " + token} {
 			if !public {
@@ -141,7 +154,7 @@ func TestTheServerKeepsToItsOpenAPIFile(t *testing.T) {
 	}
 	c.useKeys()
 	c.useRing()
-	for pattern := range c.server.public {
+	for pattern := range c.server.audiences {
 		if method, _, _ := strings.Cut(pattern, " "); !c.seen[c.described(method, pattern)] {
 			t.Errorf("%s was not tried", pattern)
 		}
@@ -158,7 +171,7 @@ func TestTheFileAndTheServerHaveTheSameRoutes(t *testing.T) {
 	s.HandleNetwork(nil)
 	s.Handle("GET /metrics", http.NotFoundHandler())
 	served := map[*openapi3.Operation]bool{}
-	for pattern := range s.public {
+	for pattern := range s.audiences {
 		method, _, _ := strings.Cut(pattern, " ")
 		if served[c.described(method, pattern)] = true; served[nil] {
 			t.Fatalf("the file lacks %s", pattern)
@@ -236,6 +249,15 @@ func (c *contract) useRing() {
 	c.ask(200, "POST /v1/channels/a//b", "hello")
 	c.ask(400, "GET /v1/channels/", "")
 	c.ask(400, "POST /v1/channels/", "hello")
+	_, created := c.ask(200, "POST /v1/tokens", `{"name": "cache", "prefix": "c/", "key_ttl": "7d"}`)
+	var secret struct{ Token string }
+	c.must(json.Unmarshal([]byte(created), &secret))
+	basic := "Basic " + base64.StdEncoding.EncodeToString([]byte("anyone:"+secret.Token))
+	c.ask(200, "PUT /v1/keys/k", "v", "Authorization", basic)
+	c.ask(200, "GET /v1/keys/c/k", "")
+	c.ask(200, "GET /v1/tokens", "")
+	c.ask(200, "DELETE /v1/tokens/cache", "")
+	c.ask(401, "GET /v1/keys/k", "", "Authorization", basic)
 	c.ask(400, "POST /v1/leave?now", "")
 	c.node.Abort()
 	c.ask(503, "GET /readyz", "")

@@ -25,16 +25,16 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) keyRoutes() {
-	s.Handle("GET /v1/keys/{key...}", handler(s.get))
-	s.Handle("PUT /v1/keys/{key...}", handler(s.put))
-	s.Handle("DELETE /v1/keys/{key...}", handler(s.remove))
-	s.Handle("GET /v1/keys", handler(s.list))
-	s.Handle("GET /v1/scan", handler(s.scan))
-	s.Handle("GET /v1/watch/{key...}", handler(s.watch))
-	s.Handle("POST /v1/locks/{key...}", handler(s.lease))
+	s.handleForApps("GET /v1/keys/{key...}", handler(s.get))
+	s.handleForApps("PUT /v1/keys/{key...}", handler(s.put))
+	s.handleForApps("DELETE /v1/keys/{key...}", handler(s.remove))
+	s.handleForApps("GET /v1/keys", handler(s.list))
+	s.handleForApps("GET /v1/scan", handler(s.scan))
+	s.handleForApps("GET /v1/watch/{key...}", handler(s.watch))
+	s.handleForApps("POST /v1/locks/{key...}", handler(s.lease))
 	s.Handle("GET /v1/export", handler(s.export))
 	s.Handle("POST /v1/import", handler(s.importKeys))
-	s.Handle("GET "+rpc.CallsPath, handler(s.calls))
+	s.handleForApps("GET "+rpc.CallsPath, handler(s.calls))
 }
 
 // named are the paths that end in a key, which is any bytes.
@@ -60,7 +60,7 @@ func (s *Server) get(w http.ResponseWriter, r *http.Request) error {
 	if q.err != nil {
 		return q.err
 	}
-	v, err := s.store.Open(r.Context(), op)
+	v, err := s.storeOf(r).Open(r.Context(), op)
 	if err != nil {
 		return err
 	}
@@ -118,7 +118,7 @@ func (s *Server) put(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	defer release()
-	result, err := s.store.Write(r.Context(), op, body, size)
+	result, err := s.storeOf(r).Write(r.Context(), op, body, size)
 	if result.Version != 0 {
 		w.Header().Set("ETag", rpc.ETag(result.Version))
 	}
@@ -131,7 +131,7 @@ func (s *Server) remove(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	result, err := s.store.Do(r.Context(), op)
+	result, err := s.storeOf(r).Do(r.Context(), op)
 	if err != nil && result.Version != 0 {
 		w.Header().Set("ETag", rpc.ETag(result.Version))
 	}
@@ -174,7 +174,7 @@ func (s *Server) lease(w http.ResponseWriter, r *http.Request) error {
 		return rpc.Invalidf("step is one of %q", rpc.LeaseSteps)
 	}
 	op := kv.LeaseOp{Step: kv.LeaseStep(step), Name: r.PathValue("key"), Holder: l.Holder, TTL: time.Duration(l.TTL)}
-	token, err := s.store.Lease(r.Context(), op)
+	token, err := s.storeOf(r).Lease(r.Context(), op)
 	Reply(w, rpc.Fence{Token: token}, err)
 	return nil
 }

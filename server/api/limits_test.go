@@ -206,7 +206,7 @@ func FuzzPipe(f *testing.F) {
 	s, _ := New(Config{Store: new(sink), Token: token})
 	f.Fuzz(func(t *testing.T, input []byte) {
 		near, far := net.Pipe()
-		p, ended := newPipe(s, far), make(chan struct{})
+		p, ended := newPipe(s, s.store, far), make(chan struct{})
 		go func() { p.serve(bytes.NewReader(input)); close(ended) }()
 		reply, frames := rpc.Reply{ID: 1}, bufio.NewReader(near)
 		for reply.ID != rpc.Goodbye {

@@ -19,7 +19,7 @@ func convert[A, B any](items iter.Seq2[A, error], form func(A) B) iter.Seq2[B, e
 func (s *Server) list(w http.ResponseWriter, r *http.Request) error {
 	q := options(r, "prefix")
 	if q.err == nil {
-		stream(newLines(w), convert(s.store.List(r.Context(), q.Get("prefix")), rpc.RecordOf), false)
+		stream(newLines(w), convert(s.storeOf(r).List(r.Context(), q.Get("prefix")), rpc.RecordOf), false)
 	}
 	return q.err
 }
@@ -30,7 +30,7 @@ func (s *Server) scan(w http.ResponseWriter, r *http.Request) error {
 	if q.err != nil {
 		return q.err
 	}
-	entries, next, err := s.store.Scan(r.Context(), q.Get("prefix"), cursor, int(count))
+	entries, next, err := s.storeOf(r).Scan(r.Context(), q.Get("prefix"), cursor, int(count))
 	page := rpc.Page{Keys: make([]rpc.Record, len(entries)), Next: next}
 	for i, e := range entries {
 		page.Keys[i] = rpc.RecordOf(e)
@@ -46,7 +46,7 @@ func (s *Server) watch(w http.ResponseWriter, r *http.Request) error {
 		return q.err
 	}
 	return follow(s, w, r, func(ctx context.Context, _ *lines) iter.Seq2[rpc.Change, error] {
-		return convert(s.store.Watch(ctx, r.PathValue("key"), prefix), rpc.ChangeOf)
+		return convert(s.storeOf(r).Watch(ctx, r.PathValue("key"), prefix), rpc.ChangeOf)
 	})
 }
 
@@ -87,7 +87,7 @@ func (d *download) Write(p []byte) (int, error) {
 
 func (s *Server) export(w http.ResponseWriter, r *http.Request) error {
 	q := options(r, "skip_damaged")
-	export := s.store.Export
+	export := s.storeOf(r).Export
 	if q.flag("skip_damaged") && s.ring != nil {
 		export = s.ring.ExportIntact
 	}
@@ -130,7 +130,7 @@ func (s *Server) importKeys(w http.ResponseWriter, r *http.Request) error {
 	l := newLines(w)
 	l.close()
 	o.Progress = func(t kv.Totals) { l.write(t, true) }
-	totals, err := s.store.Import(r.Context(), s.upload(w, r), o)
+	totals, err := s.storeOf(r).Import(r.Context(), s.upload(w, r), o)
 	if err != nil {
 		l.fail(err)
 	} else {

@@ -11,8 +11,8 @@ import (
 )
 
 func (s *Server) multicastRoutes() {
-	s.Handle("POST "+rpc.ChannelsPath+"{channel...}", handler(s.publish))
-	s.Handle("GET "+rpc.ChannelsPath+"{channel...}", handler(s.subscribe))
+	s.handleForApps("POST "+rpc.ChannelsPath+"{channel...}", handler(s.publish))
+	s.handleForApps("GET "+rpc.ChannelsPath+"{channel...}", handler(s.subscribe))
 }
 
 func (s *Server) publish(w http.ResponseWriter, r *http.Request) error {
@@ -36,7 +36,7 @@ func (s *Server) publish(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	Reply(w, done{}, s.ring.Publish(r.Context(), channel, data))
+	Reply(w, done{}, s.busOf(r).Publish(r.Context(), channel, data))
 	return nil
 }
 
@@ -45,6 +45,6 @@ func (s *Server) subscribe(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	return follow(s, w, r, func(ctx context.Context, _ *lines) iter.Seq2[rpc.Delivery, error] {
-		return convert(s.ring.Subscribe(ctx, r.PathValue("channel")), rpc.DeliveryOf)
+		return convert(s.busOf(r).Subscribe(ctx, r.PathValue("channel")), rpc.DeliveryOf)
 	})
 }

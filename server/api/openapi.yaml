@@ -125,8 +125,7 @@ paths:
               required: [step, holder]
               properties:
                 step: {type: string, enum: [take, renew, release]}
-                lost: {type: boolean, description: Starting peers will not bring a majority back.}
-        holder: {type: string, description: Any text that no other contender uses.}
+                holder: {type: string, description: Any text that no other contender uses.}
                 ttl: {type: string, example: 15s}
       responses:
         "200":
@@ -577,6 +576,40 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Recovery"}
         default: {$ref: "#/components/responses/Error"}
+  /v1/tokens:
+    post:
+      summary: Make a token for an application, which works on every member
+      requestBody:
+        content:
+          application/json: {schema: {$ref: "#/components/schemas/Token"}}
+      responses:
+        "200":
+          description: The secret, which cannot be had again.
+          content:
+            application/json: {schema: {type: object, required: [token], properties: {token: {type: string}}}}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      summary: List the applications' tokens
+      responses:
+        "200":
+          description: The tokens without their secrets.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [tokens]
+                properties:
+                  tokens: {type: array, items: {$ref: "#/components/schemas/Token"}}
+                  authority: {type: string, description: "The certificate that verifies every member, in PEM."}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/tokens/{name}:
+    delete:
+      summary: End a token and its connections
+      parameters:
+        - {name: name, in: path, required: true, schema: {type: string}}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Error"}
   /v1/damaged:
     get:
       summary: List the keys whose large values have lost a chunk
@@ -630,7 +663,12 @@ paths:
             application/yaml: {}
 components:
   securitySchemes:
-    token: {type: http, scheme: bearer, description: The text of the file "token" in the peer's folder.}
+    token:
+      type: http
+      scheme: bearer
+      description: >-
+        The text of the file "token" in the peer's folder or, for keys, locks and channels, an
+        application's token. Either also works as the password of Basic authentication.
   parameters:
     key: {name: key, in: path, required: true, description: "1 to 4,096 bytes of any kind, percent-encoded.", schema: {type: string}}
     prefix: {name: prefix, in: query, description: Only the keys that start with these bytes., schema: {type: string}}
@@ -756,12 +794,23 @@ components:
         objects: {type: integer}
         stored_bytes: {type: integer}
         capacity: {type: integer}
+    Token:
+      type: object
+      required: [name]
+      additionalProperties: false
+      properties:
+        name: {type: string}
+        prefix: {type: string, description: "It sees only the keys, locks and channels below this, and without it."}
+        read_only: {type: boolean}
+        key_ttl: {type: string, description: "The lifetime of the keys that it writes without one, such as 7d."}
+        expires: {type: string, format: date-time}
     Outage:
       type: object
       required: [arc, missing]
       properties:
         arc: {type: string}
         missing: {$ref: "#/components/schemas/IDs"}
+        lost: {type: boolean, description: Starting peers will not bring a majority back.}
         holder: {type: string, description: The peer with the best copy. Without one the arc's keys are lost.}
     Recovery:
       type: object

@@ -3,7 +3,6 @@ package api
 
 import (
 	"context"
-	"crypto/subtle"
 	"crypto/tls"
 	_ "embed"
 	"errors"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/kringle/kringle/internal/access"
 	"github.com/kringle/kringle/internal/rpc"
+	"github.com/kringle/kringle/internal/tokens"
 	"github.com/kringle/kringle/kv"
 )
 
@@ -31,7 +31,9 @@ type Config struct {
 	// Ring, if set, adds the routes that report on the ring and change it.
 	Ring Ring
 	// Token is what clients must show. TLS is derived from it too.
-	Token  string
+	Token string
+	// Tokens, if set, admits applications to the routes of keys, locks and channels.
+	Tokens *tokens.Registry
 	Limits Limits
 	Logger *slog.Logger
 }
@@ -45,8 +47,9 @@ type Server struct {
 	tls    *tls.Config
 	http   *http.Server
 	mux    *http.ServeMux
-	// public tells for each pattern whether it is served without the token.
-	public map[string]bool
+	tokens *tokens.Registry
+	// audiences tells for each pattern who may use it.
+	audiences map[string]audience
 
 	conns          *connTable
 	memory         *semaphore.Weighted
@@ -74,8 +77,9 @@ func New(cfg Config) (*Server, error) {
 	}
 	limits := cfg.Limits.withDefaults()
 	s := &Server{
-		store: cfg.Store, ring: cfg.Ring, token: []byte(token), limits: limits, tls: authority.Server(),
-		mux: http.NewServeMux(), public: map[string]bool{},
+		store: cfg.Store, ring: cfg.Ring, token: []byte(token), limits: limits, tls: authority.Server(cfg.Tokens.Authority),
+		tokens: cfg.Tokens,
+		mux:    http.NewServeMux(), audiences: map[string]audience{},
 		conns:   &connTable{limit: limits.Connections},
 		memory:  semaphore.NewWeighted(limits.Memory),
 		watches: semaphore.NewWeighted(limits.share()),
@@ -102,6 +106,7 @@ func New(cfg Config) (*Server, error) {
 	}
 	if s.ring != nil {
 		s.ringRoutes()
+		s.tokenRoutes()
 	}
 	return s, nil
 }
@@ -109,13 +114,13 @@ func New(cfg Config) (*Server, error) {
 // Handle serves a pattern of http.ServeMux to those who show the token.
 func (s *Server) Handle(pattern string, h http.Handler) {
 	s.mux.Handle(pattern, h)
-	s.public[pattern] = false
+	s.audiences[pattern] = owner
 }
 
 // HandlePublic serves a pattern to all.
 func (s *Server) HandlePublic(pattern string, h http.Handler) {
 	s.mux.Handle(pattern, h)
-	s.public[pattern] = true
+	s.audiences[pattern] = everyone
 }
 
 // Serve answers on ln until Shutdown. Beyond loopback it speaks only TLS.
@@ -143,25 +148,27 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	r = shieldName(r)
 	_, pattern := s.mux.Handler(r)
+	c := r.Context().Value(connKey{}).(*conn)
+	who, grant := s.identify(r)
+	if who != everyone {
+		defer s.conns.hold(c)()
+	}
+	if grant != nil {
+		defer grant.OnEnd(func() { c.Close() })()
+		r = withGrant(r, grant)
+	}
 	switch {
-	case s.authorized(r):
-		defer s.conns.hold(r.Context().Value(connKey{}).(*conn))()
-	case !s.public[pattern]:
+	case who == everyone && s.audiences[pattern] != everyone:
 		w.Header().Set("WWW-Authenticate", `Bearer realm="kringle"`)
 		w.Header().Set("Connection", "close")
-		fail(w, &rpc.Error{Code: rpc.Unauthorized, Message: `the token is missing or wrong; it is in the file "token" in the peer's folder`})
-		return
-	}
-	if pattern == "" {
+		fail(w, errWrongToken)
+	case pattern == "":
 		s.noRoute(w, r)
-		return
+	case who > s.audiences[pattern]:
+		fail(w, errOwnerOnly)
+	default:
+		s.mux.ServeHTTP(w, r)
 	}
-	s.mux.ServeHTTP(w, r)
-}
-
-func (s *Server) authorized(r *http.Request) bool {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	return strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare([]byte(strings.TrimSpace(token)), s.token) == 1
 }
 
 // noRoute answers with a code of its own, which no client takes for an absent key.

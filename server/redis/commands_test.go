@@ -51,7 +51,7 @@ func TestNothingWithoutTheToken(t *testing.T) {
 		QUIT => +OK`)
 	p.replies("closed")
 
-	if (&conn{server: &Server{}}).logIn("default", "") {
+	if _, ok := (&conn{server: &Server{}}).logIn("default", ""); ok {
 		t.Error("a server with no token takes an empty password")
 	}
 }

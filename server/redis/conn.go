@@ -9,6 +9,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/kringle/kringle/internal/tokens"
+	"github.com/kringle/kringle/kv"
 )
 
 // linger is how long a closing connection waits for its last words to be heard.
@@ -25,6 +28,10 @@ type conn struct {
 	cancel context.CancelFunc
 	// member says that the client has shown the token.
 	member atomic.Bool
+	// store is the keys as that token sees them. It is set once, before any command uses it.
+	store kv.Store
+	// grant is nil with the peer's own token.
+	grant *tokens.Grant
 	// answered is the time of the latest write, in Unix nanoseconds.
 	answered atomic.Int64
 

@@ -33,7 +33,7 @@ func (c *conn) eachKey(kind kv.Kind, keys []string, visit func(i int, found stat
 	for started, ended := 0, 0; ; ended++ {
 		for ; started < len(keys) && started-ended < fanOut && worst == nil; started++ {
 			index := started
-			c.server.cfg.Store.Submit(kv.Op{Kind: kind, Key: keys[index]}, func(r kv.Result, err error) {
+			c.store.Submit(kv.Op{Kind: kind, Key: keys[index]}, func(r kv.Result, err error) {
 				outcomes <- outcome{index, r, err}
 			})
 		}
@@ -181,7 +181,7 @@ func scan(c *conn, args []string) *call {
 		return answer(array(text("0"), array()))
 	}
 	return barrier(func(ctx context.Context) reply {
-		page, next, err := c.server.cfg.Store.Scan(ctx, literalPrefix(pattern), cursor, int(min(size, maxScanCount)))
+		page, next, err := c.store.Scan(ctx, literalPrefix(pattern), cursor, int(min(size, maxScanCount)))
 		if err != nil {
 			return failed(err)
 		}
@@ -203,7 +203,7 @@ func keys(c *conn, args []string) *call {
 	return barrier(func(ctx context.Context) reply {
 		var items []reply
 		gathered := collector{conn: c}
-		for entry, err := range c.server.cfg.Store.List(ctx, literalPrefix(pattern)) {
+		for entry, err := range c.store.List(ctx, literalPrefix(pattern)) {
 			if err == nil && match(pattern, entry.Key) {
 				items = append(items, text(entry.Key))
 				err = gathered.admit(items[len(items)-1])
@@ -219,7 +219,7 @@ func keys(c *conn, args []string) *call {
 func dbSize(c *conn, _ []string) *call {
 	return barrier(func(ctx context.Context) reply {
 		var n int64
-		for _, err := range c.server.cfg.Store.List(ctx, "") {
+		for _, err := range c.store.List(ctx, "") {
 			if err != nil {
 				return failed(err)
 			}

@@ -142,7 +142,7 @@ func (c *conn) start(k *call) {
 		c.finish(k, k.run(c.ctx))
 		return
 	}
-	c.server.cfg.Store.Submit(k.op, func(r kv.Result, err error) {
+	c.store.Submit(k.op, func(r kv.Result, err error) {
 		if k.op.Inline && errors.Is(err, kv.ErrTooLarge) {
 			go c.getLarge(k)
 			return

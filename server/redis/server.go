@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/kringle/kringle/internal/budget"
+	"github.com/kringle/kringle/internal/tokens"
 	"github.com/kringle/kringle/kv"
 )
 
@@ -30,6 +31,8 @@ type Config struct {
 	Store kv.Store
 	// Token is the password. If it is empty, nobody gets in.
 	Token string
+	// Tokens, if set, admits applications too, each to the keys that its token allows.
+	Tokens *tokens.Registry
 	// MaxClients bounds the connections, 4,096 by default. So does the process's
 	// limit on open files, of which all clients get half. A newcomer beyond either
 	// takes the place of one that has not shown the token or has long been idle.

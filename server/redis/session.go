@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"context"
 	"crypto/subtle"
 	"fmt"
 	"maps"
@@ -8,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/kringle/kringle/kv"
 )
 
 // dialect is the Redis release whose answers these follow. Clients choose their
@@ -15,19 +18,42 @@ import (
 const dialect = "7.0.0"
 
 var (
-	wrongPass = failure("WRONGPASS invalid username-password pair. The user is default, and the password is this peer's token.")
-	badName   = failure("ERR Client names cannot contain spaces, newlines or special characters.")
+	wrongPass  = failure("WRONGPASS invalid username-password pair. The user is default, and the password is this peer's token, or one from peer token create.")
+	otherToken = failure("ERR this connection has logged in with another token; open a new one")
+	badName    = failure("ERR Client names cannot contain spaces, newlines or special characters.")
 )
 
 // logIn forgives the line end that comes with a token read from its file.
-func (c *conn) logIn(user, password string) bool {
-	token := c.server.cfg.Token
-	if subtle.ConstantTimeCompare([]byte(strings.TrimSpace(password)), []byte(token)) != 1 ||
-		token == "" || user != "default" && user != "" {
-		return false
+func (c *conn) logIn(user, password string) (refusal reply, ok bool) {
+	cfg, password := &c.server.cfg, strings.TrimSpace(password)
+	anyUser := user == "default" || user == ""
+	var store kv.Store
+	grant := cfg.Tokens.Grant(c.ctx, password)
+	switch {
+	case grant != nil && (anyUser || user == grant.Name()):
+		store = grant
+	case anyUser && cfg.Token != "" && subtle.ConstantTimeCompare([]byte(password), []byte(cfg.Token)) == 1:
+		store, grant = cfg.Store, nil
+	default:
+		return wrongPass, false
+	}
+	if c.store != nil && c.grant != grant {
+		// Commands that are still under way would change hands.
+		return otherToken, false
+	}
+	if c.store == nil {
+		c.store, c.grant = store, grant
+		c.endWithToken()
 	}
 	c.setMember(true)
-	return true
+	return refusal, true
+}
+
+func (c *conn) endWithToken() {
+	if c.grant != nil {
+		stop := c.grant.OnEnd(c.abort)
+		context.AfterFunc(c.ctx, func() { stop() })
+	}
 }
 
 func auth(c *conn, args []string) *call {
@@ -35,11 +61,11 @@ func auth(c *conn, args []string) *call {
 	if len(args) == 3 {
 		user = args[1]
 	}
-	switch {
-	case len(args) > 3:
+	if len(args) > 3 {
 		return answer(badSyntax)
-	case !c.logIn(user, args[len(args)-1]):
-		return answer(wrongPass)
+	}
+	if refusal, ok := c.logIn(user, args[len(args)-1]); !ok {
+		return answer(refusal)
 	}
 	return answer(okay)
 }
@@ -61,8 +87,8 @@ func hello(c *conn, args []string) *call {
 	for i := 2; i < len(args); i += 2 {
 		switch option := strings.ToLower(args[i]); {
 		case option == "auth" && i+2 < len(args):
-			if !c.logIn(args[i+1], args[i+2]) {
-				return answer(wrongPass)
+			if refusal, ok := c.logIn(args[i+1], args[i+2]); !ok {
+				return answer(refusal)
 			}
 			i++
 		case option == "setname" && i+1 < len(args):

@@ -23,7 +23,7 @@ func (c *conn) getLarge(k *call) {
 	c.streams++
 	c.mu.Unlock()
 
-	value, err := c.server.cfg.Store.Open(c.ctx, kv.Op{Key: k.op.Key})
+	value, err := c.store.Open(c.ctx, kv.Op{Key: k.op.Key})
 	if err != nil {
 		c.endStream()
 		c.finish(k, valueOrNull(kv.Result{}, err))

@@ -229,7 +229,7 @@ func getRange(c *conn, args []string) *call {
 		return answer(notInteger)
 	}
 	return task(func(ctx context.Context) reply {
-		value, err := c.server.cfg.Store.Open(ctx, kv.Op{Key: key})
+		value, err := c.store.Open(ctx, kv.Op{Key: key})
 		if errors.Is(err, kv.ErrNotFound) {
 			return bulk(nil)
 		}

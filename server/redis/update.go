@@ -50,7 +50,7 @@ func (c *conn) update(read kv.Kind, key string, decide func(old state) (*kv.Op, 
 }
 
 func (c *conn) attempt(ctx context.Context, read kv.Op, decide func(old state) (*kv.Op, reply)) (reply, error) {
-	found, err := c.server.cfg.Store.Do(ctx, read)
+	found, err := c.store.Do(ctx, read)
 	if err != nil && !errors.Is(err, kv.ErrNotFound) {
 		return reply{}, err
 	}
@@ -68,7 +68,7 @@ func (c *conn) attempt(ctx context.Context, read kv.Op, decide func(old state) (
 	if old.exists {
 		op.If, op.Version = kv.IfVersion, old.Version
 	}
-	_, err = c.server.cfg.Store.Do(ctx, op)
+	_, err = c.store.Do(ctx, op)
 	return result, err
 }
 
