@@ -137,7 +137,7 @@ func newCache(r Ring, cfg Config) *Cache {
 		opened: make(chan struct{}), told: make(chan struct{}),
 		flights: map[flightKey]*flight{}, silent: map[silence]time.Time{}, counters: map[string]*counters{}, followers: map[guid.ID]*follower{},
 	}
-	options := origin.Options{Dial: cfg.Dial, TLS: cfg.TLS, Patience: c.originPatience, Logger: c.log}
+	options := origin.Options{Dial: cfg.Dial, TLS: cfg.TLS, Patience: c.originPatience, Announce: c.announceSilence, Logger: c.log}
 	if cfg.Parent != nil {
 		options.Parent = origin.NewParent(cfg.Parent, cfg.NoProxy, cfg.Resolve)
 	}
@@ -173,6 +173,7 @@ func (c *Cache) start() {
 	}
 	// Nobody asks a guest, but this tells its node which topics it may ask about.
 	c.ring.HandleAsk(statsTopic, ring.CacheOnly, c.answerStats)
+	c.ring.HandleAsk(silenceTopic, ring.Member, c.answerSilence)
 	c.ring.HandleAsk(listTopic, ring.ReadOnly, c.answerList)
 	c.ring.HandleAsk(purgeTopic, ring.Guest, c.answerPurge)
 }

@@ -50,15 +50,19 @@ func (c *Cache) fetch(req *request, old *objects.Reader) (*answer, error) {
 
 // download asks the origin, conditionally if there is an old copy.
 func (c *Cache) download(req *request, old *objects.Reader) (*answer, error) {
-	out, forward := origin.Request{Header: req.header}, "uri-miss"
+	out, timeout, forward := origin.Request{Header: req.header}, headTimeout, "uri-miss"
 	if old != nil {
 		out.Held, forward = held(req, old.Head), "stale"
 		if old.Head.Policy.Satisfies(&rules.Directives{}, time.Since(old.Head.Born)) {
 			forward = "request"
 		}
+		if standsIn(req, old.Head) {
+			// While this request hangs, others take the copy and ask no more.
+			out.Spare, timeout = true, 3*c.originPatience
+		}
 	}
 	asked := time.Now()
-	resp, body, err := c.open(req, out, headTimeout)
+	resp, body, err := c.open(req, out, timeout)
 	if err != nil {
 		return nil, err
 	}

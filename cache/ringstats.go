@@ -45,11 +45,25 @@ func (c *Cache) RingStats(ctx context.Context) (RingStats, error) {
 		}
 		all.Add(peer.Stats)
 		for name, figures := range peer.Mirrors {
-			all.Mirrors[name] = all.Mirrors[name].plus(figures)
+			all.Mirrors[name] = all.Mirrors[name].Plus(figures)
 		}
 	}
 	slices.SortFunc(all.Peers, func(a, b PeerStats) int { return a.ID.Compare(b.ID) })
 	return all, err
+}
+
+// MirrorsOf returns each member's figures for each mirror. It is for a caller who
+// has the peer, and not its cache.
+func MirrorsOf(ctx context.Context, r Ring) map[guid.ID]map[string]MirrorStats {
+	replies, _, _ := r.Ask(ctx, statsTopic, nil) // a member that is missed has none
+	all := map[guid.ID]map[string]MirrorStats{}
+	for _, reply := range replies {
+		var peer PeerStats
+		if json.Unmarshal(reply.Data, &peer) == nil {
+			all[reply.Peer] = peer.Mirrors
+		}
+	}
+	return all
 }
 
 func (c *Cache) answerStats(context.Context, []byte) []byte {

@@ -10,6 +10,7 @@ import (
 	"github.com/kringle/kringle/cache/internal/objects"
 	"github.com/kringle/kringle/cache/internal/origin"
 	"github.com/kringle/kringle/cache/internal/rules"
+	"github.com/kringle/kringle/ring"
 )
 
 // failure reports whether a response says that the origin, or the way to it, is
@@ -112,3 +113,17 @@ func (c *Cache) erasesGoodCopy(req *request, head *objects.Head) bool {
 }
 
 func isAbsent(status int) bool { return status == http.StatusNotFound || status == http.StatusGone }
+
+const silenceTopic = "cache/silence"
+
+// announceSilence spares a job the wait at each of its files' homes in turn.
+func (c *Cache) announceSilence(ctx context.Context, host string) {
+	if c.ring.Role() == ring.Member {
+		_, _, _ = c.ring.Ask(ctx, silenceTopic, []byte(host)) // who is missed finds out for itself
+	}
+}
+
+func (c *Cache) answerSilence(_ context.Context, host []byte) []byte {
+	c.origins.Doubt(string(host))
+	return nil
+}

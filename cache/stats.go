@@ -95,7 +95,8 @@ type MirrorStats struct {
 	SavedBytes  int64 `json:"saved_bytes"`
 }
 
-func (s MirrorStats) plus(o MirrorStats) MirrorStats {
+// Plus returns the sum of two peers' figures.
+func (s MirrorStats) Plus(o MirrorStats) MirrorStats {
 	return MirrorStats{
 		s.Hits + o.Hits, s.Misses + o.Misses, s.Bypasses + o.Bypasses, s.Errors + o.Errors, s.Stale + o.Stale,
 		s.ServedBytes + o.ServedBytes, s.SavedBytes + o.SavedBytes,

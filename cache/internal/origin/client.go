@@ -33,6 +33,8 @@ type Options struct {
 	Parent *Parent
 	// Patience is how long an origin may answer nothing before it counts as down.
 	Patience time.Duration
+	// Announce is told of an origin that has proved silent, for other peers to Doubt.
+	Announce func(ctx context.Context, host string)
 	Logger   *slog.Logger
 }
 
@@ -54,7 +56,7 @@ type Client struct {
 func NewClient(o Options) *Client {
 	c := &Client{dial: o.Dial, trust: o.TLS, parent: o.Parent, tokens: newTokens()}
 	c.pools = c.newPools(o.TLS)
-	c.health = newHealth(o.Patience, o.Logger, c.probe)
+	c.health = newHealth(o, c.probe)
 	return c
 }
 
@@ -63,6 +65,9 @@ func (c *Client) Close() {
 	c.health.close()
 	c.pools.closeIdle()
 }
+
+// Doubt makes the next request to an origin wait only briefly for a sign of life.
+func (c *Client) Doubt(host string) { c.health.doubts.Add(host, time.Now()) }
 
 // Received counts the bytes of bodies that came from origins.
 func (c *Client) Received() int64 { return c.received.Load() }
@@ -84,6 +89,8 @@ type Request struct {
 	Image Image
 	// Held is the copy that the asker has, if any.
 	Held Held
+	// Spare says that the asker has a copy to serve instead.
+	Spare bool
 	// Doubted says that another peer has found the origin silent.
 	Doubted bool
 	// Interim gets each 1xx response, and must not block.

@@ -21,6 +21,9 @@ const (
 	probeMemory = 15 * time.Minute
 	// warnInterval keeps an origin that fails now and then from filling the log.
 	warnInterval = 10 * time.Minute
+	// doubtMemory is how long another peer's word of a silence counts. It repeats
+	// that word twice as often.
+	doubtMemory = time.Minute
 )
 
 // ErrSilent reports an origin that answers nothing at all.
@@ -33,6 +36,8 @@ type health struct {
 	patience time.Duration
 	log      *slog.Logger
 	probe    func(context.Context, Request) error
+	announce func(ctx context.Context, host string)
+	doubts   *lru.Cache[string, time.Time]
 	ctx      context.Context
 	stop     context.CancelFunc
 	probers  sync.WaitGroup
@@ -56,9 +61,10 @@ type trouble struct {
 	ended  bool
 }
 
-func newHealth(patience time.Duration, log *slog.Logger, probe func(context.Context, Request) error) *health {
-	h := &health{patience: patience, log: log, probe: probe, suspects: map[string]*suspect{}}
+func newHealth(o Options, probe func(context.Context, Request) error) *health {
+	h := &health{patience: o.Patience, log: o.Logger, announce: o.Announce, probe: probe, suspects: map[string]*suspect{}}
 	h.troubles, _ = lru.New[string, trouble](1024) // fails only for a size below 1
+	h.doubts, _ = lru.New[string, time.Time](1024)
 	h.ctx, h.stop = context.WithCancel(context.Background())
 	return h
 }
@@ -78,7 +84,13 @@ func (h *health) watch(ctx context.Context, r Request, roundTrip func(context.Co
 	}
 	// The first request to meet the silence waits longer, as the origin may be
 	// a small server that does one thing at a time.
-	doubtAfter, downAfter, quitAfter := h.patience/2, h.patience/2, 5*h.patience/2
+	doubtAfter, downAfter, quitAfter := h.patience/2, 2*h.patience/5, 5*h.patience/2
+	if r.Spare {
+		quitAfter = h.patience / 2
+	}
+	if since, ok := h.doubts.Get(host); ok && time.Since(since) < doubtMemory {
+		r.Doubted = true
+	}
 	if r.Doubted {
 		doubtAfter, downAfter, quitAfter = 0, h.patience/10, h.patience/10
 	}
@@ -86,12 +98,10 @@ func (h *health) watch(ctx context.Context, r Request, roundTrip func(context.Co
 	answered := make(chan struct{})
 	doubt := time.AfterFunc(doubtAfter, func() {
 		h.suspect(host, r, downAfter)
-		select {
-		case <-time.After(quitAfter):
+		for wait := quitAfter; pause(answered, wait); wait = h.patience {
 			if h.isDown(host) {
 				cancel(ErrSilent)
 			}
-		case <-answered:
 		}
 	})
 	resp, err := roundTrip(ctx, r)
@@ -108,6 +118,16 @@ func (h *health) watch(ctx context.Context, r Request, roundTrip func(context.Co
 	h.heard(host, resp.Status)
 	resp.Body = cancelOnClose{resp.Body, cancel}
 	return resp, nil
+}
+
+// pause reports whether d passed before done was closed.
+func pause(done <-chan struct{}, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-done:
+		return false
+	}
 }
 
 type cancelOnClose struct {
@@ -143,6 +163,13 @@ func (h *health) suspect(host string, r Request, downAfter time.Duration) {
 	s := &suspect{downAt: time.Now().Add(downAfter), wanted: time.Now()}
 	s.ctx, s.clear = context.WithCancel(h.ctx)
 	h.suspects[host] = s
+	if !r.Doubted {
+		h.probers.Go(func() {
+			for wait := downAfter; pause(s.ctx.Done(), wait); wait = doubtMemory / 2 {
+				h.announce(s.ctx, host)
+			}
+		})
+	}
 	// Quick probes notice soon that the line is back. Patient ones reach a slow origin.
 	h.probers.Go(func() { h.keepProbing(s, r, h.patience/5) })
 	h.probers.Go(func() {
@@ -177,6 +204,7 @@ func (h *health) isWanted(s *suspect) bool {
 }
 
 func (h *health) heard(host string, status int) {
+	h.doubts.Remove(host)
 	h.mu.Lock()
 	if s := h.suspects[host]; s != nil {
 		s.clear()

@@ -1,13 +1,18 @@
 package origin
 
 import (
+	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"strings"
 	"testing"
 	"testing/iotest"
+	"testing/synctest"
+	"time"
 )
 
 func TestScopeOf(t *testing.T) {
@@ -84,6 +89,35 @@ func FuzzChallenge(f *testing.F) {
 		got, ok := Challenge(&Response{Status: 401, Header: http.Header{"Www-Authenticate": {"Basic", `bearer realm="r", ` + rest}}})
 		if !strings.Contains(strings.ToLower(rest), "realm") && (!ok || got["realm"] != "r") {
 			t.Errorf("got %v", got)
+		}
+	})
+}
+
+func TestOnlyTheFirstPeerWaitsLongForASilentOrigin(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		silent := func(ctx context.Context, _ Request) (*Response, error) {
+			<-ctx.Done()
+			return nil, ctx.Err()
+		}
+		probe := func(ctx context.Context, r Request) error {
+			_, err := silent(ctx, r)
+			return err
+		}
+		o := Options{Patience: 10 * time.Second, Logger: slog.New(slog.DiscardHandler)}
+		second := newHealth(o, probe)
+		defer second.close()
+		o.Announce = func(_ context.Context, host string) { second.doubts.Add(host, time.Now()) }
+		first := newHealth(o, probe)
+		defer first.close()
+		for i, step := range []struct {
+			peer *health
+			wait time.Duration
+		}{{first, 30 * time.Second}, {first, 0}, {second, time.Second}, {second, 0}} {
+			start := time.Now()
+			_, err := step.peer.watch(t.Context(), Request{URL: &url.URL{Scheme: "http", Host: "a.test"}}, silent)
+			if !errors.Is(err, ErrSilent) || time.Since(start) != step.wait {
+				t.Errorf("request %d got %v after %v", i, err, time.Since(start))
+			}
 		}
 	})
 }
