@@ -42,8 +42,8 @@ type Source interface {
 	StatusOf(context.Context, guid.ID) (ring.Status, error)
 	Locate(ctx context.Context, key string) (ring.Location, error)
 	RecentEvents() []ring.Event
-	// RingOperations returns the counters of each peer that answers.
-	RingOperations(context.Context) (map[guid.ID]ring.Operations, error)
+	// RingActivity returns the activity of each peer that answers.
+	RingActivity(context.Context) (map[guid.ID]Activity, error)
 }
 
 // Link returns the page's address on the peer whose API is at base, such as

@@ -71,8 +71,8 @@ func TestRatesIgnorePeersThatGoOrRestart(t *testing.T) {
 		if v := s.after(t, 2*time.Second); v.Traffic.Reads.Rate != 120 {
 			t.Errorf("three steady peers have the traffic %+v", v.Traffic)
 		}
-		if v := s.after(t, time.Hour); v.Traffic != nil {
-			t.Errorf("an hour's average passes for the rates %+v", v.Traffic)
+		if v := s.after(t, 15*time.Second); v.Traffic != nil {
+			t.Errorf("an old average passes for the rates %+v", v.Traffic)
 		}
 	})
 }
@@ -108,6 +108,25 @@ func TestGonePeersStayForAWhile(t *testing.T) {
 		}
 		if v := s.after(t, rememberFor); len(v.Peers) != 3 || v.find(needed) == nil {
 			t.Errorf("in the end the peers are %+v", v.Peers)
+		}
+	})
+}
+
+func TestAPeerThatGoesLowersNoSumAndLeavesNoNeighbourSettled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newModel(5)
+		s := &sampler{source: m}
+		s.after(t, time.Second)
+		gone := m.remove(0)
+		m.overview.Peers[0].LeafSet = []guid.ID{gone}
+		m.overview.Peers[1].Started = time.Now()
+		m.departed = map[guid.ID]time.Duration{gone: time.Millisecond}
+		v := s.after(t, time.Second)
+		if v.Figures["cache_hits"] != 6*9 || v.Mirrors["npm"].Hits != 6*9 {
+			t.Errorf("six runs of peers add up to %v and %v", v.Figures, v.Mirrors)
+		}
+		if v.Peers[0].Health != stopped || v.Peers[1].Health != repairing || v.Peers[2].Health != settled {
+			t.Errorf("the peers are %+v", v.Peers)
 		}
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kringle/kringle/cache"
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/kv"
 	"github.com/kringle/kringle/ring"
@@ -20,6 +21,7 @@ type model struct {
 	self     guid.ID
 	overview ring.Overview
 	events   []ring.Event
+	departed map[guid.ID]time.Duration
 	asked    int
 	err      error
 }
@@ -30,7 +32,7 @@ func newModel(peers int) *model {
 		place := (float64(i) + 0.1 + 0.8*r.Float64()) / float64(peers)
 		m.overview.Peers = append(m.overview.Peers, ring.Status{
 			ID: guid.ID{Hi: uint64(place*(1<<63)) << 1, Lo: r.Uint64()}, Ring: guid.Of([]byte("ring")), Host: fmt.Sprint("host-", i),
-			Ready: true, Settled: true, Started: time.Now(), Replicas: 3,
+			Ready: true, Settled: true, Started: time.Now(), Replicas: 3, DiskRoom: 50 << 30,
 			Counts:  ring.Counts{Arcs: 12, Leading: 4, Bytes: 1<<20 + r.Int64N(1<<20)},
 			Figures: map[string]float64{"cache_hits": 9, "cache_misses": 1, "cache_bytes_saved": 1 << 20},
 		})
@@ -82,14 +84,15 @@ func (m *model) RingStatus(context.Context) (o ring.Overview, err error) {
 	return o, err
 }
 
-func (m *model) RingOperations(context.Context) (map[guid.ID]ring.Operations, error) {
-	counters := map[guid.ID]ring.Operations{}
+func (m *model) RingActivity(context.Context) (map[guid.ID]Activity, error) {
+	all := map[guid.ID]Activity{}
 	for _, s := range m.peers() {
-		var o ring.Operations
-		o.Reads.Buckets[3], o.Writes.Buckets[6] = since(s, 40), since(s, 10)
-		counters[s.ID] = o
+		a := Activity{Mirrors: map[string]cache.MirrorStats{"npm": {Hits: 9, Misses: 1, ServedBytes: 2 << 20, SavedBytes: 1 << 20}}}
+		a.Reads.Buckets[3], a.Writes.Buckets[6] = since(s, 40), since(s, 10)
+		m.change(func() { a.Departed = m.departed })
+		all[s.ID] = a
 	}
-	return counters, nil
+	return all, nil
 }
 
 func (m *model) StatusOf(_ context.Context, id guid.ID) (ring.Status, error) {

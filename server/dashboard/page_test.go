@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -112,4 +113,51 @@ func TestPageInTrouble(t *testing.T) {
 	}
 	p.do(chromedp.Navigate(server.URL + Path))
 	p.await(`text("#health") == "1 arc unavailable"`)
+}
+
+func TestPageSaysWhatToDo(t *testing.T) {
+	m := newModel(5)
+	var frozen sync.RWMutex
+	page := Handler(m, token)
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		frozen.RLock()
+		defer frozen.RUnlock()
+		page.ServeHTTP(w, r)
+	}))
+	t.Cleanup(server.Close)
+	p := browse(t, Link(server.URL, token))
+	p.do(chromedp.EmulateViewport(1280, 800))
+	p.await(`text("#mirrors tbody tr").startsWith("npm90%%45") && text("#peers").includes("50.0 GiB")`)
+
+	p.enter("#key", "mine")
+	p.await(`text("#routed") == "Key mine"`)
+	p.do(chromedp.Navigate(server.URL + Path))
+	p.await(`text("#routed") == "Key mine"`)
+
+	// The focus stays with its peer while those that are down move to the top.
+	watched := m.peers()[1].ID
+	p.eval(fmt.Sprintf(`all('#peers [data-peer="%s"]')[0].focus(); true`, watched))
+	gone := m.remove(4)
+	p.await(`all("#peers .chip")[0].dataset.peer == %q && document.activeElement.dataset.peer == %q`, gone, watched)
+	m.change(func() { m.events = append(m.events, ring.Event{Time: time.Now(), Kind: ring.EventDead, Peer: gone}) })
+	p.await(`all('#events [data-kind="dead"]').length == 1 && all('#events [data-kind="silent"]').length == 0`)
+
+	m.remove(3)
+	m.remove(2)
+	m.change(func() { m.overview.Peers[0].Settled = false })
+	p.await(`text("#health") == "Only 2 copies: start a peer" && text("#ring").includes("2 replicas of each key")`)
+	p.eval(fmt.Sprintf(`scrollTo(0, 0); all('#peers [data-peer="%s"]')[0].click(); true`, gone))
+	p.await(`text("#peer").includes("Start it") && all("#peer > p")[0].getBoundingClientRect().bottom < innerHeight`)
+	p.shoot("few")
+
+	where, _ := m.Locate(t.Context(), "mine")
+	m.change(func() { m.overview.Unavailable = []ring.Outage{{Arc: where.Arc}} })
+	p.await(`text("#route").includes("This key is unavailable") && !text("#replicas").includes("leader")`)
+
+	p.do(chromedp.EmulateViewport(390, 800))
+	p.await(`all("#ring text.halo").every((e) => parseFloat(getComputedStyle(e).fontSize) * e.getScreenCTM().a >= 11)`)
+
+	frozen.Lock()
+	defer frozen.Unlock()
+	p.await(`text("#health") == "No contact" && text("#alerts").includes("frozen")`)
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kringle/kringle/cache"
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/ring"
 )
@@ -15,8 +16,8 @@ const (
 	// A view asks every peer, so the larger the ring, the longer it is reused.
 	minInterval     = time.Second
 	intervalPerPeer = 5 * time.Millisecond
-	// maxRateSpan keeps an average over a long absence from passing for a rate.
-	maxRateSpan = time.Minute
+	// maxAbsence keeps an average over a time in which no page asked from passing for a rate.
+	maxAbsence = 3 * time.Second
 	// rememberFor is how long a peer that is gone stays in the picture.
 	rememberFor = 5 * time.Minute
 )
@@ -43,19 +44,25 @@ type view struct {
 	Unreached   []string      `json:"unreached,omitempty"`
 	Unavailable []ring.Outage `json:"unavailable,omitempty"`
 	Start       []ring.Absent `json:"start,omitempty"`
+	// RelayWarning is set if the ring depends on one relay.
+	RelayWarning string `json:"relay_warning,omitempty"`
 	// Figures adds up the peers' figures, such as those of the cache.
-	Figures map[string]float64 `json:"figures"`
+	Figures map[string]float64           `json:"figures"`
+	Mirrors map[string]cache.MirrorStats `json:"mirrors"`
 	// Traffic is nil until there are two views to compare.
 	Traffic *traffic `json:"traffic"`
 }
 
 type peer struct {
-	ID      guid.ID `json:"id"`
-	Host    string  `json:"host"`
-	Health  health  `json:"health"`
-	Arcs    int     `json:"arcs"`
-	Leading int     `json:"leading"`
-	Bytes   int64   `json:"bytes"`
+	ID       guid.ID `json:"id"`
+	Host     string  `json:"host"`
+	Health   health  `json:"health"`
+	Arcs     int     `json:"arcs"`
+	Leading  int     `json:"leading"`
+	Bytes    int64   `json:"bytes"`
+	DiskRoom int64   `json:"disk_room"`
+	// Reach says whether its links are direct, punched or relayed.
+	Reach ring.Reach `json:"reach"`
 	// Requests and Messages are per second.
 	Requests float64 `json:"requests"`
 	Messages float64 `json:"messages"`
@@ -85,54 +92,69 @@ type sampler struct {
 	source Source
 	mu     sync.Mutex
 	last   *view
+	// served is when a page last got a view.
+	served time.Time
+	totals totals
 }
 
 func (s *sampler) current(ctx context.Context) (*view, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	watched := time.Since(s.served) < maxAbsence
+	defer func() { s.served = time.Now() }()
 	if s.last != nil && time.Since(s.last.Time) < max(minInterval, time.Duration(len(s.last.Peers))*intervalPerPeer) {
 		return s.last, nil
 	}
 	v := &view{Time: time.Now(), Self: s.source.ID(), Figures: map[string]float64{}}
-	var counters map[guid.ID]ring.Operations
+	var activity map[guid.ID]Activity
 	var asking sync.WaitGroup
-	// Without counters the view has no rates, but still shows the ring.
-	asking.Go(func() { counters, _ = s.source.RingOperations(ctx) })
+	// Without this the view has no rates, but still shows the ring.
+	asking.Go(func() { activity, _ = s.source.RingActivity(ctx) })
 	overview, err := s.source.RingStatus(ctx)
 	asking.Wait()
 	if err != nil {
 		return nil, err
 	}
-	v.fill(overview, counters)
-	if s.last != nil && counters != nil && v.Time.Sub(s.last.Time) < maxRateSpan {
+	v.fill(overview, activity)
+	counted := s.totals.sum(overview.Peers, activity)
+	maps.Copy(v.Figures, counted.figures)
+	v.Mirrors = counted.mirrors
+	if s.last != nil && activity != nil && watched {
 		v.measure(s.last)
 	}
-	v.addGone(s.last, s.source.RecentEvents())
+	v.addGone(s.last, s.source.RecentEvents(), activity)
 	s.last = v
 	return v, nil
 }
 
-func (v *view) fill(o ring.Overview, counters map[guid.ID]ring.Operations) {
+func (v *view) fill(o ring.Overview, activity map[guid.ID]Activity) {
 	v.Coordinator, v.Unreached, v.Unavailable, v.Start = o.Coordinator, o.Unreached, o.Unavailable, o.Start
+	v.RelayWarning = o.RelayWarning
 	v.Peers = make([]peer, 0, len(o.Peers))
 	for _, s := range o.Peers {
 		v.Ring, v.Replicas = s.Ring, s.Replicas
 		p := peer{
 			ID: s.ID, Host: s.Host, Health: settled, Arcs: s.Counts.Arcs, Leading: s.Counts.Leading, Bytes: s.Counts.Bytes,
-			seen: v.Time, started: s.Started, load: s.Load,
+			DiskRoom: s.DiskRoom, Reach: s.Reach, seen: v.Time, started: s.Started, load: s.Load,
 		}
 		if !s.Ready {
 			p.Health = starting
 		} else if !s.Settled {
 			p.Health = repairing
 		}
-		if counted, ok := counters[s.ID]; ok {
-			p.counted = &counted
+		if a, ok := activity[s.ID]; ok {
+			p.counted = &a.Operations
 		}
 		for name, figure := range s.Figures {
 			v.Figures[name] += figure
 		}
 		v.Peers = append(v.Peers, p)
+	}
+	// A peer calls itself settled until it notices that a neighbour has gone.
+	for i, s := range o.Peers {
+		if v.Peers[i].Health == settled && slices.ContainsFunc(s.LeafSet, func(id guid.ID) bool { return v.find(id) == nil }) {
+			v.Peers[i].Health = repairing
+		}
 	}
 }
 
@@ -184,37 +206,4 @@ func failed(o *ring.Operations) (n uint64) {
 		n += outcomes[ring.OutcomeNotDone] + outcomes[ring.OutcomeUnknown]
 	}
 	return n
-}
-
-// addGone adds the peers that did not answer but were there a short while ago,
-// or are needed. A peer that vanished without a trace would look like health.
-func (v *view) addGone(before *view, events []ring.Event) {
-	gone := map[guid.ID]peer{}
-	if before != nil {
-		for _, p := range before.Peers {
-			if p.Health != stopped {
-				p.Health = down
-			}
-			gone[p.ID] = peer{ID: p.ID, Host: p.Host, Health: p.Health, seen: p.seen}
-		}
-	}
-	note := func(id guid.ID, h health, at time.Time) {
-		if p := gone[id]; !at.Before(p.seen) {
-			gone[id] = peer{ID: id, Host: p.Host, Health: h, seen: at}
-		}
-	}
-	for _, e := range events {
-		switch e.Kind {
-		case ring.EventSuspected, ring.EventDead:
-			note(e.Peer, down, e.Time)
-		case ring.EventDeparted, ring.EventEvicted:
-			note(e.Peer, stopped, e.Time)
-		}
-	}
-	for _, absent := range v.Start {
-		note(absent.ID, down, v.Time)
-	}
-	maps.DeleteFunc(gone, func(id guid.ID, p peer) bool { return v.find(id) != nil || v.Time.Sub(p.seen) > rememberFor })
-	v.Peers = slices.AppendSeq(v.Peers, maps.Values(gone))
-	slices.SortFunc(v.Peers, func(a, b peer) int { return a.ID.Compare(b.ID) })
 }

@@ -20,7 +20,10 @@ export const svg = builder("http://www.w3.org/2000/svg");
 export function show(parent, ...children) {
   const wanted = document.createDocumentFragment();
   wanted.append(...nodes(children));
+  const focused = parent.contains(document.activeElement) && document.activeElement.dataset.peer;
   patch(parent, wanted);
+  // The focus belongs to a peer, not to a place in a list.
+  if (focused && document.activeElement.dataset.peer !== focused) parent.querySelector(`[data-peer="${focused}"]`)?.focus({ preventScroll: true });
 }
 
 function patch(parent, model) {

@@ -2,20 +2,26 @@
 
 import { byId } from "./dom.js";
 import { compare, drawFeed } from "./feed.js";
-import { drawPeer, drawPeers, drawRoute } from "./panels.js";
+import { drawMirrors, drawPeer, drawPeers, drawRoute } from "./panels.js";
 import { drawRing, peerAt } from "./ring.js";
 import { drawSummary, record } from "./summary.js";
 
 const PAUSE = 1000;
 // TIMEOUT is longer than the peer's own, so it ends only a wait for a frozen peer.
 const TIMEOUT = 17000;
+// The events wait for no other peer, so their silence is that of the page's own.
+const EVENTS_TIMEOUT = 1800;
 
 const state = {
   view: undefined, // the latest view of the ring
   events: [],
   peers: new Map(), // the view's peers by GUID, corrected by later events
-  lost: "", // why the latest view failed
-  key: byId("key").value,
+  failure: "", // why the latest view failed
+  silence: "", // why the latest events failed
+  get lost() {
+    return this.silence || this.failure;
+  },
+  key: (byId("key").value = sessionStorage.getItem("key") ?? byId("key").value),
   location: undefined, // where key lives, or {error}
   chosen: undefined,
   detail: undefined, // the chosen peer's status, or {error}
@@ -47,11 +53,11 @@ function askForToken(refused) {
 async function ask(route) {
   const shown = secret;
   try {
-    const response = await fetch(`data/${route}`, { headers: { Authorization: `Bearer ${shown}` }, signal: AbortSignal.timeout(TIMEOUT) });
+    const response = await fetch(`data/${route}`, { headers: { Authorization: `Bearer ${shown}` }, signal: AbortSignal.timeout(route === "events" ? EVENTS_TIMEOUT : TIMEOUT) });
     if (response.status === 401 && shown === secret) askForToken(true);
     return response.ok ? await response.json() : { error: (await response.text()).trim() };
   } catch (error) {
-    return { error: error.message };
+    return { error: error.name === "TimeoutError" ? "it may be frozen or overloaded" : error.message };
   }
 }
 
@@ -75,14 +81,15 @@ function poll(route, take) {
 
 const polls = {
   view: poll(() => "view", (view) => {
-    state.lost = view.error ?? "";
-    if (state.lost) return;
+    state.failure = view.error ?? "";
+    if (state.failure) return;
     if (view.time !== state.view?.time) record(view);
-    if (state.view) compare(state.view, view, state.events);
+    if (state.view) compare(state.view, view);
     state.view = view;
     if (!state.chosen) choose(view.self);
   }),
   events: poll(() => "events", (events) => {
+    state.silence = events?.error ?? "";
     if (Array.isArray(events)) state.events = events;
   }),
   location: poll(() => state.key && `locate?${new URLSearchParams({ key: state.key })}`, (location) => {
@@ -100,13 +107,19 @@ function choose(id) {
   draw();
 }
 
+function pick(id) {
+  choose(id);
+  if (id) byId("peer").scrollIntoView({ block: "nearest" });
+}
+
 // currentPeers shows a failure as soon as the feed does. The next view may be
-// seconds away, as it waits for the very peer that failed.
+// seconds away, as it waits for the very peer that failed. Until then, nobody
+// knows that the replicas are in place.
 function currentPeers({ view, events }) {
   const peers = new Map(view.peers.map((peer) => [peer.id, peer]));
   for (const { kind, peer, time } of events) {
     const health = { suspected: "suspected", dead: "down", departed: "stopped", alive: "repairing", joined: "repairing" }[kind];
-    if (health && peers.has(peer) && Date.parse(time) > Date.parse(view.time)) peers.set(peer, { ...peers.get(peer), health });
+    if (health && peers.has(peer) && Date.parse(time) > Date.parse(view.time)) peers.set(peer, { ...peers.get(peer), health, news: true });
   }
   return peers;
 }
@@ -123,7 +136,7 @@ function draw() {
     main.classList.toggle("stale", Boolean(state.lost));
     if (!state.view) return drawSummary(state);
     state.peers = currentPeers(state);
-    for (const part of [drawSummary, drawRing, drawRoute, drawFeed, drawPeer, drawPeers]) part(state);
+    for (const part of [drawSummary, drawRing, drawRoute, drawFeed, drawPeer, drawPeers, drawMirrors]) part(state);
   });
 }
 
@@ -151,13 +164,15 @@ onSubmit("login", () => {
 });
 onSubmit("locate", () => {
   change({ key: byId("key").value, location: undefined });
+  sessionStorage.setItem("key", state.key);
   polls.location();
 });
 byId("load").addEventListener("change", (event) => change({ measure: event.target.value }));
 byId("filter").addEventListener("input", (event) => change({ filter: event.target.value }));
 byId("ring").addEventListener("pointermove", (event) => change({ pointed: peerAt(state, event) }));
 byId("ring").addEventListener("pointerleave", () => change({ pointed: undefined }));
-byId("ring").addEventListener("click", (event) => choose(peerAt(state, event)));
-document.addEventListener("click", (event) => choose(event.target.closest("[data-peer]")?.dataset.peer));
+byId("ring").addEventListener("click", (event) => pick(peerAt(state, event)));
+document.addEventListener("click", (event) => pick(event.target.closest("[data-peer]")?.dataset.peer));
+window.addEventListener("resize", draw);
 window.addEventListener("hashchange", readLink);
 readLink();

@@ -1,7 +1,7 @@
 // The drawing. A place on the ring is a fraction of a turn, clockwise from the top.
 
 import { byId, show, svg } from "./dom.js";
-import { isLive, plural, rate, short, size, whole } from "./words.js";
+import { isLive, nameOf, plural, rate, size, whole } from "./words.js";
 
 const RADIUS = 244;
 const LOAD_BASE = RADIUS + 9;
@@ -9,6 +9,9 @@ const LOAD_HEIGHT = 36;
 const LABELS = LOAD_BASE + LOAD_HEIGHT + 14;
 // Load is drawn against the busiest peer's, but an idle ring should look idle.
 const LEAST_SCALE = { requests: 10, messages: 100, bytes: 1024 };
+
+// On a phone the ring takes the whole width, and the names go inside it.
+const narrow = matchMedia("(max-width: 600px)");
 
 const place = (id) => parseInt(id.slice(0, 13).padEnd(13, "0"), 16) / 16 ** 13;
 const clockwise = (from, to) => (((to - from) % 1) + 1) % 1;
@@ -123,6 +126,9 @@ function peerLayer(state, dotSize) {
   ];
 }
 
+// clipped keeps a long name's end, where those of one fleet differ.
+const clipped = (name, most) => (name.length > most ? `…${name.slice(1 - most)}` : name);
+
 // labelLayer names as many peers as fit, the ones that matter first.
 function labelLayer(state) {
   const { view, location } = state;
@@ -134,26 +140,27 @@ function labelLayer(state) {
   return [...wanted].map((id) => {
     const at = place(id);
     const side = apart(at, 0) < 0.03 || apart(at, 0.5) < 0.03 ? 0 : at < 0.5 ? 1 : -1;
-    const [x, y] = point(at, LABELS + 14 * Math.abs(Math.cos(2 * Math.PI * at)));
-    const centre = x + 34 * side;
-    if (taken.some(([x2, y2]) => Math.abs(centre - x2) < 76 && Math.abs(y - y2) < 32)) return [];
+    const [outwards, scale] = narrow.matches ? [-1, 1.8] : [1, 1];
+    const [x, y] = point(at, (narrow.matches ? RADIUS - 34 : LABELS) + outwards * 14 * Math.abs(Math.cos(2 * Math.PI * at)));
+    const centre = x + 34 * side * outwards * scale;
+    if (taken.some(([x2, y2]) => Math.abs(centre - x2) < 76 * scale && Math.abs(y - y2) < 32 * scale)) return [];
     taken.push([centre, y]);
     const health = state.peers.get(id)?.health;
     const note = [id === view.self && "this peer", id === location?.route?.at(-1) && "root", health !== "settled" && health].findLast(Boolean);
-    const align = ["left", "", "right"][side + 1];
-    return [text(align, [x, note ? y - 8 : y], short(id)), note && text(`minor ${align}`, [x, y + 8], note)];
+    const align = `halo ${["left", "", "right"][side * outwards + 1]}`;
+    return [text(align, [x, note ? y - 8 * scale : y], clipped(nameOf(state, id), 11)), note && text(`minor ${align}`, [x, y + 8 * scale], note)];
   });
 }
 
 function centre(state, live) {
   const peer = state.peers.get(state.pointed);
-  const lines = (...all) => all.map((line, i) => text("minor halo", [0, 20 + 18 * i], line));
+  const lines = (...all) => all.map((line, i) => text("minor halo", [0, narrow.matches ? 26 + 28 * i : 20 + 18 * i], line));
   if (!peer) {
-    const copies = Math.min(state.view.replicas, state.peers.size);
+    const copies = Math.min(state.view.replicas, live.length);
     return [text("total halo", [0, -16], whole(live.length)), lines(`${live.length === 1 ? "peer" : "peers"} up`, `${plural(copies, "replica")} of each key`)];
   }
   return [
-    text("focus halo", [0, -10], short(peer.id)),
+    text("focus halo", [0, -10], clipped(nameOf(state, peer.id), 24)),
     lines([peer.host.slice(0, 30), peer.health].filter(Boolean).join(" · "),
       isLive(peer) ? `${rate(peer.requests)} requests/s · ${size(peer.bytes).join(" ")}` : ""),
   ];
@@ -175,6 +182,7 @@ export function drawRing(state) {
     labelLayer(state),
     centre(state, live),
   ];
+  byId("ring").setAttribute("viewBox", narrow.matches ? "-306 -306 612 612" : "-400 -340 800 680");
   byId("ring").classList.toggle("crowded", dotSize < 6);
   byId("ring").classList.toggle("pointing", Boolean(state.pointed));
   show(byId("ring"), layers.map((layer) => svg("g", {}, layer)));

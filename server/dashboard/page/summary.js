@@ -1,7 +1,7 @@
 // The top of the page: health, alerts and the ring-wide figures.
 
 import { byId, html, show, svg } from "./dom.js";
-import { dot, duration, isCalm, peerChip, plural, rate, short, size, whole } from "./words.js";
+import { dot, duration, isCalm, isLive, nameOf, peerChip, plural, rate, short, size, whole } from "./words.js";
 
 const HISTORY = 60;
 const history = { reads: [], writes: [], stored: [], saved: [] };
@@ -44,9 +44,19 @@ function tiles(view) {
   ];
 }
 
-function verdict({ view, peers, lost }) {
+// lacking returns how many peers are left, if they are too few for a repair.
+function lacking({ view, peers }) {
+  const live = [...peers.values()].filter(isLive).length;
+  return live < view.replicas && !view.unavailable && !isCalm([...peers.values()]) && live;
+}
+
+const copies = (n) => `Only ${n === 1 ? "one copy" : `${n} copies`}`;
+
+function verdict(state) {
+  const { view, peers, lost } = state;
   if (lost) return ["down", "No contact"];
   if (view.unavailable) return ["down", `${plural(view.unavailable.length, "arc")} unavailable`];
+  if (lacking(state)) return ["repairing", `${copies(lacking(state))}: start a peer`];
   const count = (health) => [...peers.values()].filter((peer) => peer.health === health).length;
   const trouble = ["down", "suspected", "starting"].filter(count).map((health) => ` · ${whole(count(health))} ${health}`).join("");
   return isCalm([...peers.values()]) ? ["settled", `All replicas in place${trouble}`] : ["repairing", `Repairing${trouble}`];
@@ -62,8 +72,12 @@ function alerts(state) {
     view.unavailable && notice("down", `${plural(view.unavailable.length, "arc")} without a live majority.`,
       "Their keys cannot be read or written. ", start.length > 0 && ["Start these peers: ", start],
       "For peers that are gone for good, run ", html("code", {}, "peer recover"), "."),
+    lacking(state) && notice("repairing", `${copies(lacking(state))} of each key.`,
+      `The ring keeps ${view.replicas}, and needs as many peers. Start one that is down, or add one.`),
     view.unreached && notice("repairing", "Part of the ring did not answer in time:",
       `GUIDs that start with ${view.unreached.slice(0, 12).join(", ")}. The figures leave those peers out.`),
+    view.relay_warning && notice("repairing", "The ring depends on one relay:", `${view.relay_warning}.`),
+    view.peers.filter((peer) => peer.reach?.problem).slice(0, 3).map((peer) => notice("down", `Peer ${nameOf(state, peer.id)} cannot be reached:`, `${peer.reach.problem}.`)),
     view.traffic?.failures > 0 && notice("repairing", `${rate(view.traffic.failures)} operations a second fail,`, "as not done or with an unknown outcome."),
   ];
 }
@@ -74,6 +88,6 @@ export function drawSummary(state) {
   show(byId("health"), html("span", { class: `pill ${tone}` }, dot(tone), words));
   show(byId("alerts"), alerts(state));
   if (!view) return;
-  show(byId("about"), "ring ", html("code", {}, short(view.ring)), ", seen from peer ", html("code", {}, short(view.self)));
+  show(byId("about"), "ring ", html("code", {}, short(view.ring)), ", seen from peer ", html("code", {}, nameOf(state, view.self)));
   show(byId("tiles"), tiles(view));
 }

@@ -3,6 +3,8 @@
 import { html } from "./dom.js";
 
 export const short = (id) => id.slice(0, 8);
+// nameOf is what people call a peer, or the start of its GUID.
+export const nameOf = (state, id) => state.peers.get(id)?.name || short(id);
 export const whole = (n) => Math.round(n).toLocaleString("en");
 export const plural = (n, noun) => `${whole(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const rate = (n) => (n > 0 && n < 9.95 ? n.toFixed(1) : whole(n));
@@ -34,11 +36,13 @@ export const quiet = (...text) => html("span", { class: "quiet" }, text);
 export const chip = (id, content = short(id), title = id) =>
   html("button", { class: "chip", type: "button", "data-peer": id, title }, content);
 
-// peerChip also shows the peer's health, if the view has it.
-export function peerChip(state, id, digits = 0) {
-  const health = state.peers.get(id)?.health;
-  return chip(id, [health && dot(health), html("span", {}, stressed(short(id), digits))], health ? `${id}: ${health}` : id);
+// peerChip also shows the peer's name and health, if the view has them. With
+// digits, the GUID matters too, and that many of them are stressed.
+export function peerChip(state, id, digits) {
+  const { health, name } = state.peers.get(id) ?? {};
+  const guid = (!name || digits !== undefined) && html("span", {}, stressed(short(id), digits ?? 0));
+  return chip(id, [health && dot(health), guid, name && html("span", {}, name)], health ? `${id}: ${health}` : id);
 }
 
 export const isLive = (peer) => peer.health !== "down" && peer.health !== "stopped";
-export const isCalm = (peers) => peers.filter(isLive).every((peer) => peer.health === "settled");
+export const isCalm = (peers) => peers.every((peer) => !peer.news && (!isLive(peer) || peer.health === "settled"));
