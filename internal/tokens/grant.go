@@ -29,8 +29,9 @@ type Grant struct {
 }
 
 var (
-	_ kv.Store   = (*Grant)(nil)
-	_ pubsub.Bus = (*Grant)(nil)
+	_ kv.Store      = (*Grant)(nil)
+	_ kv.Transactor = (*Grant)(nil)
+	_ pubsub.Bus    = (*Grant)(nil)
 )
 
 func newGrant(peer Peer, t ring.Token) *Grant {

@@ -26,6 +26,7 @@ import (
 // Peer is what a Registry needs of its member. *dht.Node is one.
 type Peer interface {
 	kv.Store
+	kv.Transactor
 	pubsub.Bus
 	OpenSetting(name string, apply func(value []byte)) (ring.Setting, error)
 }
