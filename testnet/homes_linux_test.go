@@ -98,7 +98,7 @@ func awaitLinks(ctx context.Context, t *testing.T, r *testnet.Processes, want st
 	t.Helper()
 	var got []string
 	for began := time.Now(); strings.Join(got, " ") != want; time.Sleep(100 * time.Millisecond) {
-		if ctx.Err() != nil || time.Since(began) > 2*time.Minute {
+		if ctx.Err() != nil || time.Since(began) > 90*time.Second {
 			t.Fatalf("the links are %q, and not %q", got, want)
 		}
 		got = nil
