@@ -1,6 +1,9 @@
 package kv
 
-import "context"
+import (
+	"context"
+	"fmt"
+)
 
 const (
 	// MaxTxnItems is the most compares and operations in one transaction, together.
@@ -44,4 +47,12 @@ type Transactor interface {
 	// other and with single operations. One takes effect at most once: after ErrUnknown
 	// perhaps, and after any other error not at all.
 	Transact(ctx context.Context, txn Txn) (TxnResult, error)
+}
+
+// Failure returns what a Transactor answers when a compare of t has not held.
+func (t Txn) Failure(compare int) (TxnResult, error) {
+	if compare < 0 || compare >= len(t.If) {
+		return TxnResult{}, ErrCondition
+	}
+	return TxnResult{Failed: compare}, fmt.Errorf("%w: compare %d, of %.80q, does not hold", ErrCondition, compare+1, t.If[compare].Key)
 }

@@ -22,7 +22,7 @@ import (
 	"time"
 )
 
-var allRows = []string{"put", "get", "put1", "kill", "freeze", "steady", "memory", "kad", "kad3"}
+var allRows = []string{"put", "get", "put1", "txn", "kill", "freeze", "steady", "memory", "kad", "kad3"}
 
 // bench is one run's settings and findings.
 type bench struct {
@@ -87,6 +87,7 @@ func (b *bench) run(ctx context.Context) (err error) {
 		run  func(context.Context) error
 	}{
 		{[]string{"put", "get", "put1", "steady"}, b.eachCluster(b.rates)},
+		{[]string{"txn"}, b.eachCluster(b.transactions)},
 		{[]string{"kill", "freeze"}, b.eachCluster(b.failovers)},
 		{[]string{"memory"}, b.eachCluster(b.memory)},
 		{[]string{"kad", "kad3"}, b.embedded},

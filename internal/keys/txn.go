@@ -2,7 +2,6 @@ package keys
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -39,17 +38,12 @@ func (t Task) commitTxn(plan *txnPlan) (kv.TxnResult, error) {
 		case f == nil:
 			return kv.TxnResult{}, err
 		case f.status == wire.ConditionFailed:
-			return plan.failed(a.result.Failed)
+			return plan.txn.Failure(a.result.Failed)
 		case f.status != wire.Conflict && f.status != wire.Straddles && f.status != wire.Aborted || t.Now() >= end:
 			return kv.TxnResult{}, err
 		}
 		inOrder = inOrder || f.status == wire.Conflict
 	}
-}
-
-func (p *txnPlan) failed(compare int) (kv.TxnResult, error) {
-	compare = min(max(compare, 0), len(p.txn.If)-1)
-	return kv.TxnResult{Failed: compare}, fmt.Errorf("%w: compare %d, of %s, does not hold", kv.ErrCondition, compare+1, quote(p.txn.If[compare].Key))
 }
 
 // attempt is one try at a transaction. Only its Commit can make anything happen.

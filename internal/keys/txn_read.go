@@ -56,7 +56,7 @@ func (t Task) readTwice(plan *txnPlan) (kv.TxnResult, error) {
 	for i, s := range steps {
 		for _, c := range s.Checks {
 			if !c.Holds(first[i].Version, first[i].Value, first[i].Manifest) {
-				return plan.failed(int(c.Number))
+				return plan.txn.Failure(int(c.Number))
 			}
 		}
 	}

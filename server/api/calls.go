@@ -127,7 +127,7 @@ func (p *pipe) start(id uint64, op kv.Op) {
 	p.mu.Unlock()
 
 	op.Inline = get
-	p.store.Submit(op, func(result kv.Result, err error) {
+	p.submit(op, func(result kv.Result, err error) {
 		reply := rpc.Reply{ID: id, Result: result}
 		switch n := len(result.Value); {
 		case n > rpc.MaxFramed, n > tinyValue && p.out.Backlog() >= pipeOverflow, get && errors.Is(err, kv.ErrTooLarge):

@@ -135,7 +135,7 @@ func TestTheServerKeepsToItsOpenAPIFile(t *testing.T) {
 	c := newContract(t)
 	app, err := c.server.tokens.Create(t.Context(), ring.Token{Name: "app"})
 	c.must(err)
-	forApps := regexp.MustCompile(`^/v1/(keys|scan|watch|locks|channels|calls)\b`)
+	forApps := regexp.MustCompile(`^/v1/(keys|scan|watch|locks|txn|channels|calls)\b`)
 	for pattern, audience := range c.server.audiences {
 		public := audience == everyone
 		method, path, _ := strings.Cut(pattern, " ")
@@ -225,6 +225,12 @@ func (c *contract) useKeys() {
 	c.ask(200, "POST /v1/import", file)
 	c.ask(200, "POST /v1/locks/job", `{"step": "take", "holder": "a", "ttl": "1m"}`)
 	c.ask(412, "POST /v1/locks/job", `{"step": "take", "holder": "b", "ttl": "1m"}`)
+	const txn = `{"if": [{"key": "x", "absent": true}], "then": [{"op": "get", "key": "x"}, {"op": "put", "key": "x", "value": ""}]}`
+	c.ask(200, "POST /v1/txn", txn)
+	if h, _ := c.ask(412, "POST /v1/txn", txn); h.Get("Kringle-Failed-Compare") != "0" {
+		c.Errorf("a failed compare gave %v", h)
+	}
+	c.ask(400, "POST /v1/txn", `{"iff": []}`)
 	c.ask(101, "GET /v1/calls", "", "Connection", "Upgrade", "Upgrade", "kringle-calls/1")
 }
 
@@ -255,6 +261,10 @@ func (c *contract) useRing() {
 	basic := "Basic " + base64.StdEncoding.EncodeToString([]byte("anyone:"+secret.Token))
 	c.ask(200, "PUT /v1/keys/k", "v", "Authorization", basic)
 	c.ask(200, "GET /v1/keys/c/k", "")
+	c.ask(200, "POST /v1/txn", `{"if": [{"key": "k", "value": "v"}], "then": [{"op": "put", "key": "t", "value": "v"}]}`, "Authorization", basic)
+	if h, _ := c.ask(200, "GET /v1/keys/c/t", ""); h.Get("Kringle-Ttl") == "" {
+		c.Error("a transaction has escaped its token's lifetime for keys")
+	}
 	c.ask(200, "GET /v1/tokens", "")
 	c.ask(200, "DELETE /v1/tokens/cache", "")
 	c.ask(401, "GET /v1/keys/k", "", "Authorization", basic)

@@ -32,6 +32,7 @@ func (s *Server) keyRoutes() {
 	s.handleForApps("GET /v1/scan", handler(s.scan))
 	s.handleForApps("GET /v1/watch/{key...}", handler(s.watch))
 	s.handleForApps("POST /v1/locks/{key...}", handler(s.lease))
+	s.handleForApps("POST "+rpc.TxnPath, handler(s.txn))
 	s.Handle("GET /v1/export", handler(s.export))
 	s.Handle("POST /v1/import", handler(s.importKeys))
 	s.handleForApps("GET "+rpc.CallsPath, handler(s.calls))

@@ -134,6 +134,55 @@ paths:
             application/json:
               schema: {type: object, required: [token], properties: {token: {$ref: "#/components/schemas/Number"}}}
         default: {$ref: "#/components/responses/Error"}
+  /v1/txn:
+    post:
+      summary: Get, put and remove any keys at one moment, if all compares hold
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                if:
+                  type: array
+                  items:
+                    type: object
+                    description: A key, and one of version, value, absent and present.
+                    properties:
+                      key: {type: string}
+                      key_base64: {type: string, format: byte}
+                      version: {$ref: "#/components/schemas/Number"}
+                      value: {type: string}
+                      value_base64: {type: string, format: byte}
+                      absent: {type: boolean}
+                      present: {type: boolean}
+                then:
+                  type: array
+                  items:
+                    type: object
+                    required: [op]
+                    properties:
+                      op: {type: string, enum: [get, put, remove]}
+                      key: {type: string}
+                      key_base64: {type: string, format: byte}
+                      value: {type: string}
+                      value_base64: {type: string, format: byte}
+                      ttl: {type: string, example: 30s}
+                      keep_ttl: {type: boolean}
+      responses:
+        "200":
+          description: >-
+            One result for each operation. Only a get that found its key has more than the key. If a compare does not
+            hold, the answer is 412, and the header Kringle-Failed-Compare has its index.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [results]
+                properties:
+                  results: {type: array, items: {$ref: "#/components/schemas/Record"}}
+        default: {$ref: "#/components/responses/Error"}
   /v1/channels/{channel}:
     parameters:
       - {name: channel, in: path, required: true, description: 1 to 4096 bytes., schema: {type: string}}
@@ -828,7 +877,7 @@ components:
         version: {$ref: "#/components/schemas/Number"}
         size: {type: integer}
         ttl: {type: string, example: 4m30s}
-        value: {type: string, description: "Only in a watch, up to 64 KiB."}
+        value: {type: string, description: "Only in a transaction, and up to 64 KiB in a watch."}
         value_base64: {type: string, format: byte}
     Status:
       type: object
