@@ -250,8 +250,15 @@ func (d *forgetful) image(to string, chance *rand.Rand) {
 		for _, n := range d.nodes {
 			names[n] = maps.Clone(n.names)
 		}
-		for _, change := range d.pending {
-			if d.windows || lucky() {
+		// A rename that outlasts those before it does the most harm, so chance favours that.
+		lastRename := -1
+		for i, change := range d.pending {
+			if len(change) == 2 {
+				lastRename = i
+			}
+		}
+		for i, change := range d.pending {
+			if d.windows || chance != nil && i == lastRename || lucky() {
 				for _, n := range change {
 					names[n.dir][n.name] = n.node
 				}
