@@ -3,6 +3,7 @@ package dht
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 const banTopic = "kringle/ban"
 
 func (n *Node) startAdmin() {
+	n.startEpochs()
 	n.HandleAsk(banTopic, Member, func(_ context.Context, request []byte) []byte {
 		var bans wire.Bans
 		if codec.Decode(request, &bans) == nil {
@@ -30,7 +32,7 @@ func (n *Node) startAdmin() {
 
 // Invite returns a ticket: one line that lets any number of peers join until it
 // expires. Keep it as secret as a password. Only a member may invite.
-func (n *Node) Invite(_ context.Context, inv Invitation) (string, error) {
+func (n *Node) Invite(ctx context.Context, inv Invitation) (string, error) {
 	switch {
 	case n.Role() != Member:
 		return "", n.notAllowed()
@@ -39,7 +41,18 @@ func (n *Node) Invite(_ context.Context, inv Invitation) (string, error) {
 	case n.ctx.Err() != nil:
 		return "", ErrClosed
 	}
-	return n.transport.Invite(inv.Role, time.Now().Add(cmp.Or(inv.Expires, DefaultExpiry))).Text(), nil
+	expires := time.Now().Add(cmp.Or(inv.Expires, DefaultExpiry))
+	if len(n.transport.Epochs().Public().Heads) > 1 {
+		// Two evictions have crossed, and neither's key is secret from both of the evicted.
+		if err := n.changeKey(ctx, guid.ID{}); err != nil {
+			return "", err
+		}
+	}
+	ticket, err := n.transport.Invite(inv.Role, expires)
+	if err != nil {
+		return "", fmt.Errorf("%w: %w", kv.ErrUnavailable, err)
+	}
+	return ticket.Text(), nil
 }
 
 // Revoke makes a ticket admit nobody more. Peers that have joined with it stay.
@@ -69,6 +82,9 @@ func (n *Node) banTicket(ctx context.Context, text string, kinds ...wire.BanKind
 
 // Evict shuts a member or a guest out of the ring for good, and has its replicas
 // replaced. It refuses a running member that some arc needs for its majority.
+//
+// Evicting a member changes the ring's key, so that its folder is of no more use.
+// That ends all tickets, and shuts out the guests that are not connected.
 func (n *Node) Evict(ctx context.Context, peer guid.ID) error {
 	if peer == n.id || peer.IsZero() {
 		return fmt.Errorf("%w: name another peer to evict; to take this one out, run `peer leave`", kv.ErrInvalid)
@@ -86,7 +102,11 @@ func (n *Node) Evict(ctx context.Context, peer guid.ID) error {
 		return fmt.Errorf("%w: without peer %s some keys would have no majority; first add a member or start the stopped ones, or run `peer leave` on it",
 			kv.ErrUnavailable, peer.Short())
 	}
-	return n.ban(ctx, wire.Ban{Kind: wire.BanPeer, Subject: peer})
+	keyErr := n.changeKey(ctx, peer)
+	if keyErr != nil {
+		keyErr = fmt.Errorf("the peer is shut out, but its folder still holds the ring's key, so evict it again: %w", keyErr)
+	}
+	return errors.Join(n.ban(ctx, wire.Ban{Kind: wire.BanPeer, Subject: peer}), keyErr)
 }
 
 // ban returns once every member that can be reached has the bans on disk.

@@ -68,7 +68,7 @@ func (h homes) addRouter(n int, g gateway) {
 	h.run(h.inside(r, "nft", "-f", "-"), `table ip home {
 		chain out { type nat hook postrouting priority 100; oifname "eth0" %s; }
 		chain input { type filter hook input priority 0; iifname "eth0" drop; }
-		chain forward { type filter hook forward priority 0; ct state invalid drop; iifname "eth0" ct state new ct status != dnat drop; }
+		chain forward { type filter hook forward priority 0; ct status dnat accept; ct state invalid drop; iifname "eth0" ct state new drop; }
 	}`, g)
 	// A mapping that is unused for seven seconds is forgotten for good.
 	h.run(h.inside(r, "sh", "-e"), `cd /proc/sys/net

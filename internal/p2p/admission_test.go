@@ -45,7 +45,7 @@ func TestBadTicketsAreRefusedWithTheCause(t *testing.T) {
 	astray := other.ticket(ring.Member)
 	astray.Multiaddrs = promoted.Multiaddrs
 	for cause, ticket := range map[string]trust.Ticket{
-		"expired":       a.Invite(ring.Member, time.Now().Add(-time.Minute)),
+		"expired":       must(a.Invite(ring.Member, time.Now().Add(-time.Minute))),
 		"did not issue": promoted,
 		"revoked":       revoked,
 		"another ring":  astray,

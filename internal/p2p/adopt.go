@@ -20,7 +20,7 @@ func (t *Transport) adopt(c *connection) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	// A ban may have come since the hello was judged.
-	if t.closed || t.bans.ShutOut(c.ID, c.hello.Credential) {
+	if t.closed || t.shutOut(c) {
 		go t.discard(c)
 		return
 	}
@@ -72,6 +72,7 @@ func (t *Transport) bringUp(l *link, c *connection) {
 	if t.cfg.Identity.Role() == ring.Member && c.hello.Bans != t.bans.Digest() {
 		t.enqueue(l, &wire.Bans{List: t.bans.List()})
 	}
+	t.shareEpochs(l)
 	if c.forgotten != nil {
 		t.enqueue(l, c.forgotten)
 	}

@@ -14,15 +14,7 @@ func (t *Transport) Ban(bans ...wire.Ban) error {
 		return err
 	}
 	t.mu.Lock()
-	for _, l := range t.links {
-		if l.conn != nil && t.bans.ShutOut(l.peer, l.conn.hello.Credential) {
-			l.deaf.Store(true)
-			t.part(l, &wire.Judgement{Ruling: wire.ShutOut})
-			for _, c := range l.connections() {
-				go c.resetStreams()
-			}
-		}
-	}
+	t.expel()
 	if t.cfg.Identity.Role() == ring.Member {
 		t.tellAll(&wire.Bans{List: added})
 	}
@@ -39,12 +31,33 @@ func (t *Transport) Ban(bans ...wire.Ban) error {
 	return err
 }
 
+// shutOut reports whether c's peer is banned, or does not remain in the present epoch.
+func (t *Transport) shutOut(c *connection) bool {
+	return t.bans.ShutOut(c.ID, c.hello.Credential) || !t.epochs.Admits(c.peer(), c.hello.Epochs.Pass)
+}
+
+// expel ends the links and streams of the peers that are shut out.
+func (t *Transport) expel() {
+	for _, c := range t.accepted {
+		if t.shutOut(c) {
+			c.expelled.Store(true)
+			go c.resetStreams()
+		}
+	}
+	for _, l := range t.links {
+		if l.conn != nil && t.shutOut(l.conn) {
+			l.deaf.Store(true)
+			t.part(l, &wire.Judgement{Ruling: wire.ShutOut})
+		}
+	}
+}
+
 // ownBan returns why this peer is out of its ring, if it is.
 func (t *Transport) ownBan() error {
 	switch {
 	case t.bans.Left(t.self):
 		return ErrLeft
-	case t.bans.ShutOut(t.self, t.cfg.Identity.Credential):
+	case t.bans.ShutOut(t.self, t.cfg.Identity.Credential) || !t.epochs.Admits(t.ownPeer(), t.epochs.Public().Pass):
 		return ErrEvicted
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/network"
@@ -50,7 +51,9 @@ type connection struct {
 	hello *wire.Hello
 	// forgotten is a record of the peer that is later than the one in its hello.
 	forgotten *wire.Address
-	way       ring.Way
+	// expelled says that the peer was shut out after its hello.
+	expelled atomic.Bool
+	way      ring.Way
 	// took is how long the hellos took, which is about two round trips.
 	took time.Duration
 	// release unties the connection from its context.

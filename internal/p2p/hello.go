@@ -21,7 +21,7 @@ func (t *Transport) hello(c *connection) *wire.Hello {
 		Versions: wire.Spoken, Clock: time.Now().Unix(),
 		Ring: id.Ring, Credential: id.Credential, Boot: t.boot, Machine: t.machine,
 		Bans: t.bans.Digest(), Address: t.address.Load(),
-		Observed: c.ends.RemoteMultiaddr().String(), Relays: t.relay != nil,
+		Observed: c.ends.RemoteMultiaddr().String(), Relays: t.relay != nil, Epochs: t.epochs.Public(),
 	}
 	if t.cfg.Host != nil {
 		h.Binding = id.Key.Bind(c.ends.LocalPeer().String(), c.ends.RemotePeer().String())

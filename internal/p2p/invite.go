@@ -16,8 +16,8 @@ const ticketAddresses = 6
 
 // Invite makes a ticket. It names other members too, so that it outlives this
 // one, and so that a joiner who cannot dial this one can dial its relays.
-func (t *Transport) Invite(role ring.Role, expires time.Time) trust.Ticket {
-	ticket := t.cfg.Identity.Issue(role, expires)
+func (t *Transport) Invite(role ring.Role, expires time.Time) (trust.Ticket, error) {
+	ticket, err := t.epochs.Issue(role, expires)
 	own := directAddresses(t.address.Load())
 	var others []string
 	for _, a := range t.contacts(3)[1:] {
@@ -28,7 +28,7 @@ func (t *Transport) Invite(role ring.Role, expires time.Time) trust.Ticket {
 		}
 	}
 	ticket.Multiaddrs = parseMultiaddrs(slices.Concat(own[:min(len(own), ticketAddresses-len(others))], others))
-	return ticket
+	return ticket, err
 }
 
 // contacts returns this member's record, and then those of linked members: its
@@ -55,7 +55,7 @@ func (t *Transport) contacts(limit int) []wire.Address {
 // admit is the member's half of a first join.
 func (t *Transport) admit(ctx context.Context, c *connection, knock *wire.Knock) error {
 	id := t.cfg.Identity
-	if ruling := id.Judge(knock.Grant, t.bans, time.Now()); ruling != wire.Accepted {
+	if ruling := t.epochs.Judge(knock.Grant, t.bans, time.Now()); ruling != wire.Accepted {
 		return errors.Join(rejection(ruling), c.say(&wire.Judgement{Ruling: ruling}))
 	}
 	role := roleOf(knock)
@@ -73,10 +73,14 @@ func (t *Transport) admit(ctx context.Context, c *connection, knock *wire.Knock)
 	if err != nil {
 		return err
 	}
+	epochs := t.epochs.Welcome(knock.Grant, trust.Peer{ID: claim.Key.ID(), Role: role})
+	if epochs == nil {
+		return c.say(&wire.Judgement{Ruling: wire.NotNow})
+	}
 	admission := id.Admit(claim.Key, role, knock.Grant.Serial)
 	admission.Contacts = t.contacts(wire.MaxContacts / 2)
 	t.log.Info("admitted a peer", "peer", claim.Key.ID(), "role", role, "from", c.remoteIP())
-	return c.say(admission)
+	return errors.Join(c.say(admission), c.say(epochs))
 }
 
 func roleOf(knock *wire.Knock) ring.Role {

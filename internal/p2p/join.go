@@ -82,7 +82,7 @@ func (cfg *JoinConfig) try(ctx context.Context, visitor *tcpTransport, multiaddr
 	defer cancel()
 	// The ticket is a secret, which only a proven member may see.
 	c, err := visitor.find(ctx, multiaddrs, func(c *connection) error {
-		return cmp.Or(c.isMemberOf(cfg.Ticket.Ring), cfg.checkExpiry(c))
+		return cmp.Or(c.isMemberOf(cfg.Ticket.Ring), cfg.checkEpoch(c), cfg.checkExpiry(c))
 	})
 	if err != nil {
 		return nil, cfg.judgeFailures(err)
@@ -99,6 +99,29 @@ func (cfg *JoinConfig) try(ctx context.Context, visitor *tcpTransport, multiaddr
 	}
 	return id, err
 }
+
+// checkEpoch accepts a member of the epoch that the ticket is from.
+func (cfg *JoinConfig) checkEpoch(c *connection) error {
+	heads := c.hello.Epochs.Heads
+	if len(heads) == 0 && cfg.Ticket.Epoch == cfg.Ticket.Ring {
+		return nil
+	}
+	for _, head := range heads {
+		switch {
+		case !trust.Authentic(&head, c.hello.Ring):
+		case head.Key.ID() == cfg.Ticket.Epoch && trust.Admits(&head, c.peer(), c.hello.Epochs.Pass):
+			if len(heads) == 1 {
+				return nil
+			}
+			return errTicketEnded
+		case slices.ContainsFunc(head.Past, func(old wire.Endorsement) bool { return old.Key.ID() == cfg.Ticket.Epoch }):
+			return errTicketEnded
+		}
+	}
+	return errors.New("it was evicted, or has not heard of the last eviction")
+}
+
+var errTicketEnded = expiredError{fmt.Errorf("%w: a member was evicted since it was made, which ends all tickets; run `peer invite` on a member for a new one", trust.ErrTicket)}
 
 // checkExpiry passes over a member that would refuse the ticket, for its clock
 // may be wrong and another's right.
@@ -158,6 +181,17 @@ func (cfg *JoinConfig) knock(ctx context.Context, c *connection) (*trust.Identit
 	id, sound := trust.Admitted(key, c.hello.Ring, admission)
 	if !sound {
 		return nil, errors.New("the member's admission does not verify")
+	}
+	given, err := expect[*wire.Epochs](c)
+	if err != nil {
+		return nil, err
+	}
+	epochs, err := trust.OpenEpochs(cfg.Dir, id)
+	if err != nil {
+		return nil, err
+	}
+	if err := epochs.Begin(given); err != nil {
+		return nil, err
 	}
 	b := openBook(cfg.Dir, cfg.Logger)
 	for _, a := range slices.Backward(admission.Contacts) {

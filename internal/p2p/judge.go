@@ -27,7 +27,11 @@ func (t *Transport) judge(c *connection) wire.Ruling {
 		return wire.OtherRing
 	case !trust.Vouches(h.Ring, c.ID, h.Credential):
 		return wire.Forged
-	case t.bans.ShutOut(c.ID, h.Credential):
+	}
+	// A peer that was down may learn only now of the epoch that has admitted the other.
+	t.mergeEpochs(&wire.Epochs{Heads: h.Epochs.Heads})
+	switch {
+	case t.shutOut(c):
 		return wire.ShutOut
 	case c.ID == t.self || t.rivalAnswers(c):
 		return wire.SecondCopy

@@ -104,7 +104,7 @@ func run(t testing.TB, cfg Config, ports ...uint16) *testPeer {
 func found(t testing.TB) *testPeer { return run(t, Config{Identity: trust.Found(3)}) }
 
 func (p *testPeer) ticket(role ring.Role) trust.Ticket {
-	return p.Invite(role, time.Now().Add(time.Hour))
+	return must(p.Invite(role, time.Now().Add(time.Hour)))
 }
 
 func join(t testing.TB, cfg JoinConfig) (*trust.Identity, error) {

@@ -155,6 +155,10 @@ func (t *Transport) control(l *link, c *connection, m wire.Message) bool {
 		if trusted {
 			t.via.Add(m.Guest, c.ID)
 		}
+	case *wire.Epochs:
+		if trusted {
+			t.mergeEpochs(m)
+		}
 	case *wire.Bans:
 		if trusted {
 			if err := t.Ban(m.List...); err != nil {

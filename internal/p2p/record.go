@@ -1,6 +1,7 @@
 package p2p
 
 import (
+	"encoding/base64"
 	"slices"
 	"strings"
 	"time"
@@ -12,12 +13,14 @@ import (
 	"github.com/kringle/kringle/ring"
 )
 
-// A member's record lists multiaddrs of three kinds. Others are left to later releases.
+// A member's record lists multiaddrs of four kinds. Others are left to later releases.
 //
 //	/ip4/192.0.2.1/tcp/7420   where it listens
 //	/p2p/KEY/p2p-circuit      the member with that key relays for it
 //	/p2p/ID                   it runs on a Host with that ID, and not under its own key
+//	/pass/BASE64              it has joined in an epoch, and that epoch signed this
 const (
+	passPrefix    = "/pass/"
 	p2pPrefix     = "/p2p/"
 	circuitSuffix = "/p2p-circuit"
 )
@@ -51,6 +54,15 @@ func relaysOf(a *wire.Address) (relays []guid.ID) {
 		relays = append(relays, guidOf(id))
 	}
 	return relays
+}
+
+func passOf(a *wire.Address) (pass []byte) {
+	for _, multiaddr := range a.Multiaddrs {
+		if text, ok := strings.CutPrefix(multiaddr, passPrefix); ok {
+			pass, _ = base64.RawURLEncoding.DecodeString(text)
+		}
+	}
+	return pass
 }
 
 func hostOf(a *wire.Address) peer.ID {
@@ -91,6 +103,9 @@ func (t *Transport) publish(outdo uint64) {
 	var indirect []string
 	if t.cfg.Host != nil {
 		indirect = append(indirect, p2pPrefix+t.cfg.Host.ID().String())
+	}
+	if pass := t.epochs.Public().Pass; pass != nil {
+		indirect = append(indirect, passPrefix+base64.RawURLEncoding.EncodeToString(pass))
 	}
 	relays := t.relayRecords()
 	for _, relay := range relays {

@@ -164,7 +164,7 @@ func (t *Transport) callerAt(conn network.Conn) (ring.Caller, bool) {
 	t.mu.Lock()
 	c := t.accepted[conn]
 	t.mu.Unlock()
-	if c == nil || t.bans.ShutOut(c.ID, c.hello.Credential) {
+	if c == nil || c.expelled.Load() {
 		return ring.Caller{}, false
 	}
 	return c.Caller, true

@@ -39,9 +39,10 @@ const (
 
 // Reasons for which a ring refuses a peer for good.
 var (
-	ErrEvicted = errors.New("this peer was evicted from its ring; to come back, delete its folder and join with a new ticket")
-	ErrLeft    = errors.New("this peer has left its ring for good; to come back, delete its folder and join with a new ticket")
-	ErrClone   = errors.New("a peer with this identity is already running, so this folder is a copy; " +
+	ErrEvicted = errors.New("this peer was evicted from its ring, or was not known to remain when a member was; " +
+		"to come back, delete its folder and join with a new ticket")
+	ErrLeft  = errors.New("this peer has left its ring for good; to come back, delete its folder and join with a new ticket")
+	ErrClone = errors.New("a peer with this identity is already running, so this folder is a copy; " +
 		"delete the copy and join with a ticket from `peer invite`, or stop the original and start the copy with --restored")
 )
 
@@ -101,6 +102,7 @@ type Transport struct {
 	started chan struct{}
 	host    host.Host
 	relay   *relay.Relay
+	epochs  *trust.Epochs
 	bans    *trust.Bans
 	book    *book
 	// via holds, for a guest that is not linked, the member that last named it.
@@ -157,6 +159,9 @@ func New(cfg Config, h Handler) (*Transport, error) {
 	t.incompatible, _ = lru.New[guid.ID, string](16)
 	var err error
 	if t.bans, err = trust.OpenBans(filepath.Join(cfg.Dir, "bans")); err != nil {
+		return nil, err
+	}
+	if t.epochs, err = trust.OpenEpochs(cfg.Dir, cfg.Identity); err != nil {
 		return nil, err
 	}
 	if err := t.ownBan(); err != nil {

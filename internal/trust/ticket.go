@@ -28,6 +28,9 @@ type Ticket struct {
 	Ring       guid.ID
 	Grant      wire.Grant
 	Multiaddrs []ma.Multiaddr
+	// Epoch is the ID of the key that sealed it, which is Ring until a member is
+	// evicted. By it, a joiner tells members from one that was evicted.
+	Epoch guid.ID
 }
 
 // A ticket has only letters and digits, so that a double click selects it and
@@ -39,26 +42,35 @@ const (
 
 var ticketAlphabet = base32.NewEncoding("abcdefghijklmnopqrstuvwxyz234567").WithPadding(base32.NoPadding)
 
-// Issue makes a ticket with no addresses yet. Only a member may call it.
-func (id *Identity) Issue(role ring.Role, expires time.Time) Ticket {
+// Issue makes a ticket that lasts until the next epoch at most. Only a member may call it.
+func (e *Epochs) Issue(role ring.Role, expires time.Time) (Ticket, error) {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	key := e.current()
+	if key == nil {
+		return Ticket{}, ErrNoKey
+	}
 	// Rounding up keeps a ticket for a second from being born expired.
 	g := wire.Grant{Serial: Random(), Role: role, Expires: expires.Add(time.Second - 1).Unix()}
-	g.Seal = id.seal(g)
-	return Ticket{Ring: id.Ring.ID(), Grant: g}
+	g.Seal = key.seal(g)
+	return Ticket{Ring: e.id.Ring.ID(), Grant: g, Epoch: key.Public().ID()}, nil
 }
 
-func (id *Identity) seal(g wire.Grant) [16]byte {
+func (k Key) seal(g wire.Grant) [16]byte {
 	g.Seal = [16]byte{}
-	mac := hmac.New(sha256.New, id.secret.seed())
+	mac := hmac.New(sha256.New, k.seed())
 	mac.Write(codec.Append([]byte("kringle ticket "), &g))
 	return [16]byte(mac.Sum(nil))
 }
 
 // Judge says whether a grant admits a peer now. Only a member may call it.
-func (id *Identity) Judge(g wire.Grant, bans *Bans, now time.Time) wire.Ruling {
-	want := id.seal(g)
+func (e *Epochs) Judge(g wire.Grant, bans *Bans, now time.Time) wire.Ruling {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
 	switch {
-	case !hmac.Equal(want[:], g.Seal[:]):
+	case e.current() == nil:
+		return wire.NotNow
+	case !e.sealed(g):
 		return wire.Forged
 	case bans.Has(TicketBan(wire.BanTicket, g.Serial)):
 		return wire.TicketRevoked
@@ -66,6 +78,28 @@ func (id *Identity) Judge(g wire.Grant, bans *Bans, now time.Time) wire.Ruling {
 		return wire.TicketExpired
 	}
 	return wire.Accepted
+}
+
+func (e *Epochs) sealed(g wire.Grant) bool {
+	key := e.current()
+	want := key.seal(g)
+	return key != nil && hmac.Equal(want[:], g.Seal[:])
+}
+
+// Welcome returns what a joiner must know of the epochs. It returns nil if one has
+// started since the grant was judged, whose key is not for that grant's holder.
+func (e *Epochs) Welcome(g wire.Grant, joiner Peer) *wire.Epochs {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	if !e.sealed(g) {
+		return nil
+	}
+	given := e.share(joiner)
+	if len(given.Heads) > 0 {
+		pass := e.current().sign(joiner.passText())
+		given.Pass = pass[:]
+	}
+	return given
 }
 
 // Code implements codec.Coder.
@@ -80,6 +114,12 @@ func (t *Ticket) Code(c *codec.Codec) {
 			c.Require(err == nil)
 		}
 	})
+	if c.Reading() {
+		t.Epoch = t.Ring
+	}
+	if c.Reading() && len(c.Buf) > 0 || !c.Reading() && t.Epoch != t.Ring {
+		c.ID(&t.Epoch)
+	}
 }
 
 // Text returns the ticket as one line. It is a secret.

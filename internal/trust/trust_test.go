@@ -21,7 +21,7 @@ import (
 )
 
 func sampleTicket() Ticket {
-	t := Found(3).Issue(ring.ReadOnly, time.Now())
+	t := must((&Epochs{id: Found(3)}).Issue(ring.ReadOnly, time.Now()))
 	t.Multiaddrs = []ma.Multiaddr{ma.StringCast("/ip4/192.0.2.1/tcp/7420"), ma.StringCast("/dns/peer.example/tcp/1")}
 	return t
 }
@@ -72,9 +72,9 @@ func FuzzTicket(f *testing.F) {
 }
 
 func TestGrantCannotBeChanged(t *testing.T) {
-	id, now := Found(3), time.Unix(1e9, 0)
+	id, now := &Epochs{id: Found(3)}, time.Unix(1e9, 0)
 	bans, _ := OpenBans(filepath.Join(t.TempDir(), "bans"))
-	g := id.Issue(ring.Guest, now.Add(time.Hour)).Grant
+	g := must(id.Issue(ring.Guest, now.Add(time.Hour))).Grant
 	if id.Judge(g, bans, now) != wire.Accepted || id.Judge(g, bans, now.Add(time.Hour)) != wire.TicketExpired {
 		t.Fatal("the ticket does not hold for exactly its hour")
 	}
@@ -82,7 +82,7 @@ func TestGrantCannotBeChanged(t *testing.T) {
 		func(g *wire.Grant) { g.Role = ring.Member },
 		func(g *wire.Grant) { g.Expires++ },
 		func(g *wire.Grant) { g.Serial++ },
-		func(g *wire.Grant) { *g = Found(3).Issue(g.Role, now.Add(time.Hour)).Grant },
+		func(g *wire.Grant) { *g = must((&Epochs{id: Found(3)}).Issue(g.Role, now.Add(time.Hour))).Grant },
 	} {
 		changed := g
 		if change(&changed); id.Judge(changed, bans, now) != wire.Forged {

@@ -57,6 +57,8 @@ type Hello struct {
 	Observed string
 	// Relays says that the sender relays for its ring.
 	Relays bool
+	// Epochs has the sender's heads and its pass, and no secret.
+	Epochs Epochs
 }
 
 // Binding lets a peer run on a libp2p Host that has another key.
@@ -89,4 +91,5 @@ func (m *Hello) Fields(c *codec.Codec) {
 	field.Packed(c, 10, func() { codec.Optional(c, &m.Binding) })
 	field.String(c, 11, &m.Observed)
 	field.Bool(c, 12, &m.Relays)
+	field.Packed(c, 13, func() { m.Epochs.Code(c) })
 }
