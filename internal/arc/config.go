@@ -23,8 +23,10 @@ const (
 
 // Config holds a Host's settings and hooks. The zero value works.
 type Config struct {
-	// Replicas is r, which all peers of a ring must agree on.
+	// Replicas is r, until SetReplicas. An arc follows that of its leader.
 	Replicas int
+	// Zone names the peers that may fail together with this one. Empty is a zone of its own.
+	Zone string
 	// ReplaceAfter is how long a peer may be down before its replicas move. Too short,
 	// and a reboot moves data; too long, and a second failure finds the first unrepaired.
 	ReplaceAfter time.Duration

@@ -1,7 +1,6 @@
 package arc
 
 import (
-	"slices"
 	"time"
 
 	"github.com/kringle/kringle/guid"
@@ -65,7 +64,12 @@ func (l *leader) balance(group *placement.Group, wanted []guid.ID) {
 	peer := l.demand.dominant(h.env.Now())
 	// With a small leaf set, only the nearest voter is sure to see all candidates.
 	shortSighted := h.self == wanted[len(wanted)-1] && h.atEdge(wanted)
-	if shortSighted || peer.IsZero() && r.leadFromMidpoint {
+	// A voter that was chosen for its zone or its room may be much farther out.
+	outlying := func(id guid.ID) bool { return !h.seesWholeRing() && !h.amongNearest(r.arc(), id) }
+	if !peer.IsZero() && outlying(peer) {
+		peer = guid.ID{}
+	}
+	if shortSighted || outlying(h.self) || peer.IsZero() && r.leadFromMidpoint {
 		peer = wanted[0]
 	}
 	if peer.IsZero() {
@@ -75,16 +79,4 @@ func (l *leader) balance(group *placement.Group, wanted []guid.ID) {
 	if heir := group.Heir(func(m placement.Member) bool { return m.Peer == peer && m.Staying() }); heir != 0 {
 		l.handOver(heir)
 	}
-}
-
-// atEdge reports that some of the peers are at an edge of the leaf set, beyond which
-// there may be better ones.
-func (h *Host) atEdge(peers []guid.ID) bool {
-	near := h.ring.LeafSet()
-	n := len(near)
-	if n < 2 || !slices.Contains(peers, near[n/2-1]) && !slices.Contains(peers, near[n/2]) {
-		return false
-	}
-	_, wholeRing := h.ring.Root(near[n/2-1].Add(guid.ID{Lo: 1}))
-	return !wholeRing
 }

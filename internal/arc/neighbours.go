@@ -45,6 +45,7 @@ func (o healthOwner) Vitals() wire.Vitals {
 	v := wire.Vitals{
 		Life: h.life, Level: h.config.Level, Full: h.disk.Full(),
 		Stopping: h.departure.stopping, Leaving: h.departure.leaving,
+		Zone: h.config.Zone, Replicas: uint8(h.config.Replicas),
 	}
 	// Room that is promised to snapshots is taken, or each leader would count on all of it.
 	limit := h.config.Limits.ArcBytes

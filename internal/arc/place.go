@@ -16,6 +16,18 @@ import (
 // stableAfter is how long the leaf set must rest before a healthy arc moves.
 const stableAfter = time.Second
 
+// SetReplicas changes r. The arcs that this peer leads follow, one replica at a time.
+func (h *Host) SetReplicas(r int) {
+	h.config.Replicas = r
+	h.reviewPlacements()
+}
+
+// Replicas is r.
+func (h *Host) Replicas() int { return h.config.Replicas }
+
+// Zone is the peer's own.
+func (h *Host) Zone() string { return h.config.Zone }
+
 // place takes the step that package placement asks for.
 func (l *leader) place() {
 	r := l.r
@@ -30,6 +42,12 @@ func (l *leader) place() {
 	switch plan.Action {
 	case placement.Confirm:
 		l.keepAwake()
+	case placement.Consult:
+		for m := range r.others() {
+			if !l.h.health.VitalsFresh(m.Peer) {
+				l.h.health.Probe(m.Peer)
+			}
+		}
 	case placement.AddLearner:
 		l.addLearner(plan.Peer)
 	case placement.Change:
@@ -58,12 +76,14 @@ func (l *leader) group() *placement.Group {
 	r, h := l.r, l.h
 	g := &placement.Group{
 		Arc: r.arc(), Replicas: h.config.Replicas, Leader: r.id, Others: r.candidates(),
-		Stable: h.ring.Ready() && h.env.Now()-h.leafSetChangedAt >= stableAfter,
+		Stable: h.ring.Ready() && h.env.Now()-h.leafSetChangedAt >= stableAfter && h.health.KnowsZones(),
 		Pair:   h.pair(r.desc), SplitDue: r.splitDue(),
 	}
 	for _, m := range r.desc.Members {
 		v := h.health.Vitals(m.Peer)
-		member := placement.Member{Member: m, Stopping: v.Stopping, Leaving: v.Leaving, Answering: true, UpToDate: true}
+		member := placement.Member{Member: m, Stopping: v.Stopping, Leaving: v.Leaving, Zone: v.Zone, Answering: true, UpToDate: true}
+		fresh := m.Peer == h.self || h.health.VitalsFresh(m.Peer)
+		member.Agrees = fresh && v.Replicas != 0 && int(v.Replicas) <= g.Replicas
 		if v.Full {
 			member.Room = placement.NoRoom
 		}
@@ -89,10 +109,11 @@ func (r *replica) candidates() []placement.Peer {
 	near := append(slices.Clip(h.ring.LeafSet()), h.self)
 	peers := make([]placement.Peer, 0, len(near))
 	for _, id := range near {
-		if h.health.Down(id) || h.health.Vitals(id).Departing() {
+		v := h.health.Vitals(id)
+		if h.health.Down(id) || v.Departing() {
 			continue
 		}
-		p := placement.Peer{ID: id, Room: placement.NoRoom}
+		p := placement.Peer{ID: id, Room: placement.NoRoom, Zone: v.Zone}
 		if r.mayRunOn(id) {
 			p.Room = r.roomOn(id)
 		}

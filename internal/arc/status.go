@@ -92,20 +92,26 @@ func (r *replica) lacksCopy() string {
 // inMotion reports that the arc is changing its voters, or that this peer knows of better ones.
 func (r *replica) inMotion() bool {
 	voters := r.desc.Peers()
-	if len(voters) != len(r.desc.Members) || r.desc.Members.Joint() {
+	if len(voters) != len(r.desc.Members) || len(voters) > r.h.config.Replicas || r.desc.Members.Joint() {
 		return true
 	}
 	isVoter := func(id guid.ID) bool { return slices.Contains(voters, id) }
 	peers := slices.DeleteFunc(r.candidates(), func(p placement.Peer) bool { return isVoter(p.ID) })
 	for _, id := range voters {
-		voter := placement.Peer{ID: id, Votes: true}
-		if r.h.health.Vitals(id).Full {
+		v := r.h.health.Vitals(id)
+		voter := placement.Peer{ID: id, Votes: true, Zone: v.Zone}
+		if v.Full {
 			voter.Room = placement.NoRoom
 		}
 		peers = append(peers, voter)
 	}
 	wanted := placement.Choose(r.arc(), r.h.config.Replicas, peers)
-	return len(slices.DeleteFunc(wanted, isVoter)) > 0
+	better := slices.DeleteFunc(wanted, isVoter)
+	if len(better) == 0 || r.lead != nil || r.h.seesWholeRing() {
+		return len(better) > 0
+	}
+	// The leader may not see a peer that is wanted only for its zone or its room.
+	return slices.ContainsFunc(better, func(id guid.ID) bool { return r.h.amongNearest(r.arc(), id) })
 }
 
 // shouldHold reports that this peer is surely wanted by an arc, whatever that arc's size
@@ -116,7 +122,11 @@ func (h *Host) shouldHold(a wire.Arc) bool {
 	}
 	absent := func(id guid.ID) bool { return h.health.Down(id) || h.health.Vitals(id).Departing() }
 	peers := slices.DeleteFunc(append(slices.Clone(h.ring.LeafSet()), h.self), absent)
-	nearest := placement.Nearest(a, h.config.Replicas, peers)
+	sure := h.config.Replicas
+	if h.health.Zoned() {
+		sure = 1 // Whether the others are depends on the zones of voters that may be out of sight.
+	}
+	nearest := placement.Nearest(a, sure, peers)
 	return slices.Contains(nearest, h.self) && !h.atEdge(nearest)
 }
 

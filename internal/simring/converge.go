@@ -62,9 +62,12 @@ func (r *Ring) checkSettled() error {
 }
 
 func (r *Ring) checkPlacement(peers []*Peer) error {
-	holders := map[wire.Arc][]guid.ID{}
+	holders, leaders := map[wire.Arc][]guid.ID{}, map[wire.Arc]*Peer{}
 	for _, p := range peers {
 		for _, c := range p.Core.Arcs.Copies() {
+			if c.Leading {
+				leaders[c.Descriptor.Arc] = p
+			}
 			if p.wasRolledBack(c) {
 				return fmt.Errorf("nobody has noticed that peer %s was rolled back", p.ID.Short())
 			}
@@ -78,7 +81,10 @@ func (r *Ring) checkPlacement(peers []*Peer) error {
 		}
 		next = a.Last() + 1
 		slices.SortFunc(holders[a], a.Midpoint().Nearer)
-		if want := r.rightPeers(a, peers, holders[a]); !slices.Equal(holders[a], want) {
+		if leaders[a] == nil {
+			return fmt.Errorf("arc %v has no leader", a)
+		}
+		if want := r.rightPeers(a, peers, holders[a], leaders[a]); !slices.Equal(holders[a], want) {
 			return fmt.Errorf("arc %v is on %v, not on %v", a, holders[a], want)
 		}
 	}
@@ -88,16 +94,26 @@ func (r *Ring) checkPlacement(peers []*Peer) error {
 	return nil
 }
 
-// rightPeers places an arc from the facts of the whole ring, which no peer has.
-func (r *Ring) rightPeers(a wire.Arc, peers []*Peer, holders []guid.ID) []guid.ID {
-	candidates := make([]placement.Peer, len(peers))
+// rightPeers places an arc from the true facts. The r nearest peers always count. One that
+// is wanted only for its zone or its room need be found only in the leader's leaf set.
+func (r *Ring) rightPeers(a wire.Arc, peers []*Peer, holders []guid.ID, leader *Peer) []guid.ID {
+	replicas := cmp.Or(r.Config.Arcs.Replicas, arc.DefaultReplicas)
+	ids := make([]guid.ID, len(peers))
 	for i, p := range peers {
-		candidates[i] = placement.Peer{ID: p.ID, Votes: slices.Contains(holders, p.ID)}
+		ids[i] = p.ID
+	}
+	inSight := slices.Concat(placement.Nearest(a, replicas, ids), holders, leader.Core.Overlay.LeafSet())
+	var candidates []placement.Peer
+	for _, p := range peers {
+		candidate := placement.Peer{ID: p.ID, Votes: slices.Contains(holders, p.ID), Zone: p.Zone}
 		if p.Disk.Full() {
-			candidates[i].Room = placement.NoRoom
+			candidate.Room = placement.NoRoom
+		}
+		if slices.Contains(inSight, p.ID) {
+			candidates = append(candidates, candidate)
 		}
 	}
-	return placement.Choose(a, cmp.Or(r.Config.Arcs.Replicas, arc.DefaultReplicas), candidates)
+	return placement.Choose(a, replicas, candidates)
 }
 
 // contents is all that the replicas of an arc must agree on.
@@ -144,8 +160,8 @@ func (r *Ring) checkDisks() error {
 func (r *Ring) String() string {
 	var lines []string
 	for _, p := range r.Peers {
-		lines = append(lines, fmt.Sprintf(" peer %s up=%t guest=%t full=%t firewall=%t level=%d leaves=%d: %s", p.ID.Short(), p.Up(), p.Guest,
-			p.Disk.Full(), p.firewalled, p.Core.Arcs.Level(), len(p.Core.Overlay.LeafSet()), cmp.Or(p.Core.Arcs.Unsettled(), "settled")))
+		lines = append(lines, fmt.Sprintf(" peer %s up=%t guest=%t full=%t firewall=%t level=%d zone=%q leaves=%d: %s", p.ID.Short(), p.Up(), p.Guest,
+			p.Disk.Full(), p.firewalled, p.Core.Arcs.Level(), p.Zone, len(p.Core.Overlay.LeafSet()), cmp.Or(p.Core.Arcs.Unsettled(), "settled")))
 		for _, c := range p.Core.Arcs.Copies() {
 			d := c.Descriptor
 			line := fmt.Sprintf("%v at %s #%d generation %d epoch %d level %d last %v leader %s retired=%t blank=%t:",

@@ -17,6 +17,7 @@ var faults = []*fault{
 	{name: "kill", inject: now((*Trial).kill)},
 	{name: "stop", inject: now((*Trial).stop)},
 	{name: "power cut", inject: now((*Trial).cutPower)},
+	{name: "lost zone", inject: now((*Trial).loseZone)},
 	{name: "freeze", inject: now((*Trial).freeze)},
 	{name: "partition", inject: now((*Trial).partition)},
 	{name: "isolation", inject: now((*Trial).isolate)},
@@ -32,6 +33,7 @@ var faults = []*fault{
 	{name: "join", inject: now((*Trial).join)},
 	{name: "guest", inject: now((*Trial).addGuest)},
 
+	{name: "change of r", inject: now((*Trial).changeReplicas)},
 	{name: "leave", inject: (*Trial).leave},
 	{name: "eviction", inject: now((*Trial).evict)},
 	{name: "lost peer", inject: now((*Trial).losePeer)},

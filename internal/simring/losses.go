@@ -59,6 +59,10 @@ func (t *Trial) departing() bool {
 
 // mayLose reports that a peer has data, and that the ring can do without it.
 func (t *Trial) mayLose(p *Peer, voters int) bool {
+	// An arc that has the voters may be about to give one up.
+	if voters == spareVoters && !t.heardOfReplicas() || t.Config.Arcs.Replicas < voters {
+		return false
+	}
 	return (t.disaster == nil || t.disaster.over) && len(p.Core.Arcs.Copies()) > 0 && t.intact(voters)
 }
 

@@ -24,12 +24,16 @@ type Peer struct {
 	Guest bool
 	// Level is that of the release which the next start runs. Zero is the latest.
 	Level wire.Level
+	// Zone is where the next start says that the peer stands.
+	Zone string
 	// Lag is added to the latency of all that is sent to the peer.
 	Lag time.Duration
 
 	ring   *Ring
 	joined bool
 	known  []guid.ID
+	// replicas is the last r that it has heard of.
+	replicas int
 	// stopping and leaving are the nodes that were told to.
 	stopping, leaving *sim.Node
 	// diskSwapped says that Core tells of a disk which the peer no longer has.
@@ -55,6 +59,7 @@ func (p *Peer) Start() {
 	p.diskSwapped = false
 	config := r.Config
 	config.Overlay.Guest, config.Arcs.Level = p.Guest, p.Level
+	config.Arcs.Zone, config.Arcs.Replicas = p.Zone, p.replicas
 	config.Arcs.Logger = slog.New(errorLog{slog.DiscardHandler, p})
 	if r.OnStart != nil {
 		r.OnStart(p, &config)

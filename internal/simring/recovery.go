@@ -178,6 +178,7 @@ func (t *Trial) bringBack(p *Peer) {
 	}
 	if t.Rand().IntN(2) == 0 && !slices.ContainsFunc(p.Core.Arcs.Copies(), alone) {
 		t.Peers = append(t.Peers, p)
+		p.replicas = t.Config.Arcs.Replicas
 		p.Start()
 		t.Seen["return after a recovery"]++
 	}

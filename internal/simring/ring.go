@@ -24,6 +24,8 @@ type Ring struct {
 	OnStart func(p *Peer, config *core.Config)
 	// NewLevel, if set, gives each new peer's Level.
 	NewLevel func() wire.Level
+	// NewZone, if set, gives each new peer's Zone.
+	NewZone func() string
 	// Peers holds all members, up or down, but not those that are gone for good.
 	Peers []*Peer
 	// Errors holds what peers have logged as errors.
@@ -64,6 +66,10 @@ func (r *Ring) add(guest bool) *Peer {
 	if r.NewLevel != nil {
 		p.Level = r.NewLevel()
 	}
+	if r.NewZone != nil {
+		p.Zone = r.NewZone()
+	}
+	p.replicas = r.Config.Arcs.Replicas
 	r.Peers = append(r.Peers, p)
 	r.byID[p.ID] = p
 	p.Start()
@@ -103,10 +109,12 @@ func (r *Ring) Wait(done func() bool, limit time.Duration) bool {
 }
 
 // Outages surveys the peers that are up, as `peer status --ring` does.
-func (r *Ring) Outages() []arc.Outage {
+func (r *Ring) Outages() []arc.Outage { return arc.Survey(r.copies()) }
+
+func (r *Ring) copies() map[guid.ID][]wire.Copy {
 	copies := map[guid.ID][]wire.Copy{}
 	for _, p := range r.Up() {
 		copies[p.ID] = p.Core.Arcs.Copies()
 	}
-	return arc.Survey(copies)
+	return copies
 }

@@ -85,6 +85,9 @@ func TestFaultSearch(t *testing.T) {
 		seen.add(trial.Seen)
 		seen["seed"]++
 		seen["message relayed"] += trial.Relayed()
+		if trial.NewZone != nil {
+			seen["seed with zones"]++
+		}
 		if trial.Upgrading {
 			seen["seed with two releases"]++
 		}

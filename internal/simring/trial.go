@@ -50,6 +50,8 @@ type Trial struct {
 	end      time.Duration
 	clocks   clocks
 	disaster *disaster
+	// replicas holds each r that the ring has had.
+	replicas []int
 	// onRevival runs just before an arc is revived.
 	onRevival func(wire.Arc)
 
@@ -66,6 +68,7 @@ func NewTrial(seed uint64, without ...string) *Trial {
 	}
 	t.Trace = t.watch
 	t.drawShape()
+	t.drawZones()
 	for odds := 3 + t.Rand().IntN(4); len(t.mix) == 0; {
 		for _, f := range faults {
 			if t.Rand().IntN(odds) == 0 && !slices.Contains(without, f.name) {
@@ -124,7 +127,7 @@ func (t *Trial) watch(from *sim.Node, to guid.ID, message proc.Message) {
 // Try runs the workloads under the faults, lets the ring converge, and checks.
 func (t *Trial) Try(workloads ...Workload) error {
 	if err := t.try(workloads); err != nil {
-		return fmt.Errorf("%d peers with r=%d, after %v: %w", t.Size, t.Config.Arcs.Replicas, t.Faults, err)
+		return fmt.Errorf("%d peers with r=%v, after %v: %w", t.Size, t.replicas, t.Faults, err)
 	}
 	return nil
 }
@@ -136,6 +139,7 @@ func (t *Trial) try(workloads []Workload) error {
 	if err := t.Grow(t.Size); err != nil {
 		return err
 	}
+	t.replicas = []int{t.Config.Arcs.Replicas}
 	t.end = t.Now() + faultsLast
 	t.clocks.soleVoter = t.Size == 1 || t.Config.Arcs.Replicas == 1
 	var checks []func() error
@@ -173,6 +177,8 @@ func (t *Trial) calm() error {
 			return errors.New("a slow write never ended")
 		case t.disaster != nil && !t.disaster.over:
 			return errors.New("the recovery never ended")
+		case !t.heardOfReplicas():
+			return errors.New("a member never heard of the new r")
 		case t.departing():
 			return errors.New("a peer never left")
 		case slices.ContainsFunc(t.Peers, (*Peer).holdsOldArc):

@@ -78,8 +78,8 @@ func (w *registers) useEveryKey() error {
 	for _, op := range ops {
 		p := w.AnyUp()
 		result := w.do(p, op)
-		// A peer with a route from before a recovery sends its first write to a lost leader.
-		if result.Status == wire.Unknown && w.disaster != nil {
+		// A peer with an old route sends its first write to a leader that is gone for good.
+		if result.Status == wire.Unknown && (w.disaster != nil || len(w.byID) > len(w.Peers)) {
 			result = w.do(p, op)
 		}
 		if result.Status > wire.NotFound {

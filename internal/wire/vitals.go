@@ -5,6 +5,9 @@ import (
 	"github.com/kringle/kringle/internal/codec/field"
 )
 
+// MaxZone is the length of the longest name of a zone.
+const MaxZone = 63
+
 // Vitals tells whether a peer can hold replicas.
 type Vitals struct {
 	// Life is 0 at a guest.
@@ -15,6 +18,10 @@ type Vitals struct {
 	Room int64
 	// Level is the highest that the peer's release can apply.
 	Level Level
+	// Zone names the peers that may fail together with this one. Empty is a zone of its own.
+	Zone string
+	// Replicas is r as far as the peer has heard, or 0 from a release that cannot change it.
+	Replicas uint8
 	// Ask wants the receiver's vitals in return.
 	Ask bool
 }
@@ -34,6 +41,9 @@ func (m *Vitals) Fields(c *codec.Codec) {
 	field.Int(c, 5, &m.Room)
 	field.Uint(c, 6, &m.Level)
 	field.Bool(c, 7, &m.Ask)
+	field.String(c, 8, &m.Zone)
+	field.Uint(c, 9, &m.Replicas)
+	c.Require(len(m.Zone) <= MaxZone)
 }
 
 // Mark names one write to a peer's shared log.

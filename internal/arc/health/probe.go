@@ -112,6 +112,7 @@ func (m *Monitor) Round(fellows []guid.ID) {
 		m.get(id)
 	}
 	near := m.ring.LeafSet()
+	m.learnZones(near, fellows)
 	m.list = slices.DeleteFunc(m.list, func(p *peer) bool {
 		fellow, neighbour := slices.Contains(fellows, p.id), slices.Contains(near, p.id)
 		// A fellow whose level is unknown holds its arcs back, as an older release does.

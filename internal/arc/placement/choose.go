@@ -61,6 +61,8 @@ type Peer struct {
 	// Votes says that it has one of the arc's voters now.
 	Votes bool
 	Room  Room
+	// Zone is empty for a peer that is a zone of its own.
+	Zone string
 }
 
 // The ranks of peers. Within one, the nearer to the arc's midpoint is the better.
@@ -87,28 +89,45 @@ func (p Peer) rank() int {
 }
 
 // Choose returns up to r peers that should hold an arc, the nearest to its midpoint first.
+// Room counts most, since a full disk stops puts today. Then each copy goes to a zone
+// that has the fewest so far, and there to the nearest peer.
 func Choose(arc wire.Arc, r int, peers []Peer) []guid.ID {
 	midpoint := arc.Midpoint()
-	order := func(a, b Peer) int { return cmp.Or(cmp.Compare(a.rank(), b.rank()), midpoint.Nearer(a.ID, b.ID)) }
-	// Only the best r are kept in order, since a leaf set is much larger.
-	best := make([]Peer, 0, r+1)
-	for _, p := range peers {
-		if p.rank() == unsuitable || len(best) == r && order(p, best[r-1]) > 0 {
-			continue
-		}
-		at, _ := slices.BinarySearchFunc(best, p, order)
-		best = slices.Insert(best, at, p)
-		best = best[:min(r, len(best))]
+	chosen := make([]guid.ID, 0, r)
+	zones := make([]string, 0, wire.MaxReplicas)
+	better := func(a, b *Peer) bool {
+		order := cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(sharing(a.Zone, zones), sharing(b.Zone, zones)))
+		return order < 0 || order == 0 && midpoint.Nearer(a.ID, b.ID) < 0
 	}
-	chosen := make([]guid.ID, len(best))
-	for i, p := range best {
-		chosen[i] = p.ID
+	for len(chosen) < r {
+		var best *Peer
+		for i := range peers {
+			p := &peers[i]
+			if p.rank() != unsuitable && !slices.Contains(chosen, p.ID) && (best == nil || better(p, best)) {
+				best = p
+			}
+		}
+		if best == nil {
+			break
+		}
+		chosen = append(chosen, best.ID)
+		zones = append(zones, best.Zone)
 	}
 	slices.SortFunc(chosen, midpoint.Nearer)
 	return chosen
 }
 
-// Nearest is Choose for peers that all have room.
+// sharing counts the peers, given by their zones, that would fail with one in this zone.
+func sharing(zone string, zones []string) (n int) {
+	for _, other := range zones {
+		if zone != "" && other == zone {
+			n++
+		}
+	}
+	return n
+}
+
+// Nearest is Choose for peers that all have room, and no zone.
 func Nearest(arc wire.Arc, r int, ids []guid.ID) []guid.ID {
 	peers := make([]Peer, len(ids))
 	for i, id := range ids {

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/kringle/kringle/guid"
@@ -39,6 +40,9 @@ type Member struct {
 	UpToDate          bool
 	Stopping, Leaving bool
 	Room              Room
+	Zone              string
+	// Agrees says that its peer has just said that it wants no more replicas than Replicas.
+	Agrees bool
 }
 
 // Live reports that nothing is known against the member.
@@ -72,9 +76,17 @@ func (g *Group) majority(list wire.Members, counts func(Member) bool) bool {
 	return list.Majority(func(m wire.Member) bool { return counts(g.member(m.ID)) })
 }
 
-// farthest returns the member that is farthest from the arc's midpoint.
-func (g *Group) farthest(members []Member) Member {
-	return slices.MaxFunc(members, g.byDistance)
+// leastMissed returns, of some members, the farthest in the zone that has the most. So an
+// arc on the move is never in fewer zones than it was.
+func (g *Group) leastMissed(members []Member) Member {
+	var zones []string
+	for _, m := range g.Members {
+		zones = append(zones, m.Zone)
+	}
+	crowd := func(m Member) int { return max(1, sharing(m.Zone, zones)) }
+	return slices.MaxFunc(members, func(a, b Member) int {
+		return cmp.Or(cmp.Compare(crowd(a), crowd(b)), g.byDistance(a, b))
+	})
 }
 
 func (g *Group) byDistance(a, b Member) int { return g.Arc.Midpoint().Nearer(a.Peer, b.Peer) }
@@ -115,7 +127,7 @@ func (g *Group) wanted(staying []Member) []guid.ID {
 	peers := make([]Peer, 0, len(staying)+len(g.Others))
 	for _, m := range staying {
 		if !onPeer(staying[:len(peers)], m.Peer) {
-			peers = append(peers, Peer{ID: m.Peer, Votes: m.votes(), Room: m.Room})
+			peers = append(peers, Peer{ID: m.Peer, Votes: m.votes(), Room: m.Room, Zone: m.Zone})
 		}
 	}
 	for _, p := range g.Others {

@@ -19,6 +19,8 @@ const (
 	Rest
 	// Confirm asks for a heartbeat, whose answers the next step needs.
 	Confirm
+	// Consult asks for the voters' vitals, which the next step needs.
+	Consult
 	// AddLearner gives Step.Peer a replica without a vote.
 	AddLearner
 	// Change proposes Step.Members.
@@ -95,6 +97,9 @@ func (p *planner) step() Step {
 	if out := p.dispensable(); out != 0 {
 		return p.enterJoint(0, out)
 	}
+	if len(p.voters) > p.Replicas && vacancy < 0 {
+		return p.shrink()
+	}
 	lagging := slices.ContainsFunc(p.voters, func(m Member) bool { return !m.Live() || !m.UpToDate })
 	switch {
 	case lagging || len(p.unfit) > 0:
@@ -105,6 +110,27 @@ func (p *planner) step() Step {
 		return Step{Action: Wait}
 	}
 	return Step{Action: Rest}
+}
+
+func (p *planner) unwanted() []Member {
+	return filter(p.voters, func(m Member) bool { return !slices.Contains(p.wanted, m.Peer) })
+}
+
+// shrink takes one voter away after r was lowered.
+func (p *planner) shrink() Step {
+	// A leader that has missed a raise of r must not undo it.
+	if slices.ContainsFunc(p.voters, func(m Member) bool { return m.Live() && !m.Agrees }) {
+		return Step{Action: Consult}
+	}
+	if len(p.unfit) > 0 {
+		return p.enterJoint(0, p.leastMissed(p.unfit).ID)
+	}
+	// A good copy goes only when all that stay are good.
+	lags := func(m Member) bool { return slices.Contains(p.wanted, m.Peer) && (!m.Staying() || !m.UpToDate) }
+	if slices.ContainsFunc(p.voters, lags) {
+		return Step{Action: Wait}
+	}
+	return p.enterJoint(0, p.leastMissed(p.unwanted()).ID)
 }
 
 func (p *planner) needsRepair() bool {
@@ -126,12 +152,12 @@ func (p *planner) promote(learner Member) Step {
 		worst = p.unfit
 	}
 	if len(worst) == 0 && len(p.voters) >= p.Replicas {
-		worst = filter(p.voters, func(m Member) bool { return !slices.Contains(p.wanted, m.Peer) })
+		worst = p.unwanted()
 	}
 	if len(worst) == 0 {
 		return p.enterJoint(learner.ID, 0)
 	}
-	return p.enterJoint(learner.ID, p.farthest(worst).ID)
+	return p.enterJoint(learner.ID, p.leastMissed(worst).ID)
 }
 
 // dispensable returns a voter that may go with no successor, or 0. No time-out leads
