@@ -114,7 +114,7 @@ func (bs *backups) successor(b *replica) (newest *wire.Descriptor) {
 		route := h.directory.Lookup(position)
 		// Records without a header take the highest generation among them, and may be of
 		// several arcs. Only one of those need have reached it.
-		if route == nil || b.id != 0 && !route.Descriptor.Newer(b.desc) {
+		if route == nil || b.id != 0 && !goneOnWithout(route.Descriptor, b) {
 			h.directory.Search(position)
 			return nil
 		}
@@ -132,9 +132,15 @@ func (bs *backups) successor(b *replica) (newest *wire.Descriptor) {
 		}
 		position = d.Arc.Last() + 1
 	}
-	if !newest.Newer(b.desc) {
+	if !goneOnWithout(newest, b) {
 		h.directory.Search(b.arc().First() | h.env.Rand().Uint64()>>b.arc().Bits)
 		return nil
 	}
 	return newest
+}
+
+// goneOnWithout reports that a descriptor is later than a backup, or is the one that removed it.
+func goneOnWithout(d *wire.Descriptor, b *replica) bool {
+	_, named := d.Members.Get(b.id)
+	return d.Newer(b.desc) || !b.desc.Newer(d) && !named
 }

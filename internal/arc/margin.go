@@ -14,18 +14,21 @@ type Margin struct {
 	Peers int
 	// Stops holds, for each named zone, the number of arcs that would stop without it.
 	Stops map[string]int
+	// Arcs counts them all.
+	Arcs int
 	// Voters counts the arcs by their number of voters. Those in the midst of a change are under 0.
 	Voters map[int]int
 }
 
 // MarginOf judges a ring by the copies and the zones of all live peers.
 func MarginOf(copies map[guid.ID][]wire.Copy, zones map[guid.ID]string) Margin {
-	margin := Margin{Peers: wire.MaxReplicas, Stops: map[string]int{}, Voters: map[int]int{}}
+	descriptors := newestDescriptors(copies)
+	margin := Margin{Peers: wire.MaxReplicas / 2, Arcs: len(descriptors), Stops: map[string]int{}, Voters: map[int]int{}}
 	if len(Survey(copies)) > 0 {
 		margin.Peers = 0
 	}
 	named := slices.DeleteFunc(slices.Compact(slices.Sorted(maps.Values(zones))), func(zone string) bool { return zone == "" })
-	for _, d := range newestDescriptors(copies) {
+	for _, d := range descriptors {
 		// One that has no data yet can vote, but would be no copy to go on from.
 		works := func(m wire.Member) bool {
 			return slices.ContainsFunc(copies[m.Peer], func(c wire.Copy) bool {
