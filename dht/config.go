@@ -27,9 +27,12 @@ type Config struct {
 	Announce []string
 	// Join is a ticket. It is harmless once the peer is in that ring.
 	Join string
-	// Replicas is the number of copies of each key, 3 by default. The founder
-	// fixes it; on other peers a different number is an error.
+	// Replicas is the number of copies of each key that a ring is founded with, 3 by
+	// default. Elsewhere a different number is an error: SetReplicas changes it.
 	Replicas int
+	// Zone names the members that may fail together with this one, as those of one
+	// rack or house do. Empty is a zone of its own.
+	Zone string
 	// ReplaceAfter is how long a crashed peer keeps its replicas, 30 s by
 	// default. Too short, and each reboot moves data.
 	ReplaceAfter time.Duration

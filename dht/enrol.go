@@ -45,7 +45,7 @@ func (s *starter) prepare(ctx context.Context) (err error) {
 		}
 	}
 	if r := s.identity.Replicas; s.cfg.Replicas != 0 && s.cfg.Replicas != r {
-		return fmt.Errorf("%w: this ring keeps %d replicas, which its founder fixed; start again without --replicas", kv.ErrInvalid, r)
+		return fmt.Errorf("%w: as founded, this ring keeps %d replicas; start again without --replicas, and use `peer replicas N` to change that", kv.ErrInvalid, r)
 	}
 	if err := checkLeafSet(s.settings.LeafSet, s.identity.Replicas); err != nil {
 		return err

@@ -26,12 +26,12 @@ func (n *Node) RingStatus(ctx context.Context) (RingStatus, error) {
 	r := RingStatus{Peers: []Status{}, Unavailable: []Outage{}, Start: []Absent{}}
 	var (
 		replies []Reply
-		outages []arc.Outage
+		copies  map[guid.ID][]wire.Copy
 		top     guid.ID
 		g       errgroup.Group
 	)
 	g.Go(func() (err error) { replies, r.Unreached, err = n.Ask(ctx, summaryTopic, nil); return err })
-	g.Go(func() (err error) { outages, err = n.survey(ctx); return err })
+	g.Go(func() (err error) { copies, err = n.copies(ctx); return err })
 	g.Go(func() (err error) { top, err = n.Root(ctx, overlay.CoordinatorKey); return err })
 	if err := g.Wait(); err != nil && !errors.Is(err, errNoRoute) {
 		return r, err
@@ -49,7 +49,8 @@ func (n *Node) RingStatus(ctx context.Context) (RingStatus, error) {
 	}
 	r.RelayWarning = relayWarning(r.Peers)
 	r.Upgrades = upgrades(r.Peers)
-	for _, o := range outages {
+	r.Tolerance = toleranceOf(r.Peers, copies)
+	for _, o := range arc.Survey(copies) {
 		r.Unavailable = append(r.Unavailable, outageOf(o))
 		for _, peer := range o.Missing {
 			runs := slices.ContainsFunc(r.Peers, func(s Status) bool { return s.ID == peer })
@@ -82,15 +83,6 @@ func upgrades(peers []Status) (waiting []ring.Upgrade) {
 		}
 	}
 	return waiting
-}
-
-// survey returns the arcs that have no live majority.
-func (n *Node) survey(ctx context.Context) ([]arc.Outage, error) {
-	copies, err := n.copies(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return arc.Survey(copies), nil
 }
 
 // copies returns the replicas of each member that answers.

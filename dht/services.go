@@ -6,6 +6,7 @@ import (
 	"github.com/kringle/kringle/internal/keys"
 	"github.com/kringle/kringle/internal/tally"
 	"github.com/kringle/kringle/kv"
+	"github.com/kringle/kringle/ring"
 )
 
 // services holds what runs on top of every peer.
@@ -16,6 +17,8 @@ type services struct {
 	keys       *tally.Store
 	keyService *keys.Service
 	coord      run.Host
+	// replicas is nil on a guest.
+	replicas ring.Setting
 }
 
 // startServices runs before the loop starts and before any peer is heard, so
@@ -24,6 +27,7 @@ func (n *Node) startServices(cfg *core.Config) {
 	n.startStatus()
 	n.startAdmin()
 	n.startKeys(cfg)
+	n.startReplicas()
 	n.startCoord()
 	n.startMulticast()
 }

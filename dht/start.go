@@ -46,11 +46,14 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 
 // check refuses what it can before anything is written. It returns the ticket, if any.
 func (cfg *Config) check() (*trust.Ticket, error) {
+	if err := checkZone(cfg.Zone); err != nil {
+		return nil, err
+	}
 	switch {
 	case cfg.Dir == "":
 		return nil, fmt.Errorf("%w: a peer needs a folder: set Dir", kv.ErrInvalid)
-	case cfg.Replicas < 0 || cfg.Replicas > wire.MaxReplicas:
-		return nil, fmt.Errorf("%w: a ring keeps 1 to %d replicas, not %d", kv.ErrInvalid, wire.MaxReplicas, cfg.Replicas)
+	case cfg.Replicas != 0 && checkReplicas(cfg.Replicas) != nil:
+		return nil, checkReplicas(cfg.Replicas)
 	case cfg.LeafSet < 0 || cfg.LeafSet > wire.MaxPeerList/2 || cfg.LeafSet%2 == 1:
 		return nil, fmt.Errorf("%w: a leaf set has an even size from 2 to %d, not %d", kv.ErrInvalid, wire.MaxPeerList/2, cfg.LeafSet)
 	case cfg.ReplaceAfter < 0 || cfg.MaxLinks < 0:

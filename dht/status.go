@@ -73,7 +73,7 @@ func (n *Node) status(ctx context.Context, detailed bool) (Status, error) {
 	if err != nil {
 		return s, err
 	}
-	s.ID, s.Ring, s.Role, s.Replicas = n.id, n.Ring(), n.Role(), n.identity.Replicas
+	s.ID, s.Ring, s.Role = n.id, n.Ring(), n.Role()
 	s.Addresses, s.Started = n.Addresses(), n.started
 	s.Reach = n.transport.Reach()
 	s.Host, _ = os.Hostname()
@@ -107,6 +107,7 @@ func (n *Node) view(detailed bool) Status {
 	o, arcs := n.core.Overlay, n.core.Arcs
 	s := Status{
 		Ready: arcs.Ready() && n.transport.Reachable(), Unsettled: arcs.Unsettled(), Level: int(arcs.Level()),
+		Replicas: arcs.Replicas(), Zone: arcs.Zone(),
 		LeafSet: append([]guid.ID{}, o.LeafSet()...), RingSize: int(math.Round(o.Size())),
 	}
 	s.Settled = s.Unsettled == ""

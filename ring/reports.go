@@ -15,6 +15,8 @@ type Status struct {
 	Role Role    `json:"role"`
 	// Host is the name of the peer's machine.
 	Host string `json:"host"`
+	// Zone is empty for a peer that is a zone of its own.
+	Zone string `json:"zone,omitempty"`
 	// Ready says that the peer serves requests.
 	Ready bool `json:"ready"`
 	// Settled says that every arc that the peer holds has all the replicas that
@@ -105,6 +107,8 @@ type Overview struct {
 	Coordinator guid.ID `json:"coordinator"`
 	// Peers is in the order of GUIDs.
 	Peers []Status `json:"peers"`
+	// Tolerance says what the ring can lose now.
+	Tolerance Tolerance `json:"tolerance"`
 	// RelayWarning is set if the ring depends on one relay.
 	RelayWarning string `json:"relay_warning,omitempty"`
 	// Unreached lists the GUID prefixes whose peers did not answer in time.

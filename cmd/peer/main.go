@@ -29,7 +29,7 @@ const (
 // gets new ones.
 func commands() []*cli.Command {
 	return slices.Concat(
-		[]*cli.Command{upCommand(), testnetCommand(), lockCommand(), txnCommand(), tokenCommand(), recoverCommand()},
+		[]*cli.Command{upCommand(), testnetCommand(), lockCommand(), txnCommand(), tokenCommand(), recoverCommand(), replicasCommand()},
 		statusCommands(), memberCommands(), networkCommands(),
 		keyCommands(), listCommands(), exportCommands(), multicastCommands(), cacheCommands(),
 		[]*cli.Command{coordCommand(), benchCommand(), completionCommand(), versionCommand()},

@@ -42,7 +42,7 @@ type service struct {
 
 // services start in this order, and stop in the reverse.
 func services() []service {
-	return []service{networkService(), cacheService(), coordService(), redisService(), monitoringService()}
+	return []service{networkService(), placementService(), cacheService(), coordService(), redisService(), monitoringService()}
 }
 
 // running is the peer of "peer up", as its services see it.

@@ -99,6 +99,9 @@ func printStatus(w io.Writer, s ring.Status) {
 	}
 	fmt.Fprintf(w, "version\t%s, feature level %d\n", printable(s.Version), s.Level)
 	fmt.Fprintf(w, "ring\t%s: %s, %s of each key\n", s.Ring.Short(), counted(s.RingSize, "peer"), counted(min(s.Replicas, s.RingSize), "replica"))
+	if s.Zone != "" {
+		fmt.Fprintf(w, "zone\t%s\n", printable(s.Zone))
+	}
 	fmt.Fprintf(w, "holds\t%s, %s; leads %d\n", counted(s.Counts.Arcs, "arc"), humanize.IBytes(uint64(s.Counts.Bytes)), s.Counts.Leading)
 	for _, loss := range s.Losses {
 		fmt.Fprintf(w, "damage\t%s\n", printable(loss))

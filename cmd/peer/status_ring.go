@@ -19,6 +19,7 @@ func printOverview(w io.Writer, o ring.Overview) {
 			describeReach(s.Reach), printable(s.Version))
 	}
 	fmt.Fprintf(w, "\n%s; the coordinator is %s.\n", counted(len(o.Peers), "peer"), o.Coordinator.Short())
+	printTolerance(w, o.Tolerance)
 	printLosses(w, o.Peers)
 	printReachProblems(w, o)
 	if len(o.Unreached) > 0 {

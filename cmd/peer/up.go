@@ -56,7 +56,7 @@ func nodeFlags(services []service) []cli.Flag {
 	flags := []cli.Flag{
 		&cli.StringFlag{Name: "join", Usage: "join the ring of `TICKET`, which \"peer invite\" prints"},
 		boolFlag("guest", "join as a guest, which holds no replicas and can vanish at no cost"),
-		&cli.IntFlag{Name: "replicas", Usage: "keep `N` copies of each key; the founder decides", DefaultText: "3"},
+		&cli.IntFlag{Name: "replicas", Usage: "found the ring with `N` copies of each key; \"peer replicas\" changes that later", DefaultText: "3"},
 		&cli.GenericFlag{Name: "replace-after", Value: new(span), Usage: "replace a crashed peer's replicas after `D`", DefaultText: "30s"},
 		&cli.IntFlag{Name: "leaf-set", Usage: "keep `N` peers in the leaf set", DefaultText: "32"},
 		boolFlag("restored", "declare that the folder comes from a backup or a disk snapshot"),

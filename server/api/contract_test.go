@@ -169,6 +169,7 @@ func TestTheFileAndTheServerHaveTheSameRoutes(t *testing.T) {
 	s.HandleCache(nil)
 	s.HandleCoord(nil)
 	s.HandleNetwork(nil)
+	s.HandleReplicas(nil)
 	s.Handle("GET /metrics", http.NotFoundHandler())
 	served := map[*openapi3.Operation]bool{}
 	for pattern := range s.audiences {

@@ -282,6 +282,14 @@ paths:
                 properties:
                   coordinator: {$ref: "#/components/schemas/ID"}
                   peers: {type: array, items: {$ref: "#/components/schemas/Status"}}
+                  tolerance:
+                    type: object
+                    description: What the ring can lose now, and still serve every key.
+                    properties:
+                      summary: {type: string, description: "Such as nothing, any one peer, any one zone."}
+                      peers: {type: integer, description: How many may fail at once.}
+                      arcs: {type: integer}
+                      zones: {type: array, description: "Each has a name, its peers, and the arcs that its loss stops.", items: {type: object}}
                   unreached: {type: array, description: GUID prefixes that did not answer in time., items: {type: string}}
                   unavailable: {type: array, description: Arcs with no live majority., items: {$ref: "#/components/schemas/Outage"}}
                   start: {type: array, description: The stopped peers that hold those arcs., items: {type: object}}
@@ -406,6 +414,31 @@ paths:
           description: The member that was met.
           content:
             application/json: {schema: {type: object, properties: {id: {$ref: "#/components/schemas/ID"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/replicas:
+    get:
+      summary: The number of copies of each key, and how far the arcs have followed a change
+      responses:
+        "200":
+          description: Ask a member.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  replicas: {type: integer}
+                  peers: {type: integer, description: The members that answered.}
+                  arcs: {type: integer}
+                  done: {type: integer, description: The arcs that have as many copies as they should.}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      summary: Change the number of copies of each key, for the whole ring
+      requestBody:
+        content:
+          application/json:
+            schema: {type: object, required: [replicas], properties: {replicas: {type: integer, minimum: 1, maximum: 9}}}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Error"}
   /v1/leave:
     post:
@@ -887,6 +920,7 @@ components:
         ring: {$ref: "#/components/schemas/ID"}
         role: {$ref: "#/components/schemas/Role"}
         host: {type: string}
+        zone: {type: string}
         ready: {type: boolean, description: It serves requests.}
         settled: {type: boolean, description: "Its arcs have all their replicas, up to date, on the right live peers."}
         leaf_set: {$ref: "#/components/schemas/IDs"}
