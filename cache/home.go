@@ -32,7 +32,7 @@ func (c *Cache) serveStream(caller ring.Caller, stream ring.Stream) {
 	switch {
 	case q.verb == verbDrop:
 		c.dropAsHome(ctx, q.key, q.held)
-		v.say(&reply{})
+		v.say(&reply{verdict: declined})
 	case q.verb == verbOffer && member && c.takeOffer(ctx, caller.ID, &q):
 		v.say(&reply{verdict: taken})
 	case q.verb == verbCopy && member:
@@ -40,7 +40,7 @@ func (c *Cache) serveStream(caller ring.Caller, stream ring.Stream) {
 	case q.verb == verbGet || q.verb == verbPeek:
 		v.answer()
 	default:
-		v.say(&reply{})
+		v.say(&reply{verdict: declined})
 	}
 }
 
@@ -83,7 +83,7 @@ func (v *visit) say(r *reply) {
 func (v *visit) answer() {
 	req, err := v.request()
 	if err != nil {
-		v.say(&reply{reason: err.Error()})
+		v.say(&reply{verdict: declined, reason: err.Error()})
 		return
 	}
 	if v.q.verb == verbPeek {
@@ -105,7 +105,7 @@ func (v *visit) answer() {
 		return
 	}
 	// The asker may reach an origin that we cannot, and gets the reason first hand.
-	refused := &reply{silent: errors.Is(err, origin.ErrSilent)}
+	refused := &reply{verdict: declined, silent: errors.Is(err, origin.ErrSilent)}
 	if errors.Is(err, origin.ErrOutOfScope) {
 		refused.reason = "the origin has a loopback or private address, which its home does not lend; a mirror for the ring lends a private one"
 	} else if req.site.needsMember() {
@@ -173,7 +173,7 @@ func (v *visit) peek(req *request) *answer {
 // where no client stands behind the question.
 func (v *visit) send(req *request, a *answer) {
 	if a == nil {
-		v.say(&reply{})
+		v.say(&reply{verdict: declined})
 		return
 	}
 	defer a.close()

@@ -78,7 +78,7 @@ func (b *builder) point(tool string, mirrors []cache.Mirror) {
 		b.set("CONDA_CHANNEL_ALIAS", at)
 		b.set("MAMBA_CHANNEL_ALIAS", at)
 	case ecosystem.Nix:
-		b.extend("NIX_CONFIG", "\n", "substituters = "+b.url(b.one(mirrors)))
+		b.extend("NIX_CONFIG", "\n", "substituters = "+b.url(b.one(mirrors))) //nolint:misspell // Nix's own word
 	case ecosystem.HuggingFace:
 		b.set("HF_ENDPOINT", b.url(b.one(mirrors)))
 		b.set("HF_HUB_DISABLE_XET", "1") // Xet goes past any mirror

@@ -23,7 +23,7 @@ func eachFile(c *cli.Context, do func(api.Files) error) error {
 			files = api.Files{Prefix: text}
 		}
 		failures = append(failures, do(files))
-		if c.Context.Err() != nil {
+		if c.Err() != nil {
 			break
 		}
 	}

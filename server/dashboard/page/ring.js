@@ -157,7 +157,7 @@ function centre(state, live) {
   const lines = (...all) => all.map((line, i) => text("minor halo", [0, narrow.matches ? 26 + 28 * i : 20 + 18 * i], line));
   if (!peer) {
     const copies = Math.min(state.view.replicas, live.length);
-    return [text("total halo", [0, -16], whole(live.length)), lines(`${live.length === 1 ? "peer" : "peers"} up`, `${plural(copies, "replica")} of each key`)];
+    return [text("total halo", [0, -16], whole(live.length)), lines(`${live.length === 1 ? "peer" : "peers"} up`, narrow.matches ? "" : `${plural(copies, "replica")} of each key`)];
   }
   return [
     text("focus halo", [0, -10], clipped(nameOf(state, peer.id), 24)),
