@@ -175,3 +175,9 @@ func TestInterimResponsesReachTheirClientAndAreNotStored(t *testing.T) {
 		}
 	}
 }
+
+func TestToolsThatAskDifferentlyShareOneDownload(t *testing.T) {
+	w := newWorld(t, 2, serving("x", `Etag: "1"`, "Vary: Accept-Encoding"))
+	w.get(w.peers[0].mirror+"/@a%2fb", "Accept-Encoding: gzip,deflate")
+	w.expectHeader(w.get(w.peers[1].mirror+"/@a%2Fb", "Accept-Encoding: gzip, br"), "Cache-Status", "fwd-status=304")
+}

@@ -3,7 +3,6 @@ package cache
 import (
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -81,8 +80,6 @@ func (r *request) withHead(head bool) *request {
 	return r.at(t)
 }
 
-var escape = regexp.MustCompile(`%[0-9a-fA-F]{2}`)
-
 // identify returns a target's key. A mirror follows redirects and the proxy does
 // not, so they keep apart, as does all that a mirror's login fetched. A registry's
 // repositories share content by digest.
@@ -97,9 +94,7 @@ func (t target) identify() (guid.ID, origin.Image) {
 	case image.IsTag():
 		address, _, _ = strings.Cut(address, "?") // containerd adds ?ns=
 	}
-	if strings.Contains(address, "%") {
-		address = escape.ReplaceAllStringFunc(address, strings.ToUpper) // npm writes %2f, and pnpm %2F
-	}
+	address = origin.UpperEscapes(address)
 	if t.head {
 		kind = "head " + kind
 	}

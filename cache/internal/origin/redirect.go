@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -148,5 +149,15 @@ func sourceOf(u *url.URL) guid.ID {
 	if slices.ContainsFunc(query, among(signatures)) {
 		query = slices.DeleteFunc(slices.DeleteFunc(query, among(signatures)), among(signedTerms))
 	}
-	return guid.Of([]byte(u.Host + u.EscapedPath() + "?" + strings.Join(query, "&")))
+	return guid.Of([]byte(u.Host + UpperEscapes(u.EscapedPath()) + "?" + strings.Join(query, "&")))
+}
+
+var escape = regexp.MustCompile(`%[0-9a-fA-F]{2}`)
+
+// UpperEscapes spells equal URLs alike: npm writes %2f, and pnpm %2F.
+func UpperEscapes(address string) string {
+	if !strings.Contains(address, "%") {
+		return address
+	}
+	return escape.ReplaceAllStringFunc(address, strings.ToUpper)
 }
