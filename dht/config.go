@@ -18,6 +18,8 @@ const DefaultPort = 7420
 type Config struct {
 	// Dir is the peer's folder. An empty one founds a ring, or joins one with Join.
 	Dir string
+	// Name is what people call the peer, by default its machine's host name.
+	Name string
 	// Listen holds TCP multiaddrs, such as /ip4/0.0.0.0/tcp/7420, or HOST:PORT.
 	// Port 0 picks a free port and keeps it over restarts. A named port that is
 	// taken is an error. The default is all interfaces. Guests do not listen.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"os"
 	"runtime/debug"
 	"slices"
 	"time"
@@ -34,15 +33,19 @@ func (n *Node) Doctor(ctx context.Context) (ring.Checkup, error) {
 			e.absent = append(e.absent, Absent{ID: peer, Addresses: n.transport.Addresses(peer)})
 		}
 	}
-	return e.checkup(), nil
+	checkup := e.checkup()
+	checkup.Names = n.transport.Names()
+	for _, h := range checkup.Peers {
+		checkup.Names[h.ID] = h.Name
+	}
+	return checkup, nil
 }
 
 func (n *Node) describeHealth(context.Context, []byte) []byte {
 	h := ring.Health{
-		ID: n.id, Release: release(), Reach: n.transport.Reach(), Clock: time.Now(),
+		ID: n.id, Name: n.transport.Name(), Release: release(), Reach: n.transport.Reach(), Clock: time.Now(),
 		FileLimit: budget.Limit(), FilesShort: budget.Exhausted(), Incompatible: n.transport.Incompatible(),
 	}
-	h.Host, _ = os.Hostname()
 	if n.disk != nil {
 		h.Room = n.disk.Room()
 	}

@@ -11,11 +11,15 @@ import (
 	"github.com/kringle/kringle/internal/statefile"
 	"github.com/kringle/kringle/internal/trust"
 	"github.com/kringle/kringle/kv"
+	"github.com/kringle/kringle/ring"
 )
 
 // prepare gives the peer its ports and its identity. Ports come first, so that
 // a taken one costs no admission.
 func (s *starter) prepare(ctx context.Context) (err error) {
+	if err := ring.CheckName(cmp.Or(s.cfg.Name, hostName())); err != nil {
+		return fmt.Errorf("%w: %w", kv.ErrInvalid, err)
+	}
 	if s.identity, err = s.folder.identity(); err != nil {
 		return err
 	}

@@ -1,8 +1,10 @@
 package dht
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"os"
 
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/p2p"
@@ -14,7 +16,7 @@ import (
 func (s *starter) openTransport(n *Node) (err error) {
 	n.transport, err = p2p.New(p2p.Config{
 		Identity: s.identity, Dir: s.cfg.Dir, Listeners: s.listeners,
-		Host: s.cfg.Host, MapPort: s.cfg.MapPort,
+		Name: cmp.Or(s.cfg.Name, hostName()), Host: s.cfg.Host, MapPort: s.cfg.MapPort,
 		MaxLinks: s.cfg.MaxLinks, MDNS: s.cfg.MDNS, Dial: s.cfg.Dial, Logger: n.log,
 	}, linkEvents{n})
 	if err != nil {
@@ -23,6 +25,15 @@ func (s *starter) openTransport(n *Node) (err error) {
 	n.HandleAsk(healthTopic, CacheOnly, n.describeHealth)
 	// This peer's own address must be on disk, or a copy could not find the original.
 	return n.transport.Save()
+}
+
+// hostName returns the machine's name, or "peer" if that is not fit to be a peer's.
+func hostName() string {
+	name, _ := os.Hostname()
+	if ring.CheckName(name) != nil {
+		return "peer"
+	}
+	return name
 }
 
 func (s *starter) startTransport(n *Node) {

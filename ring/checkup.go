@@ -10,6 +10,8 @@ import (
 type Checkup struct {
 	// Peers has the members that answered, in the order of GUIDs.
 	Peers []Health `json:"peers"`
+	// Names also has members that have not answered.
+	Names Names `json:"names"`
 	// Findings is empty if all is well.
 	Findings []Finding `json:"findings"`
 }
@@ -17,7 +19,7 @@ type Checkup struct {
 // Health describes what a member needs from its machine and its network.
 type Health struct {
 	ID      guid.ID `json:"id"`
-	Host    string  `json:"host"`
+	Name    string  `json:"name"`
 	Release string  `json:"release"`
 	Reach   Reach   `json:"reach"`
 	// Clock is the member's own. ClockAhead is how far it is ahead of the

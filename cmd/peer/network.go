@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -19,12 +20,20 @@ func networkService() service {
 			&cli.StringSliceFlag{Name: "announce", Usage: "tell other peers to dial `MULTIADDR`, behind a port forward or in a container"},
 		},
 		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "name", Usage: "call this peer `NAME`, which commands accept in place of its ID", DefaultText: "the host name"},
 			boolFlag("mdns", "find the ring on the local network, also after addresses have changed"),
 			boolFlag("map-port", "ask the router, by UPnP or NAT-PMP, to forward this peer's port"),
+		},
+		Check: func(c *cli.Context) error {
+			if err := ring.CheckName(nameOf(c)); err != nil && nameOf(c) != "" {
+				return usageErrorf("--name: %w", err)
+			}
+			return nil
 		},
 		Configure: func(c *cli.Context, cfg *dht.Config) {
 			cfg.Listen = valuesOf(c, "listen")
 			cfg.Announce = valuesOf(c, "announce")
+			cfg.Name = nameOf(c)
 			cfg.MDNS = c.Bool("mdns")
 			cfg.MapPort = c.Bool("map-port")
 		},
@@ -34,6 +43,8 @@ func networkService() service {
 		},
 	}
 }
+
+func nameOf(c *cli.Context) string { return strings.TrimSpace(c.String("name")) }
 
 func networkCommands() []*cli.Command {
 	return []*cli.Command{{

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -29,9 +30,9 @@ func doctor(c *cli.Context, cl *client.Client) error {
 }
 
 func printCheckup(w io.Writer, checkup ring.Checkup) {
-	fmt.Fprintln(w, "PEER\tHOST\tLINKS\tCLOCK\tROOM\tFILE LIMIT\tRELEASE")
+	fmt.Fprintln(w, "PEER\tNAME\tLINKS\tCLOCK\tROOM\tFILE LIMIT\tRELEASE")
 	for _, h := range checkup.Peers {
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%d\t%s\n", h.ID.Short(), printable(h.Host), describeReach(h.Reach),
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%d\t%s\n", h.ID.Short(), printable(h.Name), describeReach(h.Reach),
 			describeClock(h.ClockAhead), humanize.IBytes(uint64(max(h.Room, 0))), h.FileLimit, printable(h.Release))
 	}
 	fmt.Fprintln(w)
@@ -41,7 +42,7 @@ func printCheckup(w io.Writer, checkup ring.Checkup) {
 	for _, f := range checkup.Findings {
 		subject := "the ring"
 		if !f.Peer.IsZero() {
-			subject = "peer " + f.Peer.Short()
+			subject = strings.TrimSpace(printable(checkup.Names[f.Peer]) + " " + f.Peer.Short())
 		}
 		fmt.Fprintf(w, "%s, %s: %s\n", subject, printable(f.Check), printable(f.Text))
 	}

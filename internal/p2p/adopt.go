@@ -73,6 +73,9 @@ func (t *Transport) bringUp(l *link, c *connection) {
 		t.enqueue(l, &wire.Bans{List: t.bans.List()})
 	}
 	t.shareEpochs(l)
+	if t.cfg.Identity.Role() == ring.Member {
+		t.enqueue(l, &wire.Name{Text: t.cfg.Name})
+	}
 	if c.forgotten != nil {
 		t.enqueue(l, c.forgotten)
 	}

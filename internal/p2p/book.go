@@ -2,6 +2,7 @@ package p2p
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"path/filepath"
 	"slices"
@@ -36,6 +37,7 @@ type book struct {
 
 type entry struct {
 	record *wire.Address
+	name   string
 	// good is the multiaddr that last led to the peer.
 	good string
 	// sought is when other peers were last asked for a later record.
@@ -57,6 +59,7 @@ func openBook(dir string, log *slog.Logger) *book {
 	for _, a := range saved {
 		b.entries.Add(a.Key.ID(), entry{record: &a})
 	}
+	b.readNames()
 	return b
 }
 
@@ -149,9 +152,11 @@ func (b *book) save() error {
 	defer b.saving.Unlock()
 	b.mu.Lock()
 	var file bookFile
+	var names namesFile
 	if b.unsaved {
 		for _, e := range b.entries.Values() {
 			file = append(file, *e.record)
+			names = append(names, named{e.record.Key.ID(), wire.Name{Text: e.name}})
 		}
 	}
 	b.unsaved = false
@@ -159,7 +164,7 @@ func (b *book) save() error {
 	if file == nil {
 		return nil
 	}
-	err := statefile.Write(b.path, &file)
+	err := errors.Join(statefile.Write(b.path, &file), statefile.Write(b.namesPath(), &names))
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.unsaved = b.unsaved || err != nil

@@ -138,6 +138,17 @@ func TestUnknownAndChangedAddressesAreAskedFor(t *testing.T) {
 	eventually(t, "b links to c", func() bool { b.Dial(c.self); return b.Connected(c.self) })
 }
 
+func TestNameOfAMemberThatIsDownIsRemembered(t *testing.T) {
+	a := found(t)
+	b := a.add(ring.Member, func(cfg *Config) { cfg.Name = "attic" })
+	unfit := a.add(ring.Member, func(cfg *Config) { cfg.Name = "\x1b[2J" })
+	b.stop()
+	unfit.stop()
+	if names := a.restart(true).Names(); names[b.self] != "attic" || names[unfit.self] != "" {
+		t.Fatalf("a knows %q", names)
+	}
+}
+
 func TestForgedAddressIsIgnored(t *testing.T) {
 	a := found(t)
 	b := a.add(ring.Member)

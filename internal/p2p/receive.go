@@ -155,6 +155,8 @@ func (t *Transport) control(l *link, c *connection, m wire.Message) bool {
 		if trusted {
 			t.via.Add(m.Guest, c.ID)
 		}
+	case *wire.Name:
+		t.book.setName(c.ID, m.Text)
 	case *wire.Epochs:
 		if trusted {
 			t.mergeEpochs(m)

@@ -73,6 +73,8 @@ type Dialer func(ctx context.Context, network, address string) (net.Conn, error)
 // Config says how to run a transport.
 type Config struct {
 	Identity *trust.Identity
+	// Name is what people call the peer.
+	Name string
 	// Dir keeps the address book and the bans.
 	Dir string
 	// Listeners is nil for a guest. The transport closes it.
@@ -173,6 +175,7 @@ func New(cfg Config, h Handler) (*Transport, error) {
 	t.book = openBook(cfg.Dir, t.log)
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	t.publish(0)
+	t.book.setName(t.self, cfg.Name)
 	return t, nil
 }
 

@@ -19,6 +19,7 @@ func init() {
 	register[Vacancy](10)
 	register[Claim](11)
 	register[Admission](12)
+	register[Name](14)
 }
 
 // Limits of the messages between links.
@@ -136,6 +137,12 @@ type Pulse struct {
 
 // Code implements codec.Coder.
 func (m *Pulse) Code(c *codec.Codec) { c.Flags(&m.Answer, &m.Echo) }
+
+// Name is what people call the sender.
+type Name struct{ Text string }
+
+// Code implements codec.Coder.
+func (m *Name) Code(c *codec.Codec) { c.String(&m.Text) }
 
 // Hangup ends an idle link, and is no reason to suspect its sender.
 type Hangup struct{}
