@@ -62,14 +62,13 @@ func (d *demand) dominant(now time.Duration) guid.ID {
 func (l *leader) balance(group *placement.Group, wanted []guid.ID) {
 	r, h := l.r, l.h
 	peer := l.demand.dominant(h.env.Now())
-	// With a small leaf set, only the nearest voter is sure to see all candidates.
-	shortSighted := h.self == wanted[len(wanted)-1] && h.atEdge(wanted)
-	// A voter that was chosen for its zone or its room may be much farther out.
+	// Only a voter near the midpoint sees the best candidates. One that was chosen for its
+	// zone or its room may be far out, and with a small leaf set any but the nearest.
 	outlying := func(id guid.ID) bool { return !h.seesWholeRing() && !h.amongNearest(r.arc(), id) }
 	if !peer.IsZero() && outlying(peer) {
 		peer = guid.ID{}
 	}
-	if shortSighted || outlying(h.self) || peer.IsZero() && r.leadFromMidpoint {
+	if outlying(h.self) || peer.IsZero() && r.leadFromMidpoint {
 		peer = wanted[0]
 	}
 	if peer.IsZero() {

@@ -27,13 +27,10 @@ func (h *Host) atEdge(peers []guid.ID) bool {
 	return !h.seesWholeRing() && (slices.Contains(peers, near[n/2-1]) || slices.Contains(peers, near[n/2]))
 }
 
-// amongNearest reports that fewer than r peers in sight are nearer to an arc's midpoint.
+// amongNearest reports that a peer is surely one of the r nearest to an arc's midpoint.
 func (h *Host) amongNearest(a wire.Arc, peer guid.ID) bool {
-	midpoint, nearer := a.Midpoint(), 0
-	for _, id := range append(slices.Clip(h.ring.LeafSet()), h.self) {
-		if midpoint.Nearer(id, peer) < 0 {
-			nearer++
-		}
-	}
-	return nearer < h.config.Replicas
+	midpoint := a.Midpoint()
+	farther := func(id guid.ID) bool { return midpoint.Nearer(id, peer) > 0 }
+	asNear := slices.DeleteFunc(append(slices.Clone(h.ring.LeafSet()), h.self), farther)
+	return len(asNear) <= h.config.Replicas && !h.atEdge(asNear)
 }

@@ -79,7 +79,9 @@ func (r *replica) audit() {
 
 // seekNews asks the ring about an arc whose known members do not help.
 func (r *replica) seekNews() {
-	if r.pauses > 0 || !r.retired && r.leader != 0 {
+	// A learner never campaigns, so it goes on naming a leader that is long gone.
+	leader, known := r.member(r.leader)
+	if r.pauses > 0 || !r.retired && known && r.h.health.Up(leader) {
 		return
 	}
 	if r.retired {

@@ -220,3 +220,32 @@ func TestBackupGoesWhenItsPeerIsTheOnlyVoter(t *testing.T) {
 	must(t, r.Converge(time.Minute))
 	verify(t, r, stopped, 100, "")
 }
+
+func TestBlankLearnerOfALostLeaderHearsOfTheRecovery(t *testing.T) {
+	r := ringOf(t, 1, arc.Config{})
+	leader, learner, operator := r.Peers[0], r.Add(), r.Add()
+	// Its replicas are still being saved when the leader dies, and read their mail afterwards.
+	learner.Disk.Sync = 2 * time.Second
+	r.Run(400 * time.Millisecond)
+	leader.Destroy()
+	r.Run(5 * time.Second)
+	hear := lose(r, func(_, to guid.ID, m proc.Message) bool {
+		_, news := m.(*wire.Publish)
+		return news && to == learner.ID
+	})
+	setReplicas(r, 1, operator)
+	learner.Disk.NoRoom = true
+	for _, o := range r.Outages() {
+		o.Revival.Empty = true
+		operator.Node.Do(func() { operator.Core.Arcs.Revive(o.Revival, func(error) {}) })
+	}
+	r.Run(10 * time.Second)
+	hear()
+	stale := func(c wire.Copy) bool { return c.Descriptor.Generation == 0 }
+	if countCopies(stale, learner) == 0 {
+		t.Fatal("it was no learner")
+	}
+	if !r.Wait(func() bool { return countCopies(stale, learner) == 0 }, 2*time.Minute) {
+		t.Fatalf("it still waits for the lost leader\n%v", r)
+	}
+}
