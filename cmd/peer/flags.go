@@ -56,7 +56,7 @@ func spanOf(c *cli.Context, name string) time.Duration {
 func clientFlags(own ...cli.Flag) []cli.Flag {
 	return append(own, jsonFlag(), &cli.StringFlag{
 		Name: "endpoint", EnvVars: []string{"PEER_ENDPOINT"},
-		Usage: "talk to the peer at `HOST:PORT`, with the token in $PEER_TOKEN",
+		Usage: "talk to the peer at `HOST:PORT`, or to any of a list with commas, with the token in $PEER_TOKEN",
 	})
 }
 
