@@ -155,7 +155,7 @@ func TestOversizedFrameEndsOnlyItsConnection(t *testing.T) {
 	member := b.links[a.self].conn
 	b.mu.Unlock()
 	for _, c := range []*connection{stranger, member} {
-		must(c.pipe.Write([]byte{0x7f, 0xff, 0xff, 0xff}))
+		must(c.Write([]byte{0x7f, 0xff, 0xff, 0xff}))
 		_ = c.raw.release()
 	}
 	if _, err := stranger.hear(); err == nil {

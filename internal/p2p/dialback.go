@@ -73,6 +73,7 @@ func (t *Transport) startReachCheck(l *link, c *connection) {
 func (t *Transport) checkReach(l *link, c *connection, wait time.Duration) {
 	defer t.setVerdict(l, dialable)
 	for {
+		asked := directAddresses(t.address.Load())
 		answer := t.askDialBack(l)
 		var found bool
 		select {
@@ -86,7 +87,6 @@ func (t *Transport) checkReach(l *link, c *connection, wait time.Duration) {
 		}
 		t.reserve(l, c)
 		t.setVerdict(l, undialable)
-		asked := directAddresses(t.address.Load())
 		for range recheckRounds {
 			if !sleep(l.ctx, round) {
 				return
