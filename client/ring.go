@@ -93,7 +93,7 @@ func (c *Client) EvictGuestsOf(ctx context.Context, ticket string) error {
 
 // Evict shuts a peer out of the ring for good, and has its replicas replaced.
 func (c *Client) Evict(ctx context.Context, id guid.ID) error {
-	return c.Call(ctx, http.MethodPost, "/v1/evict", rpc.Evict{ID: id}, nil)
+	return c.Call(ctx, http.MethodPost, "/v1/evict", rpc.Evict{ID: id.String()}, nil)
 }
 
 // Leave has the peer hand everything over, leave for good and stop.

@@ -47,6 +47,10 @@ func (n *Node) RingStatus(ctx context.Context) (RingStatus, error) {
 			r.Coordinator = overlay.Coordinator(top, s.LeafSet)
 		}
 	}
+	r.Names = n.transport.Names()
+	for _, s := range r.Peers {
+		r.Names[s.ID] = s.Name
+	}
 	r.RelayWarning = relayWarning(r.Peers)
 	r.Upgrades = upgrades(r.Peers)
 	r.Tolerance = toleranceOf(r.Peers, copies)

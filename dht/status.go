@@ -75,6 +75,7 @@ func (n *Node) status(ctx context.Context, detailed bool) (Status, error) {
 	}
 	s.ID, s.Ring, s.Role = n.id, n.Ring(), n.Role()
 	s.Addresses, s.Started = n.Addresses(), n.started
+	s.Name = n.transport.Name()
 	s.Reach = n.transport.Reach()
 	s.Host, _ = os.Hostname()
 	s.Version = release()

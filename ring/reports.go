@@ -13,6 +13,8 @@ type Status struct {
 	ID   guid.ID `json:"id"`
 	Ring guid.ID `json:"ring"`
 	Role Role    `json:"role"`
+	// Name is what people call the peer. Commands accept it in place of its ID.
+	Name string `json:"name"`
 	// Host is the name of the peer's machine.
 	Host string `json:"host"`
 	// Zone is empty for a peer that is a zone of its own.
@@ -109,6 +111,8 @@ type Overview struct {
 	Peers []Status `json:"peers"`
 	// Tolerance says what the ring can lose now.
 	Tolerance Tolerance `json:"tolerance"`
+	// Names also has the members that are down, as far as the asked peer knows them.
+	Names Names `json:"names"`
 	// RelayWarning is set if the ring depends on one relay.
 	RelayWarning string `json:"relay_warning,omitempty"`
 	// Unreached lists the GUID prefixes whose peers did not answer in time.

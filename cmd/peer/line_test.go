@@ -59,7 +59,7 @@ func TestWrongUsageExitsWith2AndSaysWhy(t *testing.T) {
 		"put k v --if-version=":              "not a version",
 		"get k --data=":                      "--data is empty",
 		"watch":                              "a key has 1 to",
-		"evict 12":                           "not a peer's ID",
+		"evict 1/2":                          "not a peer's ID",
 		"up --join=":                         "--join is empty",
 		"up --api 7421":                      "not HOST:PORT",
 		"up --replicas 0":                    "at least 1",

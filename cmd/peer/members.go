@@ -3,20 +3,21 @@ package main
 import (
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/kringle/kringle/client"
 	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/ring"
 )
 
 func memberCommands() []*cli.Command {
 	return []*cli.Command{{
 		Name: "evict", ArgsUsage: "ID", Category: groupRing, Action: connected(evict), Flags: clientFlags(),
-		Usage:       "shut a peer out for good, and have its replicas replaced",
-		Description: "ID is the peer's GUID. For a member, its first 8 digits will do.",
+		Usage: "shut a peer out for good, and have its replicas replaced",
+		Description: "ID is the peer's GUID. For a member, its name or the first 8 digits will do. Evicting a member\n" +
+			"changes the ring's key: all tickets end, and guests that are not connected must join again.",
 	}, {
 		Name: "leave", Category: groupRing, Action: connected(leave), Flags: clientFlags(),
 		Usage: "have the peer hand everything over, leave for good and stop",
@@ -34,35 +35,19 @@ func evict(c *cli.Context, cl *client.Client) error {
 	return report(c, map[string]guid.ID{"evicted": id}, func(w io.Writer) { fmt.Fprintf(w, "Evicted %s.\n", id) })
 }
 
-// peerNamed reads a whole GUID, or the start of one that the ring knows.
+// peerNamed reads a GUID, or a member's name or the start of its GUID.
 func peerNamed(c *cli.Context, cl *client.Client, text string) (guid.ID, error) {
 	if id, err := guid.Parse(text); err == nil {
 		return id, nil
 	}
-	text = strings.ToLower(strings.TrimSpace(text))
-	if len(text) < 8 || len(text) > guid.Digits || strings.Trim(text, "0123456789abcdef") != "" {
-		return guid.ID{}, usageErrorf(`%q is not a peer's ID; give 8 to 32 of the hex digits that "peer status --ring" shows`, text)
+	if ring.CheckName(strings.TrimSpace(text)) != nil {
+		return guid.ID{}, usageErrorf(`%q is not a peer's ID or name, as "peer status --ring" shows them`, text)
 	}
 	o, err := cl.RingStatus(c.Context)
 	if err != nil {
 		return guid.ID{}, err
 	}
-	var known []guid.ID
-	for _, peer := range o.Peers {
-		known = append(known, peer.ID)
-		// A peer that is down shows only as a replica.
-		if s, err := cl.StatusOf(c.Context, peer.ID); err == nil {
-			for _, arc := range s.Arcs {
-				known = append(known, arc.Replicas...)
-			}
-		}
-	}
-	known = slices.DeleteFunc(known, func(id guid.ID) bool { return !strings.HasPrefix(id.String(), text) })
-	slices.SortFunc(known, guid.ID.Compare)
-	if known = slices.Compact(known); len(known) != 1 {
-		return guid.ID{}, fmt.Errorf("%s is the start of %s of this ring; give all 32 digits", text, counted(len(known), "member"))
-	}
-	return known[0], nil
+	return o.Names.Find(text)
 }
 
 func leave(c *cli.Context, cl *client.Client) error {

@@ -93,6 +93,7 @@ func troubles(s ring.Status) (lines []string) {
 
 func printStatus(w io.Writer, s ring.Status) {
 	fmt.Fprintf(w, "peer\t%s (%s)\n", s.ID, s.Role)
+	fmt.Fprintf(w, "name\t%s\n", printable(s.Name))
 	fmt.Fprintf(w, "state\t%s; up %v\n", stateOf(s), time.Since(s.Started).Round(time.Second))
 	for _, trouble := range troubles(s) {
 		fmt.Fprintf(w, "\t%s\n", trouble)

@@ -12,9 +12,9 @@ import (
 )
 
 func printOverview(w io.Writer, o ring.Overview) {
-	fmt.Fprintln(w, "PEER\tHOST\tSTATE\tARCS\tLEADS\tSIZE\tGUESTS\tAPI\tLINKS\tVERSION")
+	fmt.Fprintln(w, "PEER\tNAME\tSTATE\tARCS\tLEADS\tSIZE\tGUESTS\tAPI\tLINKS\tVERSION")
 	for _, s := range o.Peers {
-		fmt.Fprintf(w, "%s\t%s\t%s\t%d\t%d\t%s\t%d\t%s\t%s\t%s\n", s.ID, printable(s.Host), stateOf(s), s.Counts.Arcs,
+		fmt.Fprintf(w, "%s\t%s\t%s\t%d\t%d\t%s\t%d\t%s\t%s\t%s\n", s.ID, printable(s.Name), stateOf(s), s.Counts.Arcs,
 			s.Counts.Leading, humanize.IBytes(uint64(s.Counts.Bytes)), s.Counts.Guests, printable(cmp.Or(s.API, "-")),
 			describeReach(s.Reach), printable(s.Version))
 	}
@@ -56,7 +56,7 @@ func printWayBack(w io.Writer, o ring.Overview) {
 	case len(o.Start) > 0:
 		fmt.Fprintln(w, "Start these peers:")
 		for _, absent := range o.Start {
-			fmt.Fprintf(w, "  %s\t%s\n", absent.ID, printable(strings.Join(absent.Addresses, " ")))
+			fmt.Fprintf(w, "  %s\t%s\t%s\n", absent.ID, printable(o.Names[absent.ID]), printable(strings.Join(absent.Addresses, " ")))
 		}
 		fmt.Fprintln(w, `If they run at other addresses, name one with "peer meet HOST:PORT". If they are gone for good, see "peer recover".`)
 	case lost < len(o.Unavailable):

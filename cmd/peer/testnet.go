@@ -97,8 +97,8 @@ func control(c *cli.Context, a scratch.Action) error {
 	return report(c, done, func(w io.Writer) { fmt.Fprintf(w, "Peer %d is %s.\n", done.Peer, done.State) })
 }
 
-func testnetFlags(int) []string {
-	flags := []string{"--log-level", "info"}
+func testnetFlags(n int) []string {
+	flags := []string{"--log-level", "info", "--name", fmt.Sprint("peer", n)}
 	for _, s := range services() {
 		flags = append(flags, s.TestnetFlags...)
 	}

@@ -7,7 +7,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/kv"
 	"github.com/kringle/kringle/ring"
 )
@@ -161,7 +160,8 @@ type Ticket struct {
 
 // Evict names the peer to shut out.
 type Evict struct {
-	ID guid.ID `json:"id"`
+	// ID may also be a member's name.
+	ID string `json:"id"`
 }
 
 // Recovery lists the arcs to revive, or those that were revived.

@@ -264,7 +264,7 @@ paths:
     get:
       summary: Describe another member
       parameters:
-        - {name: id, in: path, required: true, schema: {$ref: "#/components/schemas/ID"}}
+        - {name: id, in: path, required: true, description: A GUID or a name., schema: {type: string}}
       responses:
         "200": {$ref: "#/components/responses/Status"}
         default: {$ref: "#/components/responses/Error"}
@@ -376,7 +376,7 @@ paths:
       requestBody:
         content:
           application/json:
-            schema: {type: object, required: [id], properties: {id: {$ref: "#/components/schemas/ID"}}}
+            schema: {type: object, required: [id], properties: {id: {type: string, description: "A GUID, or a member's name."}}}
       responses:
         "200": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Error"}
@@ -919,6 +919,7 @@ components:
         id: {$ref: "#/components/schemas/ID"}
         ring: {$ref: "#/components/schemas/ID"}
         role: {$ref: "#/components/schemas/Role"}
+        name: {type: string}
         host: {type: string}
         zone: {type: string}
         ready: {type: boolean, description: It serves requests.}

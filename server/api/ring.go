@@ -72,9 +72,9 @@ func (s *Server) ringRoutes() {
 		return s.ring.RingStatus(r.Context())
 	}))
 	s.Handle("GET /v1/peers/{id}", answer(func(r *http.Request, _ done) (ring.Status, error) {
-		id, err := guid.Parse(r.PathValue("id"))
+		id, err := s.peerNamed(r.Context(), r.PathValue("id"))
 		if err != nil {
-			return ring.Status{}, rpc.Invalidf("%w", err)
+			return ring.Status{}, err
 		}
 		return s.ring.StatusOf(r.Context(), id)
 	}))
@@ -93,16 +93,36 @@ func (s *Server) ringRoutes() {
 		return done{}, s.ring.Revoke(r.Context(), in.Ticket)
 	}))
 	s.Handle("POST /v1/evict", answer(func(r *http.Request, in rpc.Evict) (done, error) {
-		if in.ID.IsZero() {
+		id, err := s.peerNamed(r.Context(), in.ID)
+		if err != nil {
+			return done{}, err
+		}
+		if id.IsZero() {
 			return done{}, rpc.Invalidf("id must name the peer to evict")
 		}
-		return done{}, s.ring.Evict(r.Context(), in.ID)
+		return done{}, s.ring.Evict(r.Context(), id)
 	}))
 	s.Handle("POST /v1/leave", answer(func(r *http.Request, _ done) (done, error) {
 		return done{}, s.ring.Leave(r.Context())
 	}))
 	s.recoveryRoutes()
 	s.multicastRoutes()
+}
+
+// peerNamed reads a GUID, or a member's name or the start of its GUID.
+func (s *Server) peerNamed(ctx context.Context, text string) (guid.ID, error) {
+	if id, err := guid.Parse(text); err == nil {
+		return id, nil
+	}
+	o, err := s.ring.RingStatus(ctx)
+	if err != nil {
+		return guid.ID{}, err
+	}
+	id, err := o.Names.Find(text)
+	if err != nil {
+		return id, rpc.Invalidf("%w", err)
+	}
+	return id, nil
 }
 
 func (s *Server) events(w http.ResponseWriter, r *http.Request) error {
