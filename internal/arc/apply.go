@@ -91,18 +91,20 @@ func (r *replica) applyEntry(e *pb.Entry, entry *wire.Entry) error {
 	return nil
 }
 
-func (r *replica) applyBatch(e *pb.Entry, batch wire.Batch) (effects machine.Effects, err error) {
-	err = catchPanic(func() error {
-		effects, err = r.machine.Apply(&machine.Entry{
+func (r *replica) applyBatch(e *pb.Entry, batch wire.Batch) (machine.Effects, error) {
+	var changes *machine.Changes
+	err := catchPanic(func() (err error) {
+		changes, err = r.machine.Apply(&machine.Entry{
 			Index: e.GetIndex(), Batch: batch, Logged: r.h.journal.Claim(e), OnlyCopy: len(r.desc.Members) == 1,
 		})
 		return err
 	})
-	if err == nil {
-		r.applied = wire.Point{Index: e.GetIndex(), Term: e.GetTerm()}
-		r.h.state.saveHeader(r)
+	if err != nil {
+		return machine.Effects{}, err
 	}
-	return effects, err
+	r.applied = wire.Point{Index: e.GetIndex(), Term: e.GetTerm()}
+	r.h.state.saveHeader(r)
+	return changes.Commit(), nil
 }
 
 // applyUncommitted applies the log's writes to its end, for a copy that a recovery may
@@ -123,6 +125,8 @@ func (r *replica) applyUncommitted() {
 			break
 		}
 		outvotable = outvotable || len(entry.Members.Peers()) > 2
+		// A level is taken even if its entry was void: the writes after it were checked against
+		// the true one, and a recovered arc has no other member to hold it back.
 		if _, err := r.applyBatch(e, entry.Batch); err != nil {
 			break
 		}

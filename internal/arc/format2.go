@@ -4,6 +4,7 @@ import (
 	"github.com/kringle/kringle/internal/arc/machine"
 	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/internal/wire"
+	"github.com/kringle/kringle/kv"
 )
 
 // Data formats 1 and 2 had no tagged fields. A folder of theirs keeps its headers and
@@ -117,4 +118,7 @@ func readFormat2Command(c *codec.Codec, cmd *wire.Command) {
 	codec.Int(c, &op.Delta)
 	codec.Uint(c, &op.From)
 	codec.Uint(c, &op.Limit)
+	if op.Kind == kv.Add {
+		op.TTL = 0 // It was ignored.
+	}
 }

@@ -81,14 +81,16 @@ func (r *replica) continueRead(q *request, reading *machine.Reading, err error) 
 	switch {
 	case err != nil:
 		r.readFailed(q, err)
+	case reading.Slow != nil && !r.mayRead(q):
+		r.redirect(q, wire.Elsewhere)
 	case reading.Slow != nil:
 		r.h.server.readSlowly(r, q, reading.Slow)
-	case reading.Next != nil:
-		r.lead.wait(q, reading)
-	case len(reading.First) == 0:
+	case reading.Next == nil && len(reading.First) == 0:
 		r.decide(q, wire.Answer{Result: reading.Result})
 	case r.lead == nil:
 		r.redirect(q, wire.Elsewhere)
+	case reading.Next != nil:
+		r.lead.wait(q, reading)
 	default:
 		r.commitThenAnswer(q, *reading)
 	}

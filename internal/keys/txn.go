@@ -58,14 +58,14 @@ type attempt struct {
 	// held is the steps that may have an intent, and spans is where.
 	held  []*txnStep
 	spans []wire.Span
-	// keepAliveAt is when the next sign of life is due, and keptAlive says that one was sent.
+	// keepAliveAt is when the next sign of life is due, and keepAlive is the last one, if any.
 	keepAliveAt time.Duration
-	keptAlive   bool
+	keepAlive   *call
 	result      kv.TxnResult
 }
 
 func (a *attempt) run() error {
-	parts := cutIntoParts(a.plan.steps, a.txns.arcBits())
+	parts := a.cutIntoParts(a.plan.steps)
 	last := parts[len(parts)-1]
 	a.id = wire.TxnID{Position: last[0].position, Nonce: a.rt.Random()}
 	a.keepAliveAt = a.Now() + keepAliveEvery
@@ -75,7 +75,7 @@ func (a *attempt) run() error {
 	} else {
 		parts = parts[:len(parts)-1]
 	}
-	since := a.txns.versionAt(a.id.Position)
+	_, since := a.txns.arcAt(a.id.Position)
 
 	err := a.prepare(parts)
 	if err == nil {
@@ -87,7 +87,7 @@ func (a *attempt) run() error {
 	}
 	r, err := a.await(a.start(last.op(wire.Commit, wire.Txn{ID: a.id, Spans: a.spans, Since: since})))
 	if r.Status == wire.OK || r.Status == wire.Aborted {
-		a.txns.noteVersion(r.Arc, r.Version)
+		a.txns.note(r.Arc, r.Version)
 	}
 	// After an unknown outcome the intents stay, for the arcs' leaders to ask about.
 	if !errors.Is(err, kv.ErrUnknown) {
@@ -148,10 +148,11 @@ func (a *attempt) await(c *call) (wire.Result, error) {
 	for !c.ended {
 		if a.Now() >= a.keepAliveAt {
 			a.keepAliveAt = a.Now() + keepAliveEvery
-			// A transaction in one arc has no intent for anyone to give up.
-			if c.op.Kind != wire.Commit || len(a.spans) > 0 {
-				a.keptAlive = true
-				a.start(txnPart{}.op(wire.KeepAlive, wire.Txn{ID: a.id}))
+			// A transaction in one arc has no intent for anyone to give up. And signs of life
+			// must not pile up where the ring is slow already.
+			hasIntents := c.op.Kind != wire.Commit || len(a.spans) > 0
+			if hasIntents && (a.keepAlive == nil || a.keepAlive.ended) {
+				a.keepAlive = a.start(txnPart{}.op(wire.KeepAlive, wire.Txn{ID: a.id}))
 			}
 		}
 		if err := a.rt.Wait(a.keepAliveAt - a.Now()); err != nil {
@@ -159,7 +160,7 @@ func (a *attempt) await(c *call) (wire.Result, error) {
 		}
 	}
 	r, err := a.wait(c)
-	a.txns.noteArc(r.Arc)
+	a.txns.note(r.Arc, 0)
 	if r.Status == wire.ConditionFailed {
 		a.result.Failed = int(r.Number)
 	}
@@ -168,7 +169,7 @@ func (a *attempt) await(c *call) (wire.Result, error) {
 
 // finishLater resolves the intents while the caller goes on. A read of their keys waits for that.
 func (a *attempt) finishLater(committed bool) {
-	recorded := committed && len(a.held) > 0 || a.keptAlive
+	recorded := committed && len(a.held) > 0 || a.keepAlive != nil
 	if len(a.held) == 0 && !recorded {
 		return
 	}

@@ -17,7 +17,7 @@ const forgetAfter = 50 * time.Millisecond
 // resolve turns a transaction's intents on some keys into writes, or drops them.
 func (t Task) resolve(id wire.TxnID, steps []*txnStep, committed bool) error {
 	for len(steps) > 0 {
-		parts := cutIntoParts(steps, t.txns.arcBits())
+		parts := t.cutIntoParts(steps)
 		var calls pipeline
 		for _, part := range parts {
 			calls.push(t.start(part.op(wire.Resolve, wire.Txn{ID: id, Committed: committed})))
@@ -25,7 +25,7 @@ func (t Task) resolve(id wire.TxnID, steps []*txnStep, committed bool) error {
 		steps = nil
 		for _, part := range parts {
 			r, err := t.insist(calls.pop())
-			t.txns.noteArc(r.Arc)
+			t.txns.note(r.Arc, 0)
 			if r.Status == wire.Straddles {
 				steps = append(steps, part...)
 			} else if err != nil {
@@ -42,11 +42,12 @@ func (t Task) forget(id wire.TxnID) {
 		return
 	}
 	_ = t.Sleep(forgetAfter)
-	ids, bits := t.txns.takeFinished(), t.txns.arcBits()
+	ids := t.txns.takeFinished()
 	slices.SortFunc(ids, func(a, b wire.TxnID) int { return cmp.Compare(a.Position, b.Position) })
 	var calls pipeline
 	for len(ids) > 0 {
-		arc, n := wire.ArcOf(ids[0].Position, bits), 1
+		arc, _ := t.txns.arcAt(ids[0].Position)
+		n := 1
 		for n < min(len(ids), kv.MaxTxnItems) && arc.Contains(ids[n].Position) {
 			n++
 		}
@@ -55,7 +56,7 @@ func (t Task) forget(id wire.TxnID) {
 	}
 	for len(calls) > 0 {
 		r, _ := t.wait(calls.pop())
-		t.txns.noteArc(r.Arc)
+		t.txns.note(r.Arc, 0)
 	}
 }
 

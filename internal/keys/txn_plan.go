@@ -129,17 +129,19 @@ var (
 // txnPart is steps that go to one arc in one operation.
 type txnPart []*txnStep
 
-// cutIntoParts guesses that arcs have prefixes of bits.
-func cutIntoParts(steps []*txnStep, bits uint8) (parts []txnPart) {
-	start, size := 0, 0
-	for i, s := range steps {
-		size += s.Bytes()
-		if i > start && (size > partBytes || !wire.ArcOf(steps[start].position, bits).Contains(s.position)) {
-			parts = append(parts, steps[start:i])
-			start, size = i, s.Bytes()
+func (t Task) cutIntoParts(steps []*txnStep) (parts []txnPart) {
+	for len(steps) > 0 {
+		arc, _ := t.txns.arcAt(steps[0].position)
+		n := 1
+		for size := steps[0].Bytes(); n < len(steps) && arc.Contains(steps[n].position); n++ {
+			size += steps[n].Bytes()
+			if size > partBytes {
+				break
+			}
 		}
+		parts, steps = append(parts, steps[:n]), steps[n:]
 	}
-	return append(parts, steps[start:])
+	return parts
 }
 
 func (p txnPart) span() wire.Span { return wire.Span{First: p[0].position, Last: p[len(p)-1].position} }

@@ -20,44 +20,41 @@ type transactions struct {
 	mu sync.Mutex
 	// bits is the longest prefix of any arc that has answered.
 	bits uint8
-	// versions holds a version that each arc has reached.
+	// versions holds the arcs that have answered, each with a version that it has reached.
 	versions map[wire.Arc]kv.Version
 	finished []wire.TxnID
 	claims   map[any]bool
 }
 
-// arcBits returns a length of prefix within which keys probably share an arc. An arc that
-// proves otherwise refuses, and the next guess is better.
-func (x *transactions) arcBits() uint8 {
+// arcAt guesses the arc of a position. One that proves narrower refuses what straddles it,
+// and the next guess is better. The version is one that the position's arc has surely
+// reached, since halves go on from their parent's.
+func (x *transactions) arcAt(position uint64) (wire.Arc, kv.Version) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	return max(x.bits, placement.FoundingBits)
+	for bits := x.bits; bits >= placement.FoundingBits; bits-- {
+		if v, known := x.versions[wire.ArcOf(position, bits)]; known {
+			return wire.ArcOf(position, bits), v
+		}
+	}
+	return wire.ArcOf(position, max(x.bits, placement.FoundingBits)), 0
 }
 
-func (x *transactions) noteArc(a wire.Arc) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	x.bits = max(x.bits, a.Bits)
-}
-
-func (x *transactions) noteVersion(a wire.Arc, v kv.Version) {
+// note takes in the arc that has given a result, and a version that it has reached.
+func (x *transactions) note(a wire.Arc, reached kv.Version) {
+	if a.Bits == 0 {
+		return // No arc has answered.
+	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if x.versions == nil || len(x.versions) >= maxKnownArcs {
 		x.versions = map[wire.Arc]kv.Version{}
 	}
-	x.versions[a] = max(x.versions[a], v)
-}
-
-// versionAt returns a version that the arc of a position has surely reached. That of its
-// ancestors will do, since halves go on from their parent's.
-func (x *transactions) versionAt(position uint64) (v kv.Version) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	for bits := uint8(placement.FoundingBits); bits <= x.bits; bits++ {
-		v = max(v, x.versions[wire.ArcOf(position, bits)])
+	x.bits = max(x.bits, a.Bits)
+	x.versions[a] = max(x.versions[a], reached)
+	for bits := uint8(placement.FoundingBits); bits < a.Bits; bits++ {
+		delete(x.versions, wire.ArcOf(a.Prefix, bits))
 	}
-	return v
 }
 
 // addFinished reports whether the ID is the first since the last takeFinished.

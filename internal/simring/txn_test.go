@@ -1,6 +1,7 @@
 package simring_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -117,4 +118,23 @@ func TestSlowTransactionIsNotGivenUp(t *testing.T) {
 		t.Errorf("it took %v and %d attempts", took, commits)
 	}
 	all(t, r.Ring, r.Peers[0], len(names), get, func(_ string, result wire.Result) bool { return len(result.Value) == 8<<20/len(names) })
+}
+
+func TestWritesThatWaitForATransactionDoNotHoldUpItsCommit(t *testing.T) {
+	var r *tasks
+	flooded := false
+	r = txnRing(t, 3, func(op *wire.Op) {
+		if op.Kind != wire.Commit || flooded {
+			return
+		}
+		flooded = true
+		for i := range 2000 {
+			r.Peers[0].Core.Arcs.Do(put(fmt.Sprint("key", i%6), "later"), func(wire.Result) {})
+		}
+	})
+	began, err := r.Now(), errors.New("it never ended")
+	r.schedulers[r.Peers[0]].Go(func(task keys.Task) { _, err = task.Transact(putAll(nil, numberedKeys(6)...)) })
+	if !r.RunUntil(func() bool { return err == nil }, 400*time.Millisecond) {
+		t.Fatalf("after %v: %v", r.Now()-began, err)
+	}
 }

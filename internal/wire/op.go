@@ -116,13 +116,25 @@ type Op struct {
 	// AbsentSince makes a Stat of an absent key set Gap if the key may have existed after
 	// the Last of an earlier such result.
 	AbsentSince uint64
-	// Began is the arc's version when a read began to wait for a transaction. It is not sent.
-	Began kv.Version
+	// Began is the arc's version when a read began to wait for a transaction, and BlockedAt
+	// the key at which a Scan waits. They are not sent.
+	Began     kv.Version
+	BlockedAt string
 }
 
 // Writes reports whether the operation goes through an arc's log.
 func (o *Op) Writes() bool {
 	return o.Kind != kv.Get && o.Kind != kv.Stat && o.Kind != Scan && o.Kind != Poll
+}
+
+// StepOfTxn reports that the operation is one of a transaction's.
+func (o *Op) StepOfTxn() bool { return Prepare <= o.Kind && o.Kind <= Forget }
+
+// Unblocks reports that other operations may be waiting for this one, since its transaction
+// has intents.
+func (o *Op) Unblocks() bool {
+	mayBeFirst := o.Kind == Prepare || o.Kind == Commit
+	return o.StepOfTxn() && (!mayBeFirst || len(o.Txn.Spans) > 0)
 }
 
 // AnyReplica reports that a replica may answer without asking the others.
@@ -145,7 +157,7 @@ func (o *Op) Bytes() int {
 
 // Position returns the position that decides the operation's arc.
 func (o *Op) Position() uint64 {
-	if o.Kind == Scan || o.Kind == Poll || o.Kind >= Prepare {
+	if o.Kind == Scan || o.Kind == Poll || o.StepOfTxn() {
 		return o.From
 	}
 	return Position(o.Table, o.Key)

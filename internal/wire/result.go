@@ -38,7 +38,7 @@ const (
 	NoVoters
 	// Blocked says that a transaction has the key. The operation may be tried again as it is.
 	Blocked
-	// Conflict is Blocked for a Prepare that must not wait.
+	// Conflict is Blocked for a step that must not wait.
 	Conflict
 	// Straddles says that the keys of a transaction's step lie in more than one arc.
 	Straddles

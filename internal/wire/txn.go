@@ -39,7 +39,7 @@ const (
 	Delete
 )
 
-// MaxStepBytes bounds the steps of one operation, so that it fits in a message.
+// MaxStepBytes bounds the steps of one operation, so that its log entry fits in a message.
 const MaxStepBytes = 3 << 20
 
 // TxnStep is all that a transaction wants of one key.
@@ -118,7 +118,7 @@ func (s *Span) Code(c *codec.Codec) {
 type Txn struct {
 	ID    TxnID
 	Steps []TxnStep
-	// NoWait makes a Prepare fail with Conflict where it would wait.
+	// NoWait makes a step fail with Conflict where it would wait.
 	NoWait bool
 	// Spans is where the transaction has intents so far.
 	Spans []Span

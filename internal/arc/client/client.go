@@ -17,7 +17,9 @@ import (
 
 const (
 	// maxSlots writes may be in flight. It is well below what an arc remembers.
-	maxSlots       = 512
+	maxSlots = 640
+	// Writes that wait for a transaction keep their slots, so some are kept for its next steps.
+	reservedSlots  = 128
 	maxActive      = 1 << 14
 	maxActiveBytes = 16 << 20
 	// Calls of up to smallBytes never wait for large ones.
@@ -68,8 +70,9 @@ type Client struct {
 	session, counter uint64
 	freeSlots        []uint16
 
-	fresh                    []*call // not yet seen by Flush
-	queue                    []*call // waiting for a slot or for room
+	fresh []*call // not yet seen by Flush
+	// These wait for a slot or for room. Other calls may be waiting for the urgent ones.
+	urgent, queue            []*call
 	active                   []*call
 	queuedBytes, activeBytes int
 	// answerBytes is the usual size of a value that is read. Many large answers at once
@@ -115,8 +118,10 @@ func (cl *Client) Flush() {
 		cl.hurry = false
 		cl.Tick()
 	}
-	for len(cl.queue) > 0 && cl.hasRoomFor(cl.queue[0]) {
-		cl.start(cl.dequeue())
+	for _, queue := range cl.queues() {
+		for len(*queue) > 0 && cl.hasRoomFor((*queue)[0]) {
+			cl.start(cl.dequeue(queue))
+		}
 	}
 	if len(cl.fresh) == 0 {
 		return
@@ -142,16 +147,21 @@ func (cl *Client) admit(c *call, now time.Duration) {
 		cl.start(c)
 	case cl.queuedBytes > maxQueuedBytes:
 		c.done(wire.Result{Status: wire.Busy})
+	case c.op.Unblocks():
+		cl.urgent = append(cl.urgent, c)
+		cl.queuedBytes += c.op.Bytes()
 	default:
 		cl.queue = append(cl.queue, c)
 		cl.queuedBytes += c.op.Bytes()
 	}
 }
 
-func (cl *Client) dequeue() *call {
-	c := cl.queue[0]
-	cl.queue[0] = nil
-	cl.queue = cl.queue[1:]
+func (cl *Client) queues() [2]*[]*call { return [2]*[]*call{&cl.urgent, &cl.queue} }
+
+func (cl *Client) dequeue(queue *[]*call) *call {
+	c := (*queue)[0]
+	(*queue)[0] = nil
+	*queue = (*queue)[1:]
 	cl.queuedBytes -= c.op.Bytes()
 	return c
 }
@@ -165,7 +175,10 @@ func (cl *Client) bytes(c *call) int {
 }
 
 func (cl *Client) hasRoomFor(c *call) bool {
-	hasSlot := !c.op.Writes() || len(cl.freeSlots) > 0
+	if c.op.Unblocks() {
+		return len(cl.freeSlots) > 0
+	}
+	hasSlot := !c.op.Writes() || len(cl.freeSlots) > reservedSlots
 	fits := cl.bytes(c) <= smallBytes || cl.activeBytes < maxActiveBytes
 	return len(cl.active) < maxActive && hasSlot && fits
 }

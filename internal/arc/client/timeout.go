@@ -15,8 +15,10 @@ const silentAfter = timing.ParkFor + timing.Heartbeat
 // Tick makes the attempts that are due, and ends the calls whose time is up.
 func (cl *Client) Tick() {
 	now := cl.Env.Now()
-	for len(cl.queue) > 0 && now-cl.queue[0].began > queueFor {
-		cl.dequeue().done(wire.Result{Status: wire.Busy})
+	for _, queue := range cl.queues() {
+		for len(*queue) > 0 && now-(*queue)[0].began > queueFor {
+			cl.dequeue(queue).done(wire.Result{Status: wire.Busy})
+		}
 	}
 	// Backwards, because a call that ends gives its place to the last.
 	for i := len(cl.active) - 1; i >= 0; i-- {

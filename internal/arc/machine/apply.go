@@ -52,14 +52,26 @@ type Effects struct {
 	EndedUploads []string
 }
 
-// Apply makes an entry take effect. After an error or a panic nothing has changed, and
-// the replica must not go on: the others may have applied what it could not.
-func (m *Machine) Apply(e *Entry) (Effects, error) {
+// Changes is what an entry does, once Commit is called.
+type Changes struct {
+	update   update
+	outcomes []Outcome
+	logged   store.Part
+}
+
+// Apply works out what an entry does. The caller must commit that before it uses the machine
+// again. After an error or a panic nothing has changed, and the replica must not go on: the
+// others may have applied what it could not.
+func (m *Machine) Apply(e *Entry) (c *Changes, err error) {
 	if level := max(e.Batch.Level, m.header.Level); level > m.config.Supports {
-		return Effects{}, fmt.Errorf("feature level %d: %w", level, ErrUnsupported)
+		return nil, fmt.Errorf("feature level %d: %w", level, ErrUnsupported)
 	}
-	// The retries are too many to copy, so they are changed in place and then restored.
-	defer m.retries.rollBack()
+	// The retries are too many to copy, so they are changed in place, and restored on failure.
+	defer func() {
+		if c == nil {
+			m.retries.rollBack()
+		}
+	}()
 	u := update{
 		machine: m, header: m.header, now: e.Batch.Time, onlyCopy: e.OnlyCopy,
 		changes: make([]change, 0, len(e.Batch.Commands)),
@@ -67,14 +79,18 @@ func (m *Machine) Apply(e *Entry) (Effects, error) {
 	u.header.Level = max(u.header.Level, e.Batch.Level)
 	outcomes := make([]Outcome, len(e.Batch.Commands))
 	for i := range e.Batch.Commands {
-		var err error
 		outcomes[i], err = u.once(&e.Batch.Commands[i], e.Index)
 		if err != nil {
-			return Effects{}, err
+			return nil, err
 		}
 	}
 	m.retries.age(e.Index)
-	return Effects{Outcomes: outcomes, EndedUploads: u.commit(e.Logged)}, nil
+	return &Changes{u, outcomes, e.Logged}, nil
+}
+
+// Commit makes the changes take effect. It cannot fail.
+func (c *Changes) Commit() Effects {
+	return Effects{Outcomes: c.outcomes, EndedUploads: c.update.commit(c.logged)}
 }
 
 // update gathers the changes of one entry, so that all or none take effect.
@@ -145,7 +161,6 @@ func (u *update) log(n name, old *record, next record, kind wire.Change) kv.Vers
 	return next.version
 }
 
-// commit cannot fail.
 func (u *update) commit(logged store.Part) (endedUploads []string) {
 	m := u.machine
 	m.retries.commit()

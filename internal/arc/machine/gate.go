@@ -76,10 +76,10 @@ func mayWaitFor(op *wire.Op, position uint64) []name {
 	case op.Kind == wire.Prepare || op.Kind == wire.Commit:
 		names := make([]name, len(op.Txn.Steps))
 		for i := range names {
-			names[i] = stepName(&op.Txn.Steps[i])
+			names[i] = userName(op.Txn.Steps[i].Key)
 		}
 		return names
-	case op.Table != wire.Users || op.Kind >= wire.Expire:
+	case op.Table != wire.Users || op.Kind == wire.Expire || op.StepOfTxn():
 		return nil
 	}
 	return []name{{table: op.Table, position: position, key: op.Key}}

@@ -2,8 +2,6 @@ package machine
 
 import (
 	"cmp"
-	"errors"
-	"strings"
 
 	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/internal/wire"
@@ -81,20 +79,4 @@ func (m *Machine) waitForTransaction(read *wire.Op) Reading {
 	next := *read
 	next.Began = cmp.Or(next.Began, m.header.Version)
 	return Reading{Result: wire.Result{Status: wire.Blocked}, Next: &next}
-}
-
-// scanBlocked reports that an intent hides a key which a scan might return.
-func (m *Machine) scanBlocked(op *wire.Op, from uint64) (blocked bool, err error) {
-	if op.Table != wire.Users || !m.header.unfinished() {
-		return false, nil
-	}
-	view := m.config.Store.View()
-	defer view.Close()
-	scanErr := m.Region().scan(view, name{table: wire.Intents, position: from}, store.Head, func(n name, v store.Value) bool {
-		var i intent
-		i, err = parseIntent(parseRecord(v))
-		blocked = strings.HasPrefix(n.key, op.Key) && i.hides(op)
-		return !blocked && err == nil
-	})
-	return blocked, errors.Join(scanErr, err)
 }

@@ -38,18 +38,18 @@ type Config struct {
 // Header is all of a machine but its records and its memory of retries. It must reach
 // the disk in the same commit as those.
 type Header struct {
-	// These four are the same on all replicas.
+	// These three are the same on all replicas.
 	Level wire.Level
 	// Version is that of the latest change.
 	Version kv.Version
-	// Dependents says that the arc has held a record with a TTL or a manifest. Until
-	// then, nothing depends on what a put replaces.
-	Dependents bool
 	// Horizon is the version of the newest abort of a transaction that has been forgotten.
 	Horizon kv.Version
 
-	Space Space
-	Size  Size
+	// Dependents is false only if the arc has never held a record with a TTL or a manifest.
+	// Then nothing depends on what a put replaces.
+	Dependents bool
+	Space      Space
+	Size       Size
 }
 
 // Fields implements field.Lister.

@@ -119,11 +119,12 @@ func (p *pair) drawCommands(t *rapid.T) (commands []wire.Command) {
 }
 
 func (p *pair) tryApply(commands []wire.Command) ([]machine.Outcome, error) {
-	effects, err := p.machine.Apply(&machine.Entry{Index: p.index + 1, Batch: wire.Batch{Time: p.now, Commands: commands}})
-	if err == nil {
-		p.index++
+	changes, err := p.machine.Apply(&machine.Entry{Index: p.index + 1, Batch: wire.Batch{Time: p.now, Commands: commands}})
+	if err != nil {
+		return nil, err
 	}
-	return effects.Outcomes, err
+	p.index++
+	return changes.Commit().Outcomes, nil
 }
 
 func (p *pair) apply(t *rapid.T, commands []wire.Command) []machine.Outcome {

@@ -35,10 +35,13 @@ func Valid(op *wire.Op) bool {
 		return false
 	case len(op.Key) > kv.MaxKey || len(op.Value) > kv.MaxInline || op.TTL < 0 || op.TTL > kv.MaxTTL:
 		return false
+	case op.StepOfTxn():
+		return op.Txn != nil && op.Table == wire.Users && op.Key == "" && op.Value == nil && validSteps(op.Txn)
+	case op.Txn != nil && op.Writes():
+		// Every operand is bounded, since an entry that fits no message would stop its arc.
+		return false
 	case op.Kind == wire.Scan || op.Kind == wire.Poll:
 		return true
-	case stepOf(op) != nil:
-		return op.Table == wire.Users && validSteps(op.Txn)
 	case op.Kind > kv.Touch || op.Key == "" || ofTransactions(op.Table):
 		return false
 	case op.Manifest:
@@ -66,8 +69,8 @@ const MaxCost = 128 << 10
 func Cost(op *wire.Op) int {
 	// Beside the record, two entries of the index of expiry may hold the key.
 	cost := op.Bytes() + 2*len(op.Key)
-	if op.Kind == kv.Touch {
-		cost += MaxCost / 16 // It writes the whole value again, whatever its size.
+	if op.Kind == kv.Touch || op.Kind == wire.Resolve && op.Txn.Committed {
+		cost += MaxCost / 16 // It writes whole values again, whatever their size.
 	}
 	return cost
 }

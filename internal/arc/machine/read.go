@@ -31,11 +31,7 @@ func (m *Machine) Read(op *wire.Op, position uint64, now wire.Time) (Reading, er
 	case kv.Get, kv.Stat:
 		return m.get(n, op, now)
 	case wire.Scan:
-		blocked, err := m.scanBlocked(op, position)
-		if blocked || err != nil {
-			return m.waitForTransaction(op), err
-		}
-		return Reading{Slow: func() Job[Reading] { return m.scan(op, position, now) }}, nil
+		return m.readPage(op, position, now)
 	case wire.Poll:
 		return m.poll(op, now), nil
 	}

@@ -11,13 +11,14 @@ import (
 // recordOverhead is about what a record takes beyond its key and its value.
 const recordOverhead = 32
 
-// Size is how much an arc holds. Every write keeps it exact. It decides no result, so
-// each replica counts for itself.
+// Size is how much an arc holds. Every write keeps it exact. Each replica counts for
+// itself, and sets Estimated whenever it cannot.
 type Size struct {
 	Records int64
 	// Bytes is the length of all keys and values.
 	Bytes int64
-	// Unfinished counts the records that are transactions' intents and decisions.
+	// Unfinished counts the records that are transactions' intents and decisions. While it is 0
+	// and not Estimated, nobody looks for intents, so it must never be too low.
 	Unfinished int64
 	// Estimated says that the records must be counted again, as after a split.
 	Estimated bool

@@ -214,12 +214,13 @@ func details(pairs ...any) (text string) {
 
 func (s *script) apply(batch wire.Batch) {
 	batch.Time = s.now
-	effects, err := s.machine.Apply(&machine.Entry{Index: s.index + 1, Batch: batch, OnlyCopy: s.onlyCopy})
+	changes, err := s.machine.Apply(&machine.Entry{Index: s.index + 1, Batch: batch, OnlyCopy: s.onlyCopy})
 	if err != nil {
 		s.say("the replica stops: %v", err)
 		return
 	}
 	s.index++
+	effects := changes.Commit()
 	for i, o := range effects.Outcomes {
 		switch op := batch.Commands[i].Op; {
 		case op.Kind == wire.Expire:

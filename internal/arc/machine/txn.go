@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/kringle/kringle/internal/codec"
@@ -53,8 +54,8 @@ func validSteps(txn *wire.Txn) bool {
 	return size <= wire.MaxStepBytes
 }
 
-func stepName(s *wire.TxnStep) name {
-	return name{table: wire.Users, position: wire.Position(wire.Users, s.Key), key: s.Key}
+func userName(key string) name {
+	return name{table: wire.Users, position: wire.Position(wire.Users, key), key: key}
 }
 
 // target is a step's key, and its record before the transaction.
@@ -67,7 +68,7 @@ type target struct {
 func (u *update) targets(txn *wire.Txn) (targets []target, inArc bool) {
 	targets = make([]target, len(txn.Steps))
 	for i := range txn.Steps {
-		targets[i].name = stepName(&txn.Steps[i])
+		targets[i].name = userName(txn.Steps[i].Key)
 		if !u.machine.arc.Contains(targets[i].position) {
 			return nil, false
 		}
@@ -165,7 +166,7 @@ func (u *update) commitTxn(op *wire.Op) (Outcome, error) {
 }
 
 // resolve may be repeated, and by anyone: it leaves other transactions' intents alone.
-func (u *update) resolve(op *wire.Op) (outcome Outcome, err error) {
+func (u *update) resolve(op *wire.Op) (Outcome, error) {
 	targets, inArc := u.targets(op.Txn)
 	if !inArc {
 		return Outcome{Status: wire.Straddles}, nil
@@ -179,26 +180,28 @@ func (u *update) resolve(op *wire.Op) (outcome Outcome, err error) {
 			continue
 		}
 		if op.Txn.Committed && held.step.Action != wire.Hold {
-			err = u.fulfil(&t)
-		}
-		if err != nil {
-			// An only copy drops an intent whose value is damaged, or its key would be blocked for good.
-			outcome, err = u.failAlone(err)
-		}
-		if err != nil {
-			return Outcome{}, err
+			if err := u.fulfil(&t); err != nil {
+				return Outcome{}, err
+			}
 		}
 		u.log(intentName(t.name), &held.record, record{}, wire.Removed)
 	}
-	return outcome, nil
+	return Outcome{}, nil
 }
 
-func (u *update) fulfil(t *target) error {
-	held, err := u.intent(t.name, store.Whole)
+func (u *update) fulfil(t *target) (err error) {
+	t.old, err = u.get(t.name, store.Head)
 	if err != nil {
 		return err
 	}
-	t.old, err = u.get(t.name, store.Head)
+	held, err := u.intent(t.name, store.Whole)
+	if u.onlyCopy && errors.Is(err, store.ErrDamaged) {
+		// The new value is lost, and the old one must not pass for it. An empty manifest
+		// answers every read with an error, until the key is put or removed.
+		err = u.supersedeUpload(&t.old)
+		u.set(t.name, &t.old, record{manifest: true})
+		return err
+	}
 	if err != nil {
 		return err
 	}
