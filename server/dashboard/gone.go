@@ -18,12 +18,12 @@ func (v *view) addGone(before *view, events []ring.Event, activity map[guid.ID]A
 			if p.Health != stopped {
 				p.Health = down
 			}
-			gone[p.ID] = peer{ID: p.ID, Host: p.Host, Health: p.Health, seen: p.seen}
+			gone[p.ID] = peer{ID: p.ID, Host: p.Host, Zone: p.Zone, Health: p.Health, seen: p.seen}
 		}
 	}
 	note := func(id guid.ID, h health, at time.Time) {
 		if p := gone[id]; !at.Before(p.seen) {
-			gone[id] = peer{ID: id, Host: p.Host, Health: h, seen: at}
+			gone[id] = peer{ID: id, Host: p.Host, Zone: p.Zone, Health: h, seen: at}
 		}
 	}
 	for _, e := range events {

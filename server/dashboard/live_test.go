@@ -35,13 +35,13 @@ func TestWatchingARepair(t *testing.T) {
 	victim := 1 + slices.IndexFunc(nodes[1:], func(n *dht.Node) bool { return slices.Contains(where.Replicas, n.ID()) })
 	id := nodes[victim].ID()
 	p.enter("#key", "watched")
-	p.await(`text("#route .guid") == %q && text("#replicas").includes(%q)`, where.GUID, id.Short())
+	p.await(`text("#route .guid") == %q && all('#replicas [data-peer="%s"]').length == 1`, where.GUID, id)
 	p.do(chromedp.Click(`#replicas [data-peer="` + id.String() + `"]`))
 	p.await(`text("#peer .guid") == %q && all("#slots .chip").length > 0`, id)
 
 	local.Kill(victim)
-	p.await(`all("#ring .dot.down")[0]?.dataset.id == %q && text('#events [data-kind="dead"]').includes(%q)`, id, id.Short())
-	p.await(`all("#replicas .chip").length == 3 && !text("#replicas").includes(%q)`, id.Short())
+	p.await(`all("#ring .dot.down")[0]?.dataset.id == %q && all('#events [data-kind="dead"] [data-peer="%[1]s"]').length == 1`, id)
+	p.await(`all("#replicas .chip").length == 3 && all('#replicas [data-peer="%s"]').length == 0`, id)
 	p.await(`text("#health") == "All replicas in place · 1 down"`)
 	p.shoot("repaired")
 }

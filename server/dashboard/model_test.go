@@ -37,6 +37,10 @@ func newModel(peers int) *model {
 			Figures: map[string]float64{"cache_hits": 9, "cache_misses": 1, "cache_bytes_saved": 1 << 20},
 		})
 	}
+	m.overview.Names = ring.Names{}
+	for _, s := range m.overview.Peers {
+		m.overview.Names[s.ID] = s.Host
+	}
 	m.self, m.overview.Coordinator = m.overview.Peers[peers/8].ID, m.overview.Peers[peers-1].ID
 	return m
 }

@@ -37,7 +37,7 @@ func TestThousandPeers(t *testing.T) {
 	p.await(`/^(7f|80)/.test(text("#peer .guid")) && all("#leaves").length == 1`)
 
 	lost := m.remove(300, ring.EventSuspected, ring.EventDead)
-	p.await(`all("#ring .dot.down")[0]?.dataset.id == %q && text("#peers tbody tr").startsWith(%q)`, lost, lost.Short())
+	p.await(`all("#ring .dot.down")[0]?.dataset.id == %q && text("#peers tbody tr").startsWith(%q)`, lost, "host-300")
 	p.await(`/^Reads[\d,]{6}\/sp50/.test(text("#reads"))`)
 	p.shoot("thousand")
 	p.do(chromedp.SendKeys("#filter", "HOST-777"))
@@ -82,11 +82,11 @@ func TestPageInTrouble(t *testing.T) {
 			m.events = append(m.events, ring.Event{Time: time.Now(), Kind: ring.EventArcMoved, Arc: fmt.Sprint(i, "/4")})
 		}
 	})
-	p.await(`text("#health") == "1 arc unavailable" && text("#alerts").includes(%q) && all("#ring .outage").length == 1`, second.Short())
+	p.await(`text("#health") == "1 arc unavailable" && text("#alerts").includes(%q) && all("#ring .outage").length == 1`, "host-6")
 	p.await(`text("#events").includes("9 arcs moved") && all('#events [data-kind="outage"]').length == 1`)
 	// A peer outside the leaf set vanishes with no event.
-	far := m.remove(7)
-	p.await(`text('#events [data-kind="silent"]').includes(%q)`, far.Short())
+	m.remove(7)
+	p.await(`text('#events [data-kind="silent"]').includes(%q)`, "host-9")
 	p.shoot("trouble")
 	p.do(chromedp.Click("#alerts .chip"))
 	p.await(`text("#peer").includes("does not answer")`)
@@ -117,6 +117,7 @@ func TestPageInTrouble(t *testing.T) {
 
 func TestPageSaysWhatToDo(t *testing.T) {
 	m := newModel(5)
+	m.overview.Peers[0].Zone = "attic"
 	var frozen sync.RWMutex
 	page := Handler(m, token)
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -127,7 +128,7 @@ func TestPageSaysWhatToDo(t *testing.T) {
 	t.Cleanup(server.Close)
 	p := browse(t, Link(server.URL, token))
 	p.do(chromedp.EmulateViewport(1280, 800))
-	p.await(`text("#mirrors tbody tr").startsWith("npm90%%45") && text("#peers").includes("50.0 GiB")`)
+	p.await(`text("#mirrors tbody tr").startsWith("npm90%%45") && text("#peers").includes("50.0 GiB") && text("#peers").includes("host-0attic")`)
 
 	p.enter("#key", "mine")
 	p.await(`text("#routed") == "Key mine"`)

@@ -54,13 +54,16 @@ type view struct {
 }
 
 type peer struct {
-	ID       guid.ID `json:"id"`
-	Host     string  `json:"host"`
-	Health   health  `json:"health"`
-	Arcs     int     `json:"arcs"`
-	Leading  int     `json:"leading"`
-	Bytes    int64   `json:"bytes"`
-	DiskRoom int64   `json:"disk_room"`
+	ID   guid.ID `json:"id"`
+	Host string  `json:"host"`
+	// Name is empty where it would not tell the peer from another.
+	Name     string `json:"name,omitempty"`
+	Zone     string `json:"zone,omitempty"`
+	Health   health `json:"health"`
+	Arcs     int    `json:"arcs"`
+	Leading  int    `json:"leading"`
+	Bytes    int64  `json:"bytes"`
+	DiskRoom int64  `json:"disk_room"`
 	// Reach says whether its links are direct, punched or relayed.
 	Reach ring.Reach `json:"reach"`
 	// Requests and Messages are per second.
@@ -123,6 +126,7 @@ func (s *sampler) current(ctx context.Context) (*view, error) {
 		v.measure(s.last)
 	}
 	v.addGone(s.last, s.source.RecentEvents(), activity)
+	v.name(overview.Names)
 	s.last = v
 	return v, nil
 }
@@ -134,7 +138,7 @@ func (v *view) fill(o ring.Overview, activity map[guid.ID]Activity) {
 	for _, s := range o.Peers {
 		v.Ring, v.Replicas = s.Ring, s.Replicas
 		p := peer{
-			ID: s.ID, Host: s.Host, Health: settled, Arcs: s.Counts.Arcs, Leading: s.Counts.Leading, Bytes: s.Counts.Bytes,
+			ID: s.ID, Host: s.Host, Zone: s.Zone, Health: settled, Arcs: s.Counts.Arcs, Leading: s.Counts.Leading, Bytes: s.Counts.Bytes,
 			DiskRoom: s.DiskRoom, Reach: s.Reach, seen: v.Time, started: s.Started, load: s.Load,
 		}
 		if !s.Ready {
@@ -154,6 +158,18 @@ func (v *view) fill(o ring.Overview, activity map[guid.ID]Activity) {
 	for i, s := range o.Peers {
 		if v.Peers[i].Health == settled && slices.ContainsFunc(s.LeafSet, func(id guid.ID) bool { return v.find(id) == nil }) {
 			v.Peers[i].Health = repairing
+		}
+	}
+}
+
+func (v *view) name(names ring.Names) {
+	bearers := map[string]int{}
+	for _, p := range v.Peers {
+		bearers[names[p.ID]]++
+	}
+	for i, p := range v.Peers {
+		if bearers[names[p.ID]] == 1 {
+			v.Peers[i].Name = names[p.ID]
 		}
 	}
 }
