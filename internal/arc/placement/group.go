@@ -51,6 +51,8 @@ func (m Member) Live() bool { return !m.Gone && !m.Down }
 // Staying reports that the member is live, and means to stay so.
 func (m Member) Staying() bool { return m.Live() && !m.Stopping && !m.Leaving }
 
+func (m Member) current() bool { return m.Live() && m.UpToDate }
+
 func (m Member) votes() bool { return m.Seat != wire.Learner }
 
 // list returns the members as a descriptor has them, after a change of seats.

@@ -122,16 +122,23 @@ func (p *planner) shrink() Step {
 	if slices.ContainsFunc(p.voters, func(m Member) bool { return m.Live() && !m.Agrees }) {
 		return Step{Action: Consult}
 	}
-	if len(p.unfit) > 0 {
-		return p.enterJoint(0, p.leastMissed(p.unfit).ID)
+	worst := p.unfit
+	if len(worst) == 0 {
+		worst = filter(p.unwanted(), func(m Member) bool { return !m.current() })
 	}
 	// A good copy goes only when all that stay are good.
-	lags := func(m Member) bool { return slices.Contains(p.wanted, m.Peer) && (!m.Staying() || !m.UpToDate) }
-	if slices.ContainsFunc(p.voters, lags) {
+	if len(worst) == 0 && len(filter(p.voters, Member.current)) == len(p.voters) {
+		worst = p.unwanted()
+	}
+	if len(worst) == 0 || !p.canDoWithout(p.leastMissed(worst)) {
 		return Step{Action: Wait}
 	}
-	return p.enterJoint(0, p.leastMissed(p.unwanted()).ID)
+	return p.enterJoint(0, p.leastMissed(worst).ID)
 }
+
+// canDoWithout reports that the rest could commit at once. One that lags may never catch
+// up, as on a full disk, and the arc would then be stuck in the midst of the change.
+func (p *planner) canDoWithout(m Member) bool { return p.majority(p.list(0, m.ID), Member.current) }
 
 func (p *planner) needsRepair() bool {
 	return len(p.fit) < p.Replicas || slices.ContainsFunc(p.fit, func(m Member) bool { return m.Room == NoRoom })
@@ -169,7 +176,7 @@ func (p *planner) dispensable() uint64 {
 	}
 	for _, m := range p.voters {
 		stepsOut := p.Pair && m.Stopping && m.Live() && slices.ContainsFunc(p.voters, Member.Staying)
-		if (m.Leaving || stepsOut) && p.majority(p.list(0, m.ID), Member.Live) {
+		if (m.Leaving || stepsOut) && p.canDoWithout(m) {
 			return m.ID
 		}
 	}

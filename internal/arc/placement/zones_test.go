@@ -6,7 +6,9 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/arc/placement"
+	"github.com/kringle/kringle/internal/wire"
 )
 
 func TestChoiceSpreadsOverZonesAsEvenlyAsTheyAllow(t *testing.T) {
@@ -41,4 +43,17 @@ func TestChoiceSpreadsOverZonesAsEvenlyAsTheyAllow(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestLoweringRTakesTheLaggingVoterFirst(t *testing.T) {
+	g := &placement.Group{Arc: wire.Arc{Bits: 4}, Replicas: 1, Leader: 1, Stable: true}
+	for id := range uint64(3) {
+		peer := g.Arc.Midpoint().Add(guid.ID{Hi: id})
+		g.Members = append(g.Members, placement.Member{
+			Member: wire.Member{ID: id + 1, Peer: peer}, Answering: true, Agrees: true, UpToDate: id != 1,
+		})
+	}
+	if step := placement.Next(g).Step; step.Action != placement.Change || step.Members[1].Seat != wire.Outgoing {
+		t.Fatalf("the step is %+v", step)
+	}
 }
