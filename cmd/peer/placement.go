@@ -82,8 +82,8 @@ func followReplicas(c *cli.Context, cl *client.Client) (ring.Replication, error)
 		}
 		select {
 		case <-time.After(progressEvery):
-		case <-c.Context.Done():
-			return r, fmt.Errorf("%w; the change stands, and goes on", c.Context.Err())
+		case <-c.Done():
+			return r, fmt.Errorf("%w; the change stands, and goes on", c.Err())
 		case <-timeout:
 			return r, fmt.Errorf("%w: the change stands, and some arcs have yet to follow; \"peer status --ring\" says what they wait for", kv.ErrUnknown)
 		}
