@@ -74,7 +74,10 @@ func (t Task) FinishTxns(arc wire.Arc, overdue kv.Version) {
 		t.finishOnce(intentsOf{g.id, arc}, func(t Task) { t.finishIntents(g) })
 	}
 	scan := wire.Op{Op: kv.Op{Kind: wire.Scan, Stale: true}, Table: wire.Decisions, From: span.First, Values: true}
-	for page := range t.pages(scan, span.Last) {
+	for page, err := range t.pages(scan, span.Last) {
+		if err != nil {
+			return
+		}
 		for _, item := range page {
 			var id wire.TxnID
 			var d wire.Decision

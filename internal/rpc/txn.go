@@ -117,7 +117,7 @@ func ReadTxn(r io.Reader) (kv.Txn, error) {
 	decoder := json.NewDecoder(text)
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(&t)
-	if err == nil && decoder.Decode(new(any)) != io.EOF { //nolint:errorlint // Only a bare EOF is the end.
+	if err == nil && decoder.Decode(new(any)) != io.EOF {
 		err = errors.New("more follows the first object")
 	}
 	switch {

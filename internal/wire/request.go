@@ -52,7 +52,7 @@ func (m *Request) Code(c *codec.Codec) { field.Code(c, m) }
 
 // Fields implements field.Lister.
 func (m *Request) Fields(c *codec.Codec) {
-	m.Stamp.Field(c, 1)
+	m.Field(c, 1)
 	field.Uint(c, 2, &m.Attempt)
 	field.Uint(c, 3, &m.Epoch)
 	field.Bool(c, 4, &m.Doubt)
