@@ -13,7 +13,7 @@ builds:
       - {goos: darwin, goarch: arm}
       - {goos: windows, goarch: arm}
     flags: [-trimpath]
-    ldflags: ["-s -w -X main.version=v{{ .Version }}"]
+    ldflags: ["-s -w -X github.com/kringle/kringle/internal/release.version=v{{ .Version }}"]
     mod_timestamp: "{{ .CommitTimestamp }}"
 
 archives:

@@ -10,7 +10,7 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN CGO_ENABLED=0 GOARCH=$TARGETARCH GOARM=6 go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /peer ./cmd/peer \
+RUN CGO_ENABLED=0 GOARCH=$TARGETARCH GOARM=6 go build -trimpath -ldflags "-s -w -X github.com/kringle/kringle/internal/release.version=$VERSION" -o /peer ./cmd/peer \
     && mkdir /empty
 
 FROM $BASE

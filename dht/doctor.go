@@ -1,14 +1,13 @@
 package dht
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
-	"runtime/debug"
 	"slices"
 	"time"
 
 	"github.com/kringle/kringle/internal/budget"
+	"github.com/kringle/kringle/internal/release"
 	"github.com/kringle/kringle/ring"
 )
 
@@ -43,7 +42,7 @@ func (n *Node) Doctor(ctx context.Context) (ring.Checkup, error) {
 
 func (n *Node) describeHealth(context.Context, []byte) []byte {
 	h := ring.Health{
-		ID: n.id, Name: n.transport.Name(), Release: release(), Reach: n.transport.Reach(), Clock: time.Now(),
+		ID: n.id, Name: n.transport.Name(), Release: release.Version(), Reach: n.transport.Reach(), Clock: time.Now(),
 		FileLimit: budget.Limit(), FilesShort: budget.Exhausted(), Incompatible: n.transport.Incompatible(),
 	}
 	if n.disk != nil {
@@ -51,19 +50,4 @@ func (n *Node) describeHealth(context.Context, []byte) []byte {
 	}
 	data, _ := json.Marshal(h)
 	return data
-}
-
-// release returns the version of this module in the running program.
-func release() string {
-	const unknown = "unknown"
-	info, ok := debug.ReadBuildInfo()
-	if !ok {
-		return unknown
-	}
-	for _, module := range append(info.Deps, &info.Main) {
-		if module.Path == "github.com/kringle/kringle" {
-			return cmp.Or(module.Version, unknown)
-		}
-	}
-	return unknown
 }

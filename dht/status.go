@@ -10,6 +10,7 @@ import (
 
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/codec"
+	"github.com/kringle/kringle/internal/release"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
 )
@@ -78,7 +79,7 @@ func (n *Node) status(ctx context.Context, detailed bool) (Status, error) {
 	s.Name = n.transport.Name()
 	s.Reach = n.transport.Reach()
 	s.Host, _ = os.Hostname()
-	s.Version = release()
+	s.Version = release.Version()
 	if n.disk != nil {
 		s.DiskRoom, s.DiskFull = n.disk.Room(), n.disk.Full()
 	}

@@ -1,17 +1,14 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"runtime"
-	"runtime/debug"
 
 	"github.com/urfave/cli/v2"
-)
 
-// version is set by the linker in a release. Other builds ask the Go tool.
-var version string
+	"github.com/kringle/kringle/internal/release"
+)
 
 type buildInfo struct {
 	Version  string `json:"version"`
@@ -20,11 +17,7 @@ type buildInfo struct {
 }
 
 func thisBuild() buildInfo {
-	b := buildInfo{Version: version, Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
-	if info, ok := debug.ReadBuildInfo(); ok {
-		b.Version = cmp.Or(version, info.Main.Version)
-	}
-	return b
+	return buildInfo{Version: release.Version(), Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
 }
 
 func versionCommand() *cli.Command {

@@ -32,9 +32,10 @@ func (fixedPeer) Operations() ring.Operations {
 }
 
 var everything = Sources{
-	Peer:  fixedPeer{},
-	Cache: func() cache.Stats { return cache.Stats{PeerHits: 4, SavedBytes: 900} },
-	Redis: func() redis.Stats { return redis.Stats{Clients: 2} },
+	Peer:    fixedPeer{},
+	Cache:   func() cache.Stats { return cache.Stats{PeerHits: 4, SavedBytes: 900} },
+	Mirrors: func() map[string]cache.MirrorStats { return map[string]cache.MirrorStats{"npm": {Hits: 3}} },
+	Redis:   func() redis.Stats { return redis.Stats{Clients: 2} },
 }
 
 func scrape(t *testing.T, s Sources, lines ...string) string {
@@ -58,7 +59,8 @@ func TestScrape(t *testing.T) {
 		`operation_duration_seconds_bucket{access="write",le="13.1072"} 6`,
 		`operation_duration_seconds_bucket{access="write",le="+Inf"} 7`,
 		`operation_duration_seconds_sum{access="write"} 60`,
-		`cache_requests_total{result="peer_hit"} 4`, `cache_saved_bytes_total 900`, `redis_clients 2`)
+		`cache_requests_total{result="peer_hit"} 4`, `cache_saved_bytes_total 900`, `redis_clients 2`,
+		`mirror_requests_total{mirror="npm",result="hit"} 3`)
 	if problems, err := promlint.New(strings.NewReader(body)).Lint(); err != nil || len(problems) > 0 {
 		t.Errorf("lint: %v, %v", problems, err)
 	}

@@ -88,7 +88,7 @@ func init() {
 	}
 }
 
-const notAtomic = "keys live on different peers, so nothing is atomic across them; "
+const notAtomic = "no command of this port is atomic across keys, as `peer txn` is; "
 
 // refusals says why a command is missing, and what to use instead.
 var refusals = byName(map[string]string{
