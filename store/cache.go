@@ -68,12 +68,15 @@ func (c *cache) set(key, stored []byte, commit uint64) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	slot, tag, old := c.find(key)
-	if old != nil && binary.LittleEndian.Uint64(old) > commit {
+	slot, tag, entry := c.find(key)
+	if entry != nil && binary.LittleEndian.Uint64(entry) > commit {
 		return
 	}
-	entry := c.extend(cacheHeader + len(key) + len(stored))
-	*slot = tag | (c.head-uint64(len(entry))+1)&positionMask
+	// A value of the same size stays in its place, which the processor has just fetched.
+	if entry == nil || int(binary.LittleEndian.Uint16(entry[10:])) != len(stored) {
+		entry = c.extend(cacheHeader + len(key) + len(stored))
+		*slot = tag | (c.head-uint64(len(entry))+1)&positionMask
+	}
 	binary.LittleEndian.PutUint64(entry, commit)
 	binary.LittleEndian.PutUint16(entry[8:], uint16(len(key)))
 	binary.LittleEndian.PutUint16(entry[10:], uint16(len(stored)))

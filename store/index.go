@@ -80,6 +80,8 @@ type index struct {
 	bytes int64
 	// pages are by their first keys, of which "" is always one.
 	pages *btree.Map[string, page]
+	// own is the start of the page that was copied last, which no older index shares.
+	own *mark
 }
 
 func newIndex() *index {
@@ -90,7 +92,7 @@ func newIndex() *index {
 
 // next returns a copy for the next commit to change. They share what stays the same.
 func (x *index) next() *index {
-	return &index{x.commit + 1, x.digest, x.log, x.bytes, x.pages.Copy()}
+	return &index{commit: x.commit + 1, digest: x.digest, log: x.log, bytes: x.bytes, pages: x.pages.Copy()}
 }
 
 func (x *index) pageOf(key string) (from string, p page) {
@@ -122,9 +124,13 @@ func (x *index) replace(key string, old, m mark) {
 	x.digest.remove(old)
 	x.digest.add(m)
 	from, p := x.pageOf(key)
-	p = slices.Clone(p)
+	// A commit's keys come in order, so one copy serves all that are on a page.
+	if &p[0] != x.own {
+		p = slices.Clone(p)
+		x.own = &p[0]
+		x.pages.Set(from, p)
+	}
 	p[slices.Index(p, old)] = m
-	x.pages.Set(from, p)
 }
 
 func (x *index) remove(key string, old mark) {
