@@ -55,8 +55,12 @@ func (r *Ring) checkSettled() error {
 			return fmt.Errorf("peer %s has %d peers in its leaf set, not %d", p.ID.Short(), got, leafSet)
 		}
 	}
-	if slices.ContainsFunc(r.Up(), func(p *Peer) bool { return p.Guest && len(p.Core.Overlay.LeafSet()) == 0 }) {
-		return errors.New("a guest has not found the ring")
+	for _, p := range r.Up() {
+		// A guest may still list the one member that it knew, after that has left.
+		known := func(member *Peer) bool { return slices.Contains(p.Core.Overlay.LeafSet(), member.ID) }
+		if p.Guest && !slices.ContainsFunc(peers, known) {
+			return errors.New("a guest has not found the ring")
+		}
 	}
 	return r.checkPlacement(peers)
 }
