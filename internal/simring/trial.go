@@ -175,6 +175,8 @@ func (t *Trial) calm() error {
 			return errors.New("a peer never stopped")
 		case slices.ContainsFunc(t.Peers, func(p *Peer) bool { return p.Disk.slow() }):
 			return errors.New("a slow write never ended")
+		case slices.ContainsFunc(t.firewalls.relayed, func(link *relayedLink) bool { return link.relay.Crashed() }):
+			return errors.New("a link through a dead relay never closed")
 		case t.disaster != nil && !t.disaster.over:
 			return errors.New("the recovery never ended")
 		case !t.heardOfReplicas():
