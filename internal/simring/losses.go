@@ -63,6 +63,10 @@ func (t *Trial) mayLose(p *Peer, voters int) bool {
 	if voters == spareVoters && !t.heardOfReplicas() || t.Config.Arcs.Replicas < voters {
 		return false
 	}
+	// So may one whose leave was cut short, by an entry that no replica has applied yet.
+	if t.unfinishedLeaves > 0 && t.checkSettled() != nil {
+		return false
+	}
 	return (t.disaster == nil || t.disaster.over) && len(p.Core.Arcs.Copies()) > 0 && t.intact(voters)
 }
 
@@ -70,8 +74,10 @@ func (t *Trial) leave(p *Peer, happened func()) bool {
 	if len(t.members()) == 1 || !t.mayLose(p, 1) {
 		return false
 	}
+	t.unfinishedLeaves++
 	p.Leave(func(err error) {
 		if err == nil {
+			t.unfinishedLeaves--
 			happened()
 		}
 	})

@@ -57,6 +57,8 @@ type Trial struct {
 
 	invariants invariants
 	violation  error
+	// unfinishedLeaves counts those that have begun and not succeeded.
+	unfinishedLeaves int
 }
 
 // NewTrial lets the seed pick the ring's shape and the faults, of all kinds but
