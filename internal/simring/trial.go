@@ -193,7 +193,7 @@ func (t *Trial) calm() error {
 }
 
 // provide does what the docs ask of an operator: it starts the peers that are down,
-// and sees to it that there is a member to relay, and enough with room.
+// and sees to it that there is a member to relay, and enough others with room.
 func (t *Trial) provide() {
 	for _, p := range t.Peers {
 		if !p.Up() {
@@ -206,7 +206,9 @@ func (t *Trial) provide() {
 	if len(open) == 0 {
 		members[0].firewalled = false
 	}
-	if len(withRoom) < min(len(members), t.Config.Arcs.Replicas) {
+	// A lost voter keeps its seat until a peer that has none can take it.
+	seatToFill := t.disaster != nil && t.disaster.ended != 0 && !t.disaster.over && len(members) < t.Config.Arcs.Replicas
+	if seatToFill || len(withRoom) < min(len(members), t.Config.Arcs.Replicas) {
 		t.Add()
 	}
 }
