@@ -38,6 +38,15 @@ func keyCommands() []*cli.Command {
 	}, {
 		Name: "remove", Aliases: []string{"rm"}, ArgsUsage: "KEY", Category: groupKeys, Action: connected(remove),
 		Usage: "remove a key; removing an absent key succeeds", Flags: clientFlags(ifVersion()),
+	}, {
+		Name: "add", ArgsUsage: "KEY [AMOUNT]", Category: groupKeys, Action: connected(add),
+		Usage:       "add to a whole number, and print the sum",
+		Description: "AMOUNT is 1 if it is left out, and may be negative. An absent key counts as 0.",
+		Flags:       clientFlags(spanFlag("ttl", "if the key is new, make it expire after `D`", 0), ifVersion()),
+	}, {
+		Name: "touch", ArgsUsage: "KEY", Category: groupKeys, Action: connected(touch),
+		Usage: "give a key a new time to live, and print its version",
+		Flags: clientFlags(&cli.StringFlag{Name: "ttl", Usage: "make the key expire after `D`, or never with \"none\""}, ifVersion()),
 	}}
 }
 
@@ -72,6 +81,8 @@ func aboutKey(op kv.Op, found kv.Version, err error) error {
 	switch {
 	case errors.Is(err, kv.ErrNotFound):
 		return fmt.Errorf("%w: %s", kv.ErrNotFound, printable(op.Key))
+	case errors.Is(err, kv.ErrNotNumber):
+		return fmt.Errorf(`%w: %s; "peer put" a number there first, or remove it`, kv.ErrNotNumber, printable(op.Key))
 	case errors.Is(err, kv.ErrCondition) && found == 0:
 		return fmt.Errorf("%w: %s does not exist", kv.ErrCondition, printable(op.Key))
 	case errors.Is(err, kv.ErrCondition):

@@ -14,6 +14,9 @@ import (
 // TTLHeader gives the time that a key has left, if it expires.
 const TTLHeader = "Kringle-Ttl"
 
+// NoTTL is the time to live of a key that does not expire.
+const NoTTL = "none"
+
 // ETag returns the entity tag of a version.
 func ETag(v kv.Version) string { return `"` + strconv.FormatUint(uint64(v), 10) + `"` }
 
@@ -77,6 +80,11 @@ func RecordOf(e kv.Entry) Record {
 		r.Key, r.KeyBase64 = "", []byte(e.Key)
 	}
 	return r
+}
+
+// SumOf returns the JSON form of an Add's result.
+func SumOf(r kv.Result) Record {
+	return Record{Version: r.Version, Value: new(strconv.FormatInt(r.Number, 10))}
 }
 
 // SetValue puts value in the field that suits it.

@@ -28,6 +28,8 @@ func (s *Server) keyRoutes() {
 	s.handleForApps("GET /v1/keys/{key...}", handler(s.get))
 	s.handleForApps("PUT /v1/keys/{key...}", handler(s.put))
 	s.handleForApps("DELETE /v1/keys/{key...}", handler(s.remove))
+	s.handleForApps("POST /v1/add/{key...}", handler(s.add))
+	s.handleForApps("POST /v1/touch/{key...}", handler(s.touch))
 	s.handleForApps("GET /v1/keys", handler(s.list))
 	s.handleForApps("GET /v1/scan", handler(s.scan))
 	s.handleForApps("GET /v1/watch/{key...}", handler(s.watch))
@@ -39,7 +41,7 @@ func (s *Server) keyRoutes() {
 }
 
 // named are the paths that end in a key, which is any bytes.
-var named = []string{"/v1/keys/", "/v1/watch/", "/v1/locks/", "/v1/locate/", rpc.ChannelsPath}
+var named = []string{"/v1/keys/", "/v1/add/", "/v1/touch/", "/v1/watch/", "/v1/locks/", "/v1/locate/", rpc.ChannelsPath}
 
 // shieldName escapes the slashes and dots in a key, or ServeMux would redirect
 // "a//b" and "a/../b" to other keys.
@@ -120,10 +122,7 @@ func (s *Server) put(w http.ResponseWriter, r *http.Request) error {
 	}
 	defer release()
 	result, err := s.storeOf(r).Write(r.Context(), op, body, size)
-	if result.Version != 0 {
-		w.Header().Set("ETag", rpc.ETag(result.Version))
-	}
-	Reply(w, rpc.Record{Version: result.Version}, err)
+	replyWritten(w, rpc.Record{Version: result.Version}, result.Version, err)
 	return nil
 }
 

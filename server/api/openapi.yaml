@@ -69,6 +69,37 @@ paths:
             application/json:
               schema: {type: object, required: [existed], additionalProperties: false, properties: {existed: {type: boolean}}}
         default: {$ref: "#/components/responses/Error"}
+  /v1/add/{key}:
+    post:
+      summary: Add to a decimal 64-bit integer; an absent key counts as 0
+      parameters:
+        - $ref: "#/components/parameters/key"
+        - $ref: "#/components/parameters/ifMatch"
+        - {name: by, in: query, description: The amount; it may be negative., schema: {type: integer, format: int64, default: 1}}
+        - {name: ttl, in: query, description: The time to live of a key that this makes. One that exists keeps its own., schema: {type: string}}
+      responses:
+        "200":
+          description: The sum as the value, and its version.
+          headers:
+            ETag: {$ref: "#/components/headers/ETag"}
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Record"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/touch/{key}:
+    post:
+      summary: Give a key a new time to live
+      parameters:
+        - $ref: "#/components/parameters/key"
+        - $ref: "#/components/parameters/ifMatch"
+        - {name: ttl, in: query, required: true, description: 'Such as 30s or 7d; or "none" to keep the key for ever.', schema: {type: string}}
+      responses:
+        "200":
+          description: The key's new version.
+          headers:
+            ETag: {$ref: "#/components/headers/ETag"}
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Record"}}
+        default: {$ref: "#/components/responses/Error"}
   /v1/keys:
     get:
       summary: List keys, in the order of their GUIDs
@@ -785,7 +816,7 @@ components:
         application/json: {schema: {$ref: "#/components/schemas/Status"}}
     Error:
       description: >-
-        400 invalid, 401 unauthorized, 403 denied, 404 not_found, 412 condition,
+        400 invalid, 401 unauthorized, 403 denied, 404 not_found, 409 not_number or overflow, 412 condition,
         413 too_large, 503 unavailable (not done), 504 unknown (a write may or may
         not take effect), 507 disk_full.
       content:
@@ -798,7 +829,7 @@ components:
               error: {type: string, description: "The cause and the next step, for people."}
               code:
                 type: string
-                enum: [invalid, unauthorized, denied, not_found, no_route, bad_method, condition, too_large, internal, unavailable, unknown, disk_full]
+                enum: [invalid, unauthorized, denied, not_found, no_route, bad_method, condition, too_large, internal, unavailable, unknown, disk_full, not_number, overflow]
   schemas:
     ID: {type: string, pattern: "^[0-9a-f]{32}$"}
     IDs: {type: array, items: {$ref: "#/components/schemas/ID"}}

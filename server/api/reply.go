@@ -181,3 +181,12 @@ func (q *query) number(name string, bits int) uint64 {
 	}
 	return v
 }
+
+// duration returns 0 for an option that is not given.
+func (q *query) duration(name string) time.Duration {
+	d, err := rpc.ParseDuration(q.Get(name))
+	if err != nil && q.Has(name) {
+		q.refuse("%s: %w", name, err)
+	}
+	return d
+}
