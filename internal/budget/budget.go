@@ -1,6 +1,6 @@
 // Package budget shares the process's file descriptors among all that holds one
 // for long. Clients are refused first, then links, so that the store can always
-// create its next table.
+// create its next table. It also shares the memory for clients' values.
 package budget
 
 import "sync"
