@@ -12,7 +12,7 @@ const module = "github.com/kringle/kringle/"
 // A package imports only from its own line and the lines above. An entry stands
 // for its subfolders too.
 var layers = [][]string{
-	{"guid", "kv", "internal/namespace", "internal/budget", "internal/release"},
+	{"guid", "kv", "internal/namespace", "internal/budget", "internal/release", "internal/wait"},
 	{"leafset", "routing", "ring", "internal/codec"},
 	{"proc"},
 	{"pastry", "pubsub"},
