@@ -10,7 +10,8 @@ type EventKind uint8
 
 // The kinds of Event.
 const (
-	// Watching comes first. Each write that starts after it is reported.
+	// Watching says that the watch is established: each write that starts after it is
+	// reported. It comes first, or with WatchOptions.Initial after the keys.
 	Watching EventKind = iota
 	// Written reports a Put, an Add or a Touch.
 	Written
@@ -18,9 +19,13 @@ const (
 	Expired
 	// Gap says that changes may have been missed: read the keys again.
 	Gap
+	// Present reports a key that exists, for WatchOptions.Initial.
+	Present
+	// Progress only brings a newer Token, for WatchOptions.Progress.
+	Progress
 )
 
-var eventNames = []string{"watching", "put", "removed", "expired", "gap"}
+var eventNames = []string{"watching", "put", "removed", "expired", "gap", "present", "progress"}
 
 // String returns the kind as one word.
 func (k EventKind) String() string {
@@ -43,7 +48,7 @@ func (k *EventKind) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Event is what Watch yields. Watching and Gap set only Kind.
+// Event is what Watch yields. Watching, Gap and Progress set only Kind and Token.
 type Event struct {
 	Kind    EventKind
 	Key     string
@@ -52,4 +57,23 @@ type Event struct {
 	Size int64
 	// Value is left out if Size is over MaxWatched.
 	Value []byte
+	// Token marks the place just after this event, for WatchOptions.Since. It is opaque,
+	// and has only letters, digits, '-' and '_'.
+	Token string
+}
+
+// WatchOptions says what a watch reports. The zero value watches one key from now on.
+type WatchOptions struct {
+	// Prefix watches all keys that start with the key.
+	Prefix bool
+	// Since is the Token of an event of the same watch, from any peer of the ring. After
+	// Watching come the changes that followed that event, each once, or else a Gap.
+	Since string
+	// Initial reports the keys that exist, unless Since makes that needless: Present in
+	// the order of names, the changes made meanwhile, and then Watching. It does so again
+	// after each Gap, so a copy that is emptied at a Gap is whole at the next Watching.
+	Initial bool
+	// Progress asks for a Progress event now and then while other keys change, so that
+	// the Token of a quiet watch does not grow old.
+	Progress bool
 }
