@@ -14,6 +14,8 @@ const (
 	MaxValue = 16 << 30
 	// MaxTTL is the longest time to live.
 	MaxTTL = 100 * 365 * 24 * time.Hour
+	// MaxExpireAt is the latest time of expiry, in Unix milliseconds: the end of the year 9999.
+	MaxExpireAt int64 = 253402300799999
 )
 
 // Version names one write of a key. A later write has a greater version, also
@@ -65,6 +67,9 @@ type Op struct {
 	// TTL, if above zero, makes the key expire that long after a Put or Touch, or
 	// after an Add that creates it.
 	TTL time.Duration
+	// ExpireAt, if above zero, takes the place of TTL. It is a time in Unix milliseconds,
+	// on the clocks of the key's replicas, and may have passed.
+	ExpireAt int64
 	// KeepTTL makes a Put leave the key's time of expiry as it is.
 	KeepTTL bool
 	// Stale lets a Get or Stat read any one replica, which may be behind.
@@ -86,6 +91,8 @@ type Result struct {
 	Size int64
 	// TTL is the time that the key has left, or 0 if it does not expire.
 	TTL time.Duration
+	// ExpireAt is the time at which it does, in Unix milliseconds, or 0.
+	ExpireAt int64
 	// Number is the sum that an Add stored.
 	Number int64
 	// Existed tells whether a Remove found the key.

@@ -26,14 +26,14 @@ type Compare struct {
 // hold at that moment. Otherwise none does.
 type Txn struct {
 	If []Compare
-	// Then holds Gets, Puts and Removes, without conditions of their own. A Get sees the key
-	// as it was before the transaction. A key is written at most once.
+	// Then holds Gets, Stats, Puts and Removes, without conditions of their own. A read sees
+	// the key as it was before the transaction. A key is written at most once.
 	Then []Op
 }
 
 // TxnResult is the outcome of a Txn.
 type TxnResult struct {
-	// Results has one for each of Then. That of a Get has Version 0 if the key is absent.
+	// Results has one for each of Then. That of a read has Version 0 if the key is absent.
 	// That of a write is zero.
 	Results []Result
 	// Failed is, with ErrCondition, the index of a compare that did not hold.

@@ -135,7 +135,11 @@ func (a *attempt) prepared(part txnPart, c *call) error {
 // the intents have been given up meanwhile, the Commit fails.
 func (a *attempt) read() ([]kv.Result, error) {
 	steps := slices.DeleteFunc(slices.Clone(a.plan.steps), func(s *txnStep) bool { return len(s.gets) == 0 })
-	get := func(i int) wire.Op { return wire.Op{Op: kv.Op{Key: steps[i].Key}, Txn: &wire.Txn{ID: a.id}} }
+	get := func(i int) wire.Op {
+		op := steps[i].read()
+		op.Txn = &wire.Txn{ID: a.id}
+		return op
+	}
 	found, err := a.readAll(len(steps), get, a.await)
 	if err != nil {
 		return nil, err

@@ -18,7 +18,19 @@ type txnStep struct {
 	position uint64
 	// gets holds the places in Then of the operations that read it.
 	gets []int
+	// getsValue says that not all of those are Stats.
+	getsValue bool
 }
+
+// read returns the operation that finds what the step's reads want.
+func (s *txnStep) read() wire.Op {
+	if s.getsValue {
+		return wire.Op{Op: kv.Op{Kind: kv.Get, Key: s.Key}}
+	}
+	return wire.Op{Op: kv.Op{Kind: kv.Stat, Key: s.Key}}
+}
+
+func reads(op kv.Op) bool { return op.Kind == kv.Get || op.Kind == kv.Stat }
 
 // txnPlan is a transaction's steps, in the one order in which all transactions wait for
 // keys. So none waits for another in a circle.
@@ -47,16 +59,18 @@ func planTxn(txn kv.Txn) (*txnPlan, error) {
 	for i, op := range txn.Then {
 		s := stepOf(op.Key)
 		switch {
-		case op.Kind == kv.Get:
+		case reads(op):
 			s.gets = append(s.gets, i)
+			s.getsValue = s.getsValue || op.Kind == kv.Get
 		case s.Action != wire.Hold:
 			return nil, invalid("the transaction writes %s twice; keep the last write", quote(op.Key))
 		case op.Kind == kv.Put:
-			s.Action, s.Value, s.TTL, s.KeepTTL = wire.Write, op.Value, op.TTL, op.KeepTTL
+			s.Action, s.Value = wire.Write, op.Value
+			s.TTL, s.ExpireAt, s.KeepTTL = op.TTL, op.ExpireAt, op.KeepTTL
 		default:
 			s.Action = wire.Delete
 		}
-		p.writes = p.writes || op.Kind != kv.Get
+		p.writes = p.writes || !reads(op)
 	}
 	for _, s := range p.steps {
 		if s.Bytes() > wire.MaxStepBytes {
@@ -90,8 +104,8 @@ func CheckTxn(txn kv.Txn) error {
 	for _, op := range txn.Then {
 		size += len(op.Key) + len(op.Value)
 		switch {
-		case op.Kind != kv.Get && op.Kind != kv.Put && op.Kind != kv.Remove:
-			return invalid("a transaction can only get, put and remove")
+		case !reads(op) && op.Kind != kv.Put && op.Kind != kv.Remove:
+			return invalid("a transaction can only get, stat, put and remove")
 		case op.If != kv.Always || op.Stale:
 			return invalid("an operation of a transaction takes no condition and is never stale; give conditions as compares")
 		case len(op.Value) > kv.MaxInline:

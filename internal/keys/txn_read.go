@@ -45,10 +45,11 @@ func (t Task) readTwice(plan *txnPlan) (kv.TxnResult, error) {
 	steps := plan.steps
 	byValue := func(c wire.Check) bool { return c.If == kv.IfValue }
 	first, err := t.readAll(len(steps), func(i int) wire.Op {
-		if s := steps[i]; len(s.gets) == 0 && !slices.ContainsFunc(s.Checks, byValue) {
-			return wire.Op{Op: kv.Op{Kind: kv.Stat, Key: s.Key}}
+		op := steps[i].read()
+		if slices.ContainsFunc(steps[i].Checks, byValue) {
+			op.Kind = kv.Get
 		}
-		return wire.Op{Op: kv.Op{Key: steps[i].Key}}
+		return op
 	}, t.insist)
 	if err != nil {
 		return kv.TxnResult{}, err
@@ -98,16 +99,23 @@ func (t Task) readAll(n int, op func(int) wire.Op, wait func(*call) (wire.Result
 	return found, nil
 }
 
-// results gives each Get of the transaction what was found for its step.
+// results gives each read of the transaction what was found for its step.
 func (p *txnPlan) results(steps []*txnStep, found []wire.Result) ([]kv.Result, error) {
 	results, size := make([]kv.Result, len(p.txn.Then)), 0
 	for i, s := range steps {
 		for _, place := range s.gets {
-			size += len(found[i].Value)
-			if found[i].Manifest {
+			r := found[i]
+			result, err := plainResult(&r, nil)
+			switch {
+			case err != nil:
+				return nil, err
+			case p.txn.Then[place].Kind == kv.Stat:
+				result.Value = nil
+			case r.Manifest:
 				return nil, errOverTxnValue
 			}
-			results[place] = found[i].Result
+			size += len(result.Value)
+			results[place] = result
 		}
 	}
 	if size > kv.MaxTxnBytes {

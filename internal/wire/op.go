@@ -174,4 +174,5 @@ func (o *Op) Fields(c *codec.Codec) {
 	field.Bool(c, 7, &o.Prefix)
 	field.Optional(c, 8, &o.Txn)
 	field.Uint(c, 9, &o.AbsentSince)
+	field.Int(c, 10, &o.ExpireAt)
 }

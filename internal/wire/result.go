@@ -67,6 +67,8 @@ type Item struct {
 	TTL      time.Duration
 	Manifest bool
 	Change   Change
+	// ExpireAt is in Unix milliseconds. A peer below level 2 gives only the TTL.
+	ExpireAt int64
 }
 
 // MaxPolledValue is the size of the largest value that a change carries.
@@ -84,6 +86,7 @@ func (i *Item) Fields(c *codec.Codec) {
 	field.Int(c, 5, &i.TTL)
 	field.Bool(c, 6, &i.Manifest)
 	field.Uint(c, 7, &i.Change)
+	field.Int(c, 8, &i.ExpireAt)
 }
 
 // Result is the outcome of an Op. After a Poll, Version is the one to go on
@@ -118,4 +121,5 @@ func (r *Result) Fields(c *codec.Codec) {
 	field.Uint(c, 5, &r.Last)
 	field.Bool(c, 6, &r.Gap)
 	field.ID(c, 7, &r.Blocker)
+	field.Int(c, 8, &r.ExpireAt)
 }

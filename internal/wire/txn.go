@@ -42,7 +42,8 @@ const (
 // MaxStepBytes bounds the steps of one operation, so that its log entry fits in a message.
 const MaxStepBytes = 3 << 20
 
-// TxnStep is all that a transaction wants of one key.
+// TxnStep is what a transaction wants of one key. More steps of that key may follow it at
+// once, without checks. They are later writes, of transactions that have been merged.
 type TxnStep struct {
 	Key string
 	// Checks must all hold.
@@ -52,6 +53,8 @@ type TxnStep struct {
 	Value   []byte
 	TTL     time.Duration
 	KeepTTL bool
+	// ExpireAt is as in kv.Op.
+	ExpireAt int64
 }
 
 // Fields implements field.Lister.
@@ -62,6 +65,7 @@ func (s *TxnStep) Fields(c *codec.Codec) {
 	field.Bytes(c, 4, &s.Value)
 	field.Int(c, 5, &s.TTL)
 	field.Bool(c, 6, &s.KeepTTL)
+	field.Int(c, 7, &s.ExpireAt)
 }
 
 // Bytes is about the memory that the step takes.

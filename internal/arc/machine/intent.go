@@ -2,47 +2,71 @@ package machine
 
 import (
 	"cmp"
+	"encoding/binary"
 
 	"github.com/kringle/kringle/internal/codec"
+	"github.com/kringle/kringle/internal/codec/field"
 	"github.com/kringle/kringle/internal/wire"
+	"github.com/kringle/kringle/kv"
 	"github.com/kringle/kringle/store"
 )
 
 // intent is a transaction's hold on one key, and what it will do there if it commits. It
 // is a record of its own at the key's position, so splits and snapshots carry it. Its value
-// is the transaction's ID, the action, the TTL, and then the key's next value.
+// is the transaction's ID, whether it writes, and then the writes.
 type intent struct {
 	record
-	id   wire.TxnID
-	step wire.TxnStep
+	id     wire.TxnID
+	writes bool
 }
 
 func ofTransactions(table wire.Table) bool { return table == wire.Intents || table == wire.Decisions }
 
 func intentName(n name) name { return name{table: wire.Intents, position: n.position, key: n.key} }
 
-func (i *intent) Code(c *codec.Codec) {
-	i.id.Code(c)
-	codec.Uint(c, &i.step.Action)
-	codec.Int(c, &i.step.TTL)
-	c.Flags(&i.step.KeepTTL)
-	// The rest has no length, so that a record's head is enough to read all else.
-	if c.Reading() {
-		i.step.Value, c.Buf = c.Buf, nil
-	} else {
-		c.Buf = append(c.Buf, i.step.Value...)
+// intentHead is the length of what precedes the writes. A record's head is enough to read it.
+const intentHead = wire.TxnIDSize + 1
+
+// intentWrites is the steps of one key that write, without their key and their checks.
+type intentWrites []wire.TxnStep
+
+func (w *intentWrites) Code(c *codec.Codec) { field.Code(c, w) }
+
+func (w *intentWrites) Fields(c *codec.Codec) {
+	field.Repeated(c, 1, (*[]wire.TxnStep)(w), kv.MaxTxnItems)
+}
+
+func encodeIntent(id wire.TxnID, steps []wire.TxnStep) []byte {
+	var writes intentWrites
+	size := intentHead
+	for _, s := range steps {
+		if s.Action != wire.Hold {
+			s.Key, s.Checks = "", nil
+			writes = append(writes, s)
+			size += len(s.Value) + 32
+		}
 	}
+	value := codec.Append(make([]byte, 0, size), &id)
+	return codec.Append(append(value, byte(min(len(writes), 1))), &writes)
+}
+
+// steps returns the writes of an intent that has been read whole.
+func (i *intent) steps() (writes intentWrites, err error) {
+	if codec.DecodeExact(i.value[intentHead:], &writes) != nil {
+		return nil, store.ErrDamaged
+	}
+	return writes, nil
 }
 
 func parseIntent(rec record, err error) (intent, error) {
 	if err != nil || !rec.exists() {
 		return intent{}, err
 	}
-	i := intent{record: rec}
-	if codec.Decode(rec.value, &i) != nil {
+	if len(rec.value) < intentHead {
 		return intent{}, store.ErrDamaged
 	}
-	return i, nil
+	id := wire.TxnID{Position: binary.BigEndian.Uint64(rec.value), Nonce: binary.BigEndian.Uint64(rec.value[8:])}
+	return intent{record: rec, id: id, writes: rec.value[wire.TxnIDSize] != 0}, nil
 }
 
 // unfinished is false if the arc surely has no intent and no decision. Then single
@@ -72,7 +96,7 @@ func (u *update) intent(n name, depth store.Depth) (intent, error) {
 // reason to wait: the record was the key's just before. So no reader starves.
 func (i *intent) hides(read *wire.Op) bool {
 	own := read.Txn != nil && read.Txn.ID == i.id
-	return i.step.Action != wire.Hold && !read.Stale && !own && (read.Began == 0 || i.version <= read.Began)
+	return i.writes && !read.Stale && !own && (read.Began == 0 || i.version <= read.Began)
 }
 
 func (m *Machine) waitForTransaction(read *wire.Op) Reading {

@@ -3,6 +3,7 @@ package machine
 import (
 	"encoding/binary"
 	"slices"
+	"time"
 
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
@@ -22,7 +23,7 @@ const (
 
 // Needs returns the level at which an arc may take an operation.
 func Needs(op *wire.Op) wire.Level {
-	if op.Txn != nil || op.AbsentSince != 0 || op.Kind == kv.Add && op.TTL > 0 {
+	if op.Txn != nil || op.AbsentSince != 0 || op.ExpireAt != 0 || op.Kind == kv.Add && op.TTL > 0 {
 		return LevelTransactions
 	}
 	return LevelBase
@@ -33,7 +34,7 @@ func Valid(op *wire.Op) bool {
 	switch {
 	case op.Table >= wire.Tables || op.If > kv.IfVersion:
 		return false
-	case len(op.Key) > kv.MaxKey || len(op.Value) > kv.MaxInline || op.TTL < 0 || op.TTL > kv.MaxTTL:
+	case len(op.Key) > kv.MaxKey || len(op.Value) > kv.MaxInline || !validExpiry(op.TTL, op.ExpireAt):
 		return false
 	case op.StepOfTxn():
 		return op.Txn != nil && op.Table == wire.Users && op.Key == "" && op.Value == nil && validSteps(op.Txn)
@@ -50,6 +51,10 @@ func Valid(op *wire.Op) bool {
 			binary.BigEndian.Uint64(op.Value) == op.Position()
 	}
 	return true
+}
+
+func validExpiry(ttl time.Duration, at int64) bool {
+	return 0 <= ttl && ttl <= kv.MaxTTL && 0 <= at && at <= kv.MaxExpireAt
 }
 
 // Grows reports that an operation needs room on the disk. The others must go on while

@@ -61,7 +61,8 @@ func (m *Machine) get(n name, op *wire.Op, now wire.Time) (Reading, error) {
 		gap := since != 0 && m.history.mayHaveChanged(n, since)
 		return Reading{Result: wire.Result{Status: wire.NotFound, Last: uint64(m.header.Version), Gap: gap}}, nil
 	}
-	result := wire.Result{Manifest: rec.manifest, Result: kv.Result{Version: rec.version, Size: int64(rec.size), TTL: rec.ttl(now)}}
+	result := wire.Result{Manifest: rec.manifest}
+	result.Result = kv.Result{Version: rec.version, Size: int64(rec.size), TTL: rec.ttl(now), ExpireAt: int64(rec.expires)}
 	if op.Kind == kv.Get && len(rec.value) < rec.size {
 		return Reading{Slow: m.getLarge(n, result)}, nil
 	}

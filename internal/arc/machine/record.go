@@ -2,6 +2,7 @@ package machine
 
 import (
 	"encoding/binary"
+	"math"
 	"time"
 
 	"github.com/kringle/kringle/internal/wire"
@@ -28,7 +29,8 @@ func (r *record) ttl(now wire.Time) time.Duration {
 	if r.expires == 0 {
 		return 0
 	}
-	return time.Duration(max(1, r.expires-now.Later)) * time.Millisecond
+	const longest = wire.Millis(math.MaxInt64 / time.Millisecond)
+	return time.Duration(min(max(1, r.expires-now.Later), longest)) * time.Millisecond
 }
 
 // expiresAfter rounds up, so that no key ends early.
@@ -66,7 +68,10 @@ func parseRecord(v store.Value) (record, error) {
 }
 
 func (r *record) item(key string, now wire.Time) wire.Item {
-	return wire.Item{Key: key, Value: r.value, Size: int64(r.size), Version: r.version, TTL: r.ttl(now), Manifest: r.manifest}
+	return wire.Item{
+		Key: key, Value: r.value, Size: int64(r.size), Version: r.version,
+		TTL: r.ttl(now), ExpireAt: int64(r.expires), Manifest: r.manifest,
+	}
 }
 
 func (m *Machine) load(n name, depth store.Depth) (record, error) {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
 	"github.com/kringle/kringle/store"
@@ -43,10 +42,11 @@ func validSteps(txn *wire.Txn) bool {
 	for i := range txn.Steps {
 		s := &txn.Steps[i]
 		size += s.Bytes()
-		if s.Key == "" || len(s.Key) > kv.MaxKey || keys[s.Key] || len(s.Value) > kv.MaxInline {
+		later := i > 0 && s.Key == txn.Steps[i-1].Key && len(s.Checks) == 0
+		if s.Key == "" || len(s.Key) > kv.MaxKey || keys[s.Key] && !later || len(s.Value) > kv.MaxInline {
 			return false
 		}
-		if s.Action > wire.Delete || s.TTL < 0 || s.TTL > kv.MaxTTL || slices.ContainsFunc(s.Checks, unknown) {
+		if s.Action > wire.Delete || !validExpiry(s.TTL, s.ExpireAt) || slices.ContainsFunc(s.Checks, unknown) {
 			return false
 		}
 		keys[s.Key] = true
@@ -58,20 +58,26 @@ func userName(key string) name {
 	return name{table: wire.Users, position: wire.Position(wire.Users, key), key: key}
 }
 
-// target is a step's key, and its record before the transaction.
+// target is a key, its steps, and its record before the transaction.
 type target struct {
 	name
-	old record
+	steps []wire.TxnStep
+	old   record
 }
 
 // targets finds the keys of all steps, unless some lie in another arc.
 func (u *update) targets(txn *wire.Txn) (targets []target, inArc bool) {
-	targets = make([]target, len(txn.Steps))
-	for i := range txn.Steps {
-		targets[i].name = userName(txn.Steps[i].Key)
-		if !u.machine.arc.Contains(targets[i].position) {
+	targets = make([]target, 0, len(txn.Steps))
+	for steps := txn.Steps; len(steps) > 0; {
+		n := 1
+		for n < len(steps) && steps[n].Key == steps[0].Key {
+			n++
+		}
+		t := target{name: userName(steps[0].Key), steps: steps[:n]}
+		if !u.machine.arc.Contains(t.position) {
 			return nil, false
 		}
+		targets, steps = append(targets, t), steps[n:]
 	}
 	return targets, true
 }
@@ -94,7 +100,7 @@ func (u *update) check(txn *wire.Txn) ([]target, Outcome, error) {
 		}
 	}
 	for i := range targets {
-		t, checks := &targets[i], txn.Steps[i].Checks
+		t, checks := &targets[i], targets[i].steps[0].Checks
 		byValue := slices.ContainsFunc(checks, func(c wire.Check) bool { return c.If == kv.IfValue })
 		var err error
 		t.old, err = u.get(t.name, store.WholeIf(byValue))
@@ -117,17 +123,30 @@ func (u *update) check(txn *wire.Txn) ([]target, Outcome, error) {
 // prepare leaves an intent on compared keys too, or they could change before the commit.
 func (u *update) prepare(op *wire.Op) (Outcome, error) {
 	targets, outcome, err := u.check(op.Txn)
-	for i, t := range targets {
-		value := codec.Append(nil, &intent{id: op.Txn.ID, step: op.Txn.Steps[i]})
-		u.set(intentName(t.name), &record{}, record{value: value})
+	for _, t := range targets {
+		u.set(intentName(t.name), &record{}, record{value: encodeIntent(op.Txn.ID, t.steps)})
 	}
 	return outcome, err
+}
+
+// takeAll makes the writes of one key, each with a version of its own.
+func (u *update) takeAll(steps []wire.TxnStep, t *target) (err error) {
+	for i := 0; i < len(steps) && err == nil; i++ {
+		if i > 0 && steps[i-1].Action != wire.Hold {
+			t.old, err = u.get(t.name, store.Head)
+		}
+		if err == nil {
+			err = u.take(&steps[i], t)
+		}
+	}
+	return err
 }
 
 func (u *update) take(step *wire.TxnStep, t *target) (err error) {
 	switch step.Action {
 	case wire.Write:
-		_, err = u.put(t.name, &wire.Op{Op: kv.Op{Value: step.Value, TTL: step.TTL, KeepTTL: step.KeepTTL}}, &t.old)
+		op := kv.Op{Value: step.Value, TTL: step.TTL, ExpireAt: step.ExpireAt, KeepTTL: step.KeepTTL}
+		_, err = u.put(t.name, &wire.Op{Op: op}, &t.old)
 	case wire.Delete:
 		_, err = u.remove(t.name, nil, &t.old)
 	}
@@ -155,7 +174,7 @@ func (u *update) commitTxn(op *wire.Op) (Outcome, error) {
 		return outcome, err
 	}
 	for i := range targets {
-		if err := u.take(&txn.Steps[i], &targets[i]); err != nil {
+		if err := u.takeAll(targets[i].steps, &targets[i]); err != nil {
 			return Outcome{}, err
 		}
 	}
@@ -179,7 +198,7 @@ func (u *update) resolve(op *wire.Op) (Outcome, error) {
 		if !held.exists() || held.id != op.Txn.ID {
 			continue
 		}
-		if op.Txn.Committed && held.step.Action != wire.Hold {
+		if op.Txn.Committed && held.writes {
 			if err := u.fulfil(&t); err != nil {
 				return Outcome{}, err
 			}
@@ -205,5 +224,9 @@ func (u *update) fulfil(t *target) (err error) {
 	if err != nil {
 		return err
 	}
-	return u.take(&held.step, t)
+	steps, err := held.steps()
+	if err != nil {
+		return err
+	}
+	return u.takeAll(steps, t)
 }

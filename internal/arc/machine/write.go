@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
@@ -109,8 +110,13 @@ func (u *update) heals(op *wire.Op, cause error) bool {
 	return op.Kind == kv.Put || !errors.Is(cause, store.ErrDamagedTable)
 }
 
+// expiryOf returns the time of expiry that a write asks for, or 0.
+func (u *update) expiryOf(op *wire.Op) wire.Millis {
+	return cmp.Or(wire.Millis(op.ExpireAt), expiresAfter(u.now, op.TTL))
+}
+
 func (u *update) put(n name, op *wire.Op, old *record) (Outcome, error) {
-	next := record{value: op.Value, manifest: op.Manifest, expires: expiresAfter(u.now, op.TTL)}
+	next := record{value: op.Value, manifest: op.Manifest, expires: u.expiryOf(op)}
 	if op.KeepTTL {
 		next.expires = old.expires
 	}
@@ -140,7 +146,7 @@ func (u *update) erase(n name, old *record, why wire.Change) error {
 }
 
 func (u *update) add(n name, op *wire.Op, old *record) (Outcome, error) {
-	next := record{expires: expiresAfter(u.now, op.TTL)}
+	next := record{expires: u.expiryOf(op)}
 	sum := op.Delta
 	if old.exists() {
 		// Only the plain form counts, so that reading a number and writing it back changes nothing.
@@ -167,6 +173,6 @@ func (u *update) touch(n name, op *wire.Op, old *record) (Outcome, error) {
 		// A reader's renewal must not put an end to a value that is in use.
 		return Outcome{Status: wire.ConditionFailed}, nil
 	}
-	next := record{value: old.value, manifest: old.manifest, expires: expiresAfter(u.now, op.TTL)}
+	next := record{value: old.value, manifest: old.manifest, expires: u.expiryOf(op)}
 	return Outcome{Version: u.set(n, old, next)}, nil
 }

@@ -105,6 +105,8 @@ func (c *coroutine) Wait(limit time.Duration) error {
 	return nil
 }
 
+func (c *coroutine) Wake() { c.wakeIn(0) }
+
 func (c *coroutine) Now() time.Duration { return c.env.Now() }
 
 func (c *coroutine) Clock() time.Time { return c.env.Clock() }

@@ -17,6 +17,8 @@ type Runtime interface {
 	// Wait returns once a done has run or limit has passed, or sooner. It fails
 	// if the task is to stop.
 	Wait(limit time.Duration) error
+	// Wake makes the present or the next Wait return. Any other task may call it.
+	Wake()
 	// Go starts a task that may outlive this one.
 	Go(f func(Runtime)) (stop func())
 	// Now is a monotonic time, and Clock the wall clock.
