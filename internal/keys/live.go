@@ -46,11 +46,15 @@ func (l *live) Start(op wire.Op, done func(wire.Result)) {
 		l.mu.Lock()
 		l.ready = append(l.ready, func() { done(r) })
 		l.mu.Unlock()
-		select {
-		case l.wake <- struct{}{}:
-		default:
-		}
+		l.Wake()
 	})
+}
+
+func (l *live) Wake() {
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
 }
 
 func (l *live) Wait(limit time.Duration) error {
