@@ -12,6 +12,7 @@ import (
 const (
 	recordTag = 'd' // space, table, position, key -> record
 	expiryTag = 'e' // space, time of expiry, table, position, key -> one byte
+	nameTag   = 'n' // space, a user's key -> one byte
 
 	spacePrefix = 1 + 4 // the tag and the space
 	namePrefix  = 1 + 8 // the table and the position
@@ -60,6 +61,20 @@ func (s Space) expiryKey(at wire.Millis, n name) string {
 func parseExpiryKey(key string) (wire.Millis, name) {
 	at := binary.BigEndian.Uint64([]byte(key[spacePrefix:][:8]))
 	return wire.Millis(at), parseName(key[spacePrefix+8:])
+}
+
+func (s Space) nameKey(key string) string {
+	return string(append(s.appendTo(make([]byte, 0, 96), nameTag), key...))
+}
+
+// lookup reads one record from a view.
+func (s Space) lookup(view store.View, n name, depth store.Depth) (found store.Value, err error) {
+	end := s.recordKey(n) + "\x00"
+	err = view.Scan(end[:len(end)-1], end, depth, func(_ string, v store.Value) bool {
+		found = v
+		return false
+	})
+	return found, err
 }
 
 // Region is the records of one arc in one space.

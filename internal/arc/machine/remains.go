@@ -13,6 +13,7 @@ type Remains struct {
 	// Deleting goes on from these keys, so that it never passes over its own tombstones.
 	record name
 	expiry string
+	names  wire.Names
 }
 
 // NextKeys returns up to limit keys of the store to delete, or none once all are gone.
@@ -32,6 +33,16 @@ func (r *Remains) NextKeys(view store.View, limit int) (keys []string, err error
 		if _, n := parseExpiryKey(key); r.Arc.Contains(n.position) {
 			r.expiry = key
 			keys = append(keys, key)
+		}
+		return len(keys) < limit
+	})
+	if err != nil || len(keys) > 0 {
+		return keys, err
+	}
+	err = r.Space.scanNames(view, &r.names, func(n name) bool {
+		if r.Arc.Contains(n.position) {
+			r.names.From = n.key
+			keys = append(keys, r.Space.nameKey(n.key))
 		}
 		return len(keys) < limit
 	})

@@ -15,6 +15,7 @@ func (m *Machine) Revive(arc wire.Arc, generation uint32) *Machine {
 	// The copy may have been salvaged from a damaged disk, with a header older than its records.
 	next.header.Size.Estimated = true
 	next.header.Dependents = true
+	next.header.Named = false
 	return next
 }
 

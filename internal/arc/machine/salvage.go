@@ -11,7 +11,7 @@ import (
 // Spaces returns the spaces that hold any key, whether or not a header names them.
 func Spaces(view store.View) ([]Space, error) {
 	var spaces []Space
-	for _, tag := range []byte{recordTag, expiryTag} {
+	for _, tag := range []byte{recordTag, expiryTag, nameTag} {
 		for next, found := Space(0), true; found && next < math.MaxUint32; next++ {
 			found = false
 			err := view.Scan(string(next.appendTo(nil, tag)), string(tag+1), store.KeyOnly, func(key string, _ store.Value) bool {

@@ -69,7 +69,7 @@ type Restore struct{ machine *Machine }
 
 // NewRestore fills a region that holds nothing yet.
 func NewRestore(config *Config, into Region) Restore {
-	return Restore{New(config, into.Arc, Header{Space: into.Space})}
+	return Restore{New(config, into.Arc, Header{Space: into.Space, Named: true})}
 }
 
 // Add stores one record.
@@ -82,6 +82,9 @@ func (r Restore) Add(p wire.Pair) error {
 	n := name{table: p.Table, position: p.Position, key: p.Key}
 	m.config.Store.Put(m.header.Space.recordKey(n), p.Record)
 	m.indexExpiry(n, rec.expires)
+	if n.table == wire.Users {
+		m.addName(n.key)
+	}
 	m.header.Size.add(n, rec.size)
 	return nil
 }
@@ -99,7 +102,7 @@ func (r Restore) Finish(state []byte) (*Machine, error) {
 	if s.header.Level > m.config.Supports {
 		return nil, fmt.Errorf("a snapshot of feature level %d: %w", s.header.Level, ErrUnsupported)
 	}
-	s.header.Space, s.header.Size = m.header.Space, m.header.Size
+	s.header.Space, s.header.Size, s.header.Named = m.header.Space, m.header.Size, m.header.Named
 	m.header = s.header
 	m.history.floor = m.header.Version
 	return m, nil

@@ -1,0 +1,70 @@
+package keys
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/kringle/kringle/internal/wire"
+	"github.com/kringle/kringle/kv"
+)
+
+// removeWindow is how many single removes are under way at once. It leaves most of the
+// peer's slots to other writers.
+const removeWindow = 256
+
+// RemovePrefix implements kv.Ranger's RemovePrefix.
+func (t Task) RemovePrefix(prefix string, o kv.RemoveOptions) (kv.Removal, error) {
+	if prefix == "" && !o.All {
+		return kv.Removal{}, invalid("the prefix is empty, which would remove every key; give one, or ask for all")
+	}
+	var txn kv.Txn
+	for item, err := range t.Range(kv.Range{Prefix: prefix, Limit: kv.MaxTxnItems + 1}) {
+		if err != nil {
+			return kv.Removal{}, err
+		}
+		txn.Then = append(txn.Then, kv.Op{Kind: kv.Remove, Key: item.Key})
+	}
+	if len(txn.Then) > kv.MaxTxnItems {
+		if o.Atomic {
+			return kv.Removal{}, fmt.Errorf("%w: over %d keys start with %s, and no more can go at one moment; give a longer prefix, or let them go one by one",
+				kv.ErrTooLarge, kv.MaxTxnItems, quote(prefix))
+		}
+		return t.removeSingly(prefix)
+	}
+	if _, err := t.Transact(txn); err != nil {
+		return kv.Removal{}, err
+	}
+	return kv.Removal{Keys: int64(len(txn.Then)), Atomic: true}, nil
+}
+
+func (t Task) removeSingly(prefix string) (removal kv.Removal, failed error) {
+	var calls pipeline
+	settle := func(left int) {
+		for len(calls) > left {
+			c := calls.pop()
+			wait := t.insist
+			if failed != nil {
+				wait = t.wait
+			}
+			r, err := wait(c)
+			failed = cmp.Or(failed, err)
+			if r.Existed {
+				removal.Keys++
+			}
+		}
+	}
+	for item, err := range t.Range(kv.Range{Prefix: prefix}) {
+		failed = cmp.Or(failed, err)
+		if failed != nil {
+			break
+		}
+		calls.push(t.start(wire.Op{Op: kv.Op{Kind: kv.Remove, Key: item.Key}}))
+		settle(removeWindow)
+	}
+	settle(0)
+	if failed != nil {
+		// The cause is not wrapped, since it may say that nothing was done.
+		return removal, fmt.Errorf("%w: %d keys are removed, and more may be left; remove the prefix again: %s", kv.ErrUnknown, removal.Keys, failed.Error())
+	}
+	return removal, nil
+}
