@@ -1,6 +1,7 @@
 package keys
 
 import (
+	"errors"
 	"iter"
 	"math"
 
@@ -47,14 +48,30 @@ func entryOf(item *wire.Item) kv.Entry {
 // List implements kv.Store's List.
 func (t Task) List(prefix string) iter.Seq2[kv.Entry, error] {
 	return func(yield func(kv.Entry, error) bool) {
-		if err := checkLength("prefix", prefix); err != nil {
-			yield(kv.Entry{}, err)
+		// All keys are read faster in the order in which they are stored.
+		if prefix == "" {
+			t.listAfter("", "", yield)
 			return
 		}
-		for item, err := range t.items(prefix) {
-			if !yield(entryOf(item), err) {
+		last := ""
+		for item, err := range t.Range(kv.Range{Prefix: prefix}) {
+			if f, ok := errors.AsType[*failure](err); ok && f.status == wire.TooNew {
+				t.listAfter(prefix, last, yield)
 				return
 			}
+			if !yield(item.Entry, err) {
+				return
+			}
+			last = item.Key
+		}
+	}
+}
+
+// listAfter passes over all of the ring's keys, which peers of every level can do.
+func (t Task) listAfter(prefix, after string, yield func(kv.Entry, error) bool) {
+	for item, err := range t.items(prefix) {
+		if (err != nil || item.Key > after) && !yield(entryOf(item), err) {
+			return
 		}
 	}
 }

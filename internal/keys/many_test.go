@@ -13,6 +13,7 @@ import (
 
 func TestListAndScanFindEachKeyOnce(t *testing.T) {
 	m := newModel(t)
+	m.fail(wire.TooNew, func(op wire.Op) bool { return op.Names != nil })
 	m.run(func(task Task) {
 		want := map[string]int64{}
 		for i := range 100 {

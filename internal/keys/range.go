@@ -11,28 +11,20 @@ import (
 	"github.com/kringle/kringle/kv"
 )
 
-// pageSeen learns the version that an arc had when it read a page of the keys at some
-// positions. The changes that the page lacks are those after that version.
-type pageSeen func(positions wire.Span, version kv.Version)
-
 // Range implements kv.Ranger's Range.
-func (t Task) Range(r kv.Range) iter.Seq2[kv.Item, error] { return t.sorted(r, nil) }
-
-// sorted is Range, and tells seen, if any, of each page before it yields from it. The
-// first pages cover each position once, and all come before the first item.
-func (t Task) sorted(r kv.Range, seen pageSeen) iter.Seq2[kv.Item, error] {
+func (t Task) Range(r kv.Range) iter.Seq2[kv.Item, error] {
 	return func(yield func(kv.Item, error) bool) {
-		if err := t.yieldSorted(r, seen, func(item kv.Item) bool { return yield(item, nil) }); err != nil {
+		if err := t.yieldSorted(r, func(item kv.Item) bool { return yield(item, nil) }); err != nil {
 			yield(kv.Item{}, err)
 		}
 	}
 }
 
-func (t Task) yieldSorted(r kv.Range, seen pageSeen, yield func(kv.Item) bool) error {
+func (t Task) yieldSorted(r kv.Range, yield func(kv.Item) bool) error {
 	if err := CheckRange(r); err != nil {
 		return err
 	}
-	m := merge{Task: t, values: r.Values, wanted: cmp.Or(r.Limit, math.MaxInt), seen: seen}
+	m := merge{Task: t, values: r.Values, wanted: cmp.Or(r.Limit, math.MaxInt)}
 	if err := m.begin(boundsOf(r)); err != nil {
 		return err
 	}

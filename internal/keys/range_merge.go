@@ -24,7 +24,6 @@ type merge struct {
 	values bool
 	// wanted is how many more keys the caller may take.
 	wanted  int
-	seen    pageSeen
 	sources sources
 }
 
@@ -104,9 +103,6 @@ func (m *merge) receive(s *source) (others []*source, err error) {
 	if r.Last < s.positions.Last {
 		others = m.divide(wire.Span{First: r.Last + 1, Last: s.positions.Last}, s.rest)
 		s.positions.Last = r.Last
-	}
-	if m.seen != nil {
-		m.seen(s.positions, r.Version)
 	}
 	s.items, s.rest.From, s.more = r.Items, r.Next, r.Next != ""
 	return others, nil
