@@ -15,7 +15,7 @@ import (
 // saveAfter is how long applied state may stay out of the disk. The log has it.
 const saveAfter = time.Second
 
-// This package's keys in the state, by their first byte. Package machine has 'd' and 'e'.
+// This package's keys in the state, by their first byte. Package machine has 'd', 'e' and 'n'.
 const (
 	backupTag  = 'b' // arc, space -> backup
 	headerTag  = 'h' // arc -> savedHeader

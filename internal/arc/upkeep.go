@@ -19,6 +19,7 @@ type upkeep struct {
 	rounds    int
 	scrubAt   time.Duration
 	measuring bool
+	indexing  bool
 }
 
 func (u *upkeep) round() {
@@ -50,6 +51,7 @@ func (u *upkeep) round() {
 	h.trash.clean()
 	u.scrubNext()
 	u.measureNext()
+	u.indexNext()
 }
 
 func (r *replica) round() {

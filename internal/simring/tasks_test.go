@@ -47,7 +47,8 @@ func tryTasks(seed uint64, done map[string]int, meddle func(*wire.Op)) (*simring
 	t.OnStart = t.equip
 	err := t.Try(func(*simring.Trial) func() error {
 		archive, values, locks := t.archive(), t.values(), t.locks()
-		return func() error { return errors.Join(locks(), values(), archive()) }
+		names := t.names()
+		return func() error { return errors.Join(names(), locks(), values(), archive()) }
 	})
 	err = errors.Join(t.wrong, err)
 	for _, s := range t.schedulers {
@@ -67,6 +68,7 @@ func (t *tasks) equip(p *simring.Peer, config *core.Config) {
 		p.Core.Arcs.Do(op, done)
 	}, keys.Tasks(chunkSize))
 	t.schedulers[p] = s
+	config.Arcs.Unfinished = func(a wire.Arc, overdue kv.Version) { s.Go(func(task keys.Task) { task.FinishTxns(a, overdue) }) }
 	config.Arcs.UploadEnded = func(id string) { s.Go(func(task keys.Task) { _ = task.Collect(id) }) }
 }
 
@@ -99,7 +101,7 @@ func TestKeysUnderFaults(t *testing.T) {
 	done, failed := map[string]int{}, 0
 	// A few seeds under harsh faults may let no task of some kind succeed.
 	untried := func(kind string) bool { return done[kind] == 0 && *keySeeds > 1 }
-	kinds := []string{"big put", "big get", "list", "export", "import", "watched put", "lock"}
+	kinds := []string{"big put", "big get", "list", "export", "import", "watched put", "lock", "sorted list", "prefix removal"}
 	for n := uint64(0); (n < *keySeeds || n < 20 && slices.ContainsFunc(kinds, untried)) && failed < 5; n++ {
 		seed := *firstSeed + n
 		if _, err := tryTasks(seed, done, nil); err != nil {

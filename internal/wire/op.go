@@ -110,6 +110,8 @@ type Op struct {
 	Values bool
 	// Prefix makes a Poll match every key that starts with Key.
 	Prefix bool
+	// Names makes a Scan go in the order of names.
+	Names *Names
 	// Txn is the operand of a transaction's step. With a Get, it reads beneath that
 	// transaction's own intent.
 	Txn *Txn
@@ -175,4 +177,5 @@ func (o *Op) Fields(c *codec.Codec) {
 	field.Optional(c, 8, &o.Txn)
 	field.Uint(c, 9, &o.AbsentSince)
 	field.Int(c, 10, &o.ExpireAt)
+	field.Optional(c, 16, &o.Names)
 }

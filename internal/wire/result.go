@@ -101,6 +101,8 @@ type Result struct {
 	// that answered a Poll. An arc that ends sooner than before has split: poll
 	// the rest from the same version as this time. After NotFound it is the arc's version.
 	Last uint64
+	// Next is the name at which a Scan by Names goes on, or empty at its end.
+	Next string
 	// Gap says that a Poll may have missed changes before its Items.
 	Gap bool
 	// Arc is the one that decided. It is not sent, since the Answer has it.
@@ -122,4 +124,5 @@ func (r *Result) Fields(c *codec.Codec) {
 	field.Bool(c, 6, &r.Gap)
 	field.ID(c, 7, &r.Blocker)
 	field.Int(c, 8, &r.ExpireAt)
+	field.String(c, 16, &r.Next)
 }

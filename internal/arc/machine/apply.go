@@ -111,6 +111,8 @@ type change struct {
 	kind wire.Change
 	// oldExpires is the time of expiry that the record had before.
 	oldExpires wire.Millis
+	// created says that there was no record before.
+	created bool
 }
 
 // once runs a command, unless an earlier try of it has been run.
@@ -157,7 +159,7 @@ func (u *update) log(n name, old *record, next record, kind wire.Change) kv.Vers
 	}
 	u.header.Version++
 	next.version = u.header.Version
-	u.changes = append(u.changes, change{n, next, kind, old.expires})
+	u.changes = append(u.changes, change{n, next, kind, old.expires, !old.exists()})
 	return next.version
 }
 
@@ -185,6 +187,7 @@ func (u *update) commit(logged store.Part) (endedUploads []string) {
 func (m *Machine) save(c *change, logged store.Part) {
 	m.unindexExpiry(c.name, c.oldExpires)
 	m.indexExpiry(c.name, c.expires)
+	m.indexName(c)
 	key := m.header.Space.recordKey(c.name)
 	switch {
 	case c.kind != wire.Written:

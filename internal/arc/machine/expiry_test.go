@@ -44,6 +44,7 @@ func TestSweepDropsIndexEntriesThatHaveLostTheirRecords(t *testing.T) {
 	for i, key := range s.store.tree.Keys() {
 		if key[0] == 'd' && i%2 == 0 {
 			s.store.Delete(key)
+			s.store.Delete("n" + key[1:5] + userKey(key))
 		}
 	}
 	s.do("wait 1s")
@@ -67,7 +68,7 @@ func TestRemainsOfAHalfLeaveTheOtherWhole(t *testing.T) {
 			s.store.Delete(key)
 		}
 	}
-	if got := run(halves[1].Measure()); got != kept || s.store.tree.Len() != 2*int(kept.Records) {
+	if got := run(halves[1].Measure()); got != kept || s.store.tree.Len() != 3*int(kept.Records) {
 		t.Fatalf("%+v and %d keys of the store are left of %+v", got, s.store.tree.Len(), kept)
 	}
 }

@@ -50,6 +50,8 @@ type Header struct {
 	Dependents bool
 	Space      Space
 	Size       Size
+	// Named says that the index of names has all of users' keys.
+	Named bool
 }
 
 // Fields implements field.Lister.
@@ -63,6 +65,7 @@ func (h *Header) Fields(c *codec.Codec) {
 	field.Bool(c, 7, &h.Size.Estimated)
 	field.Int(c, 8, &h.Size.Unfinished)
 	field.Uint(c, 9, &h.Horizon)
+	field.Bool(c, 16, &h.Named)
 }
 
 // Machine is one replica's state. Only one goroutine may call it.
@@ -84,7 +87,7 @@ func New(config *Config, arc wire.Arc, header Header) *Machine {
 
 // Found returns an empty machine at the highest level that this peer supports.
 func Found(config *Config, arc wire.Arc, space Space, generation uint32) *Machine {
-	header := Header{Level: config.Supports, Version: firstVersion(generation), Space: space}
+	header := Header{Level: config.Supports, Version: firstVersion(generation), Space: space, Named: true}
 	if generation > 0 {
 		header.Horizon = header.Version // An abort may be among what was lost.
 	}

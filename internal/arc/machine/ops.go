@@ -23,7 +23,7 @@ const (
 
 // Needs returns the level at which an arc may take an operation.
 func Needs(op *wire.Op) wire.Level {
-	if op.Txn != nil || op.AbsentSince != 0 || op.ExpireAt != 0 || op.Kind == kv.Add && op.TTL > 0 {
+	if op.Txn != nil || op.Names != nil || op.AbsentSince != 0 || op.ExpireAt != 0 || op.Kind == kv.Add && op.TTL > 0 {
 		return LevelTransactions
 	}
 	return LevelBase
@@ -35,6 +35,8 @@ func Valid(op *wire.Op) bool {
 	case op.Table >= wire.Tables || op.If > kv.IfVersion:
 		return false
 	case len(op.Key) > kv.MaxKey || len(op.Value) > kv.MaxInline || !validExpiry(op.TTL, op.ExpireAt):
+		return false
+	case op.Names != nil && op.Kind != wire.Scan:
 		return false
 	case op.StepOfTxn():
 		return op.Txn != nil && op.Table == wire.Users && op.Key == "" && op.Value == nil && validSteps(op.Txn)
@@ -72,8 +74,8 @@ const MaxCost = 128 << 10
 
 // Cost is a write's share of a batch.
 func Cost(op *wire.Op) int {
-	// Beside the record, two entries of the index of expiry may hold the key.
-	cost := op.Bytes() + 2*len(op.Key)
+	// Beside the record, two entries of the index of expiry and one of names may hold the key.
+	cost := op.Bytes() + 3*len(op.Key)
 	if op.Kind == kv.Touch || op.Kind == wire.Resolve && op.Txn.Committed {
 		cost += MaxCost / 16 // It writes whole values again, whatever their size.
 	}
