@@ -78,7 +78,9 @@ func (l *leader) watchUnfinished() {
 		}
 		versions = append(versions, m.Header().Version)
 		if len(versions) > overdueChecks {
-			l.h.config.Unfinished(l.r.arc(), versions[0])
+			if m.UnfinishedSince(versions[0]) {
+				l.h.config.Unfinished(l.r.arc(), versions[0])
+			}
 			versions = versions[1:]
 		}
 		l.h.env.After(checkEvery, check)

@@ -173,6 +173,7 @@ func (u *update) commit(logged store.Part) (endedUploads []string) {
 	}
 	for i := range u.changes {
 		c := &u.changes[i]
+		m.noteUnfinished(c)
 		m.save(c, logged)
 		m.history.add(c)
 		if c.table == wire.Uploads && c.kind != wire.Written {

@@ -20,8 +20,6 @@ type intent struct {
 	writes bool
 }
 
-func ofTransactions(table wire.Table) bool { return table == wire.Intents || table == wire.Decisions }
-
 func intentName(n name) name { return name{table: wire.Intents, position: n.position, key: n.key} }
 
 // intentHead is the length of what precedes the writes. A record's head is enough to read it.
@@ -68,13 +66,6 @@ func parseIntent(rec record, err error) (intent, error) {
 	id := wire.TxnID{Position: binary.BigEndian.Uint64(rec.value), Nonce: binary.BigEndian.Uint64(rec.value[8:])}
 	return intent{record: rec, id: id, writes: rec.value[wire.TxnIDSize] != 0}, nil
 }
-
-// unfinished is false if the arc surely has no intent and no decision. Then single
-// operations pay nothing for transactions.
-func (h *Header) unfinished() bool { return h.Size.Unfinished != 0 || h.Size.Estimated }
-
-// Unfinished reports that transactions may have left something in the arc.
-func (m *Machine) Unfinished() bool { return m.header.unfinished() }
 
 // intent returns the one on a key, without all of its value.
 func (m *Machine) intent(n name) (intent, error) {

@@ -76,6 +76,8 @@ type Machine struct {
 	retries retries
 	history history
 	expiry  expiry
+	// unfinished holds intents and decisions, with the heads of large values.
+	unfinished map[name]record
 	// miscounts counts the writes that replaced a record of unknown size.
 	miscounts int
 }

@@ -75,6 +75,9 @@ func (r *record) item(key string, now wire.Time) wire.Item {
 }
 
 func (m *Machine) load(n name, depth store.Depth) (record, error) {
+	if rec, known := m.recallUnfinished(n, depth); known {
+		return rec, nil
+	}
 	v, err := m.config.Store.Get(m.header.Space.recordKey(n), depth)
 	if err != nil {
 		return record{}, err
