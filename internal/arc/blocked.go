@@ -2,6 +2,7 @@ package arc
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -39,7 +40,7 @@ func (l *leader) holdBlocked() {
 		}
 	}
 	waiting := slices.Concat(l.blocked, l.writes)
-	slices.SortStableFunc(waiting, func(a, b *request) int { return cmp.Compare(a.firstTry(), b.firstTry()) })
+	slices.SortStableFunc(waiting, func(a, b *request) int { return cmp.Compare(a.rank(), b.rank()) })
 	l.blocked, l.writes = nil, nil
 	for _, q := range waiting {
 		switch admission := gate.Admit(&q.Op, q.position); {
@@ -55,8 +56,12 @@ func (l *leader) holdBlocked() {
 	}
 }
 
-// firstTry is on the ticker's time. A request that has hardly waited keeps its order of arrival.
-func (q *request) firstTry() time.Duration {
+// rank is the time of the first try, on the ticker's time. A request that has hardly waited
+// keeps its order of arrival. A Resolve goes first, so that its keys pass on in one entry.
+func (q *request) rank() time.Duration {
+	if q.Op.Kind == wire.Resolve {
+		return math.MinInt64
+	}
 	return q.arrived - min(q.Waited, maxSeniority).Truncate(timing.Tick)
 }
 

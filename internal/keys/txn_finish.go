@@ -16,21 +16,31 @@ const forgetAfter = 50 * time.Millisecond
 
 // resolve turns a transaction's intents on some keys into writes, or drops them.
 func (t Task) resolve(id wire.TxnID, steps []*txnStep, committed bool) error {
-	for len(steps) > 0 {
-		parts := t.cutIntoParts(steps)
-		var calls pipeline
-		for _, part := range parts {
-			calls.push(t.start(part.op(wire.Resolve, wire.Txn{ID: id, Committed: committed})))
-		}
-		steps = nil
-		for _, part := range parts {
-			r, err := t.insist(calls.pop())
-			t.txns.note(r.Arc, 0)
-			if r.Status == wire.Straddles {
-				steps = append(steps, part...)
-			} else if err != nil {
-				return err
-			}
+	return t.awaitResolve(t.startResolve(id, steps, committed))
+}
+
+// resolving is the Resolve of one part.
+type resolving struct {
+	part txnPart
+	*call
+}
+
+func (t Task) startResolve(id wire.TxnID, steps []*txnStep, committed bool) (calls []resolving) {
+	for _, part := range t.cutIntoParts(steps) {
+		calls = append(calls, resolving{part, t.start(part.op(wire.Resolve, wire.Txn{ID: id, Committed: committed}))})
+	}
+	return calls
+}
+
+func (t Task) awaitResolve(calls []resolving) error {
+	for ; len(calls) > 0; calls = calls[1:] {
+		c := calls[0]
+		r, err := t.insist(c.call)
+		t.txns.note(r.Arc, 0)
+		if r.Status == wire.Straddles {
+			calls = append(calls, t.startResolve(c.op.Txn.ID, c.part, c.op.Txn.Committed)...)
+		} else if err != nil {
+			return err
 		}
 	}
 	return nil
@@ -38,9 +48,12 @@ func (t Task) resolve(id wire.TxnID, steps []*txnStep, committed bool) error {
 
 // forget removes a decision that no intent needs. One that stays is found by FinishTxns.
 func (t Task) forget(id wire.TxnID) {
-	if first := t.txns.addFinished(id); !first {
-		return
+	if first := t.txns.addFinished(id); first {
+		t.spawn(Task.forgetFinished)
 	}
+}
+
+func (t Task) forgetFinished() {
 	_ = t.Sleep(forgetAfter)
 	ids := t.txns.takeFinished()
 	slices.SortFunc(ids, func(a, b wire.TxnID) int { return cmp.Compare(a.Position, b.Position) })

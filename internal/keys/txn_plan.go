@@ -20,6 +20,16 @@ type txnStep struct {
 	gets []int
 	// getsValue says that not all of those are Stats.
 	getsValue bool
+	// later holds the writes of transactions that were merged after this step's.
+	later []wire.TxnStep
+}
+
+// last returns the step that says what becomes of the key.
+func (s *txnStep) last() *wire.TxnStep {
+	if len(s.later) > 0 {
+		return &s.later[len(s.later)-1]
+	}
+	return &s.TxnStep
 }
 
 // read returns the operation that finds what the step's reads want.
@@ -38,6 +48,7 @@ type txnPlan struct {
 	txn    kv.Txn
 	steps  []*txnStep
 	writes bool
+	bytes  int
 }
 
 func planTxn(txn kv.Txn) (*txnPlan, error) {
@@ -73,6 +84,7 @@ func planTxn(txn kv.Txn) (*txnPlan, error) {
 		p.writes = p.writes || !reads(op)
 	}
 	for _, s := range p.steps {
+		p.bytes += s.Bytes()
 		if s.Bytes() > wire.MaxStepBytes {
 			return nil, fmt.Errorf("%w: the compares of %s are too long together; compare its version instead", kv.ErrTooLarge, quote(s.Key))
 		}
@@ -166,11 +178,12 @@ func (p txnPart) reads() bool {
 
 // op returns the operation that takes the steps. A Resolve needs only their keys.
 func (p txnPart) op(kind kv.Kind, txn wire.Txn) wire.Op {
-	txn.Steps = make([]wire.TxnStep, len(p))
-	for i, s := range p {
-		txn.Steps[i].Key = s.Key
-		if kind != wire.Resolve {
-			txn.Steps[i] = s.TxnStep
+	txn.Steps = make([]wire.TxnStep, 0, len(p))
+	for _, s := range p {
+		if kind == wire.Resolve {
+			txn.Steps = append(txn.Steps, wire.TxnStep{Key: s.Key})
+		} else {
+			txn.Steps = append(append(txn.Steps, s.TxnStep), s.later...)
 		}
 	}
 	op := wire.Op{Op: kv.Op{Kind: kind}, From: txn.ID.Position, Txn: &txn}

@@ -24,6 +24,8 @@ type transactions struct {
 	versions map[wire.Arc]kv.Version
 	finished []wire.TxnID
 	claims   map[any]bool
+
+	queue txnQueue
 }
 
 // arcAt guesses the arc of a position. One that proves narrower refuses what straddles it,

@@ -25,22 +25,30 @@ type Gate struct {
 	machine *Machine
 	// promised holds the keys that will have an intent, and wanted those that are waited for.
 	promised, wanted map[string]bool
+	// released holds the keys that will lose their intent, and whose that is.
+	released map[string]wire.TxnID
 }
 
 // Gate returns a gate that has seen no write.
-func (m *Machine) Gate() *Gate { return &Gate{m, map[string]bool{}, map[string]bool{}} }
+func (m *Machine) Gate() *Gate {
+	return &Gate{m, map[string]bool{}, map[string]bool{}, map[string]wire.TxnID{}}
+}
 
 // Proposed notes a write that is on its way through the log.
 func (g *Gate) Proposed(op *wire.Op) {
-	if op.Kind != wire.Prepare {
+	if op.Kind != wire.Prepare && op.Kind != wire.Resolve {
 		return
 	}
-	for _, s := range op.Txn.Steps {
-		g.promised[s.Key] = true
+	for i := range op.Txn.Steps {
+		if key := op.Txn.Steps[i].Key; op.Kind == wire.Prepare {
+			g.promised[key] = true
+		} else {
+			g.released[key] = op.Txn.ID
+		}
 	}
 }
 
-// Admit judges the writes that are not yet proposed, the oldest first.
+// Admit judges the writes that are not yet proposed: the Resolves, and then the oldest first.
 func (g *Gate) Admit(op *wire.Op, position uint64) Admission {
 	names := mayWaitFor(op, position)
 	// One that has intents in this arc passes those that wait, since they may wait for it.
@@ -51,7 +59,8 @@ func (g *Gate) Admit(op *wire.Op, position uint64) Admission {
 		if holder.exists() && op.Txn != nil && holder.id == op.Txn.ID {
 			return Admitted // It is a retry, and must get its first answer.
 		}
-		blocked = blocked || holder.exists() || g.promised[n.key] || queues && g.wanted[n.key]
+		held := holder.exists() && g.released[n.key] != holder.id
+		blocked = blocked || held || g.promised[n.key] || queues && g.wanted[n.key]
 	}
 	switch {
 	case !blocked:
