@@ -15,4 +15,6 @@ var (
 	ErrDenied      = errors.New("not allowed")
 	ErrNotNumber   = errors.New("value is not a 64-bit integer")
 	ErrOverflow    = errors.New("sum does not fit in 64 bits")
+	// ErrTooNew comes with ErrUnavailable, until a peer of an older release is upgraded.
+	ErrTooNew = errors.New("a peer's release is too old")
 )

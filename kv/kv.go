@@ -77,6 +77,9 @@ type Op struct {
 	// Inline makes a Get of a value over MaxInline fail with ErrTooLarge, instead
 	// of gathering it in memory.
 	Inline bool
+	// AbsentSince, on an embedded peer, is the AsOf of an earlier read of the key. If that
+	// may have existed since, a Stat that does not find it sets Changed.
+	AbsentSince uint64
 	// Delta is the operand of Add.
 	Delta int64
 }
@@ -97,4 +100,7 @@ type Result struct {
 	Number int64
 	// Existed tells whether a Remove found the key.
 	Existed bool
+	// AsOf and Changed come with ErrNotFound: see the Op's AbsentSince.
+	AsOf    uint64
+	Changed bool
 }

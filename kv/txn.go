@@ -7,7 +7,7 @@ import (
 
 const (
 	// MaxTxnItems is the most compares and operations in one transaction, together.
-	MaxTxnItems = 4096
+	MaxTxnItems = 1 << 16
 	// MaxTxnBytes is the most bytes of keys and values that one transaction takes, and the
 	// most that it returns. Each value has at most MaxInline.
 	MaxTxnBytes = 16 << 20
@@ -26,8 +26,9 @@ type Compare struct {
 // hold at that moment. Otherwise none does.
 type Txn struct {
 	If []Compare
-	// Then holds Gets, Stats, Puts and Removes, without conditions of their own. A read sees
-	// the key as it was before the transaction. A key is written at most once.
+	// Then holds Gets, Stats, Puts, Touches and Removes, without conditions of their own. A
+	// read sees the key as it was before the transaction. A key is written at most once, and a
+	// Touch of an absent one does nothing.
 	Then []Op
 }
 
@@ -47,6 +48,13 @@ type Transactor interface {
 	// other and with single operations. One takes effect at most once: after ErrUnknown
 	// perhaps, and after any other error not at all.
 	Transact(ctx context.Context, txn Txn) (TxnResult, error)
+}
+
+// Holder is a Transactor that lets a caller who keeps losing to other writers go first.
+type Holder interface {
+	// Hold makes writers of keys wait, calls decide at most once, and runs what that returns.
+	// They wait for two seconds at most, so that must compare all that decide has read.
+	Hold(ctx context.Context, keys []string, decide func() Txn) (TxnResult, error)
 }
 
 // Failure returns what a Transactor answers when a compare of t has not held.

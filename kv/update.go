@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"time"
 )
 
@@ -76,14 +78,28 @@ func (tx *Tx) write(op Op) {
 // A run that will be repeated may see keys from different moments. Its error is never
 // returned.
 func Update(ctx context.Context, store Transactor, f func(*Tx) error) error {
-	const longestPause = 100 * time.Millisecond
-	for pause := time.Millisecond; ; pause = min(2*pause, longestPause) {
-		tx := &Tx{ctx: ctx, store: store, read: map[string]Result{}, written: map[string]int{}}
-		failure := f(tx)
+	const (
+		longestPause = 100 * time.Millisecond
+		unheldRuns   = 2
+	)
+	var tx *Tx
+	var failure error
+	run := func() Txn {
+		tx = &Tx{ctx: ctx, store: store, read: map[string]Result{}, written: map[string]int{}}
+		failure = f(tx)
 		if failure != nil {
 			tx.txn.Then = nil
 		}
-		_, err := store.Transact(ctx, tx.txn)
+		return tx.txn
+	}
+	holder, mayHold := store.(Holder)
+	for runs, pause := 0, time.Millisecond; ; runs, pause = runs+1, min(2*pause, longestPause) {
+		var err error
+		if mayHold && runs >= unheldRuns && len(tx.txn.Then) > 0 {
+			_, err = holder.Hold(ctx, slices.Sorted(maps.Keys(tx.read)), run)
+		} else {
+			_, err = store.Transact(ctx, run())
+		}
 		if err == nil {
 			return failure
 		}

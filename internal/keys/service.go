@@ -83,6 +83,9 @@ func (s *Service) Submit(op kv.Op, done func(kv.Result, error)) {
 	key, get, stale, inline := op.Key, op.Kind == kv.Get, op.Stale, op.Inline
 	s.cfg.Do(wire.Op{Op: op}, func(r wire.Result) {
 		result, err := plainResult(&r, failureOf(key, &r))
+		if r.Status == wire.NotFound {
+			result.AsOf, result.Changed = r.Last, r.Gap
+		}
 		switch {
 		case err != nil || !r.Manifest || !get:
 			done(result, err)

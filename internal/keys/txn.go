@@ -19,15 +19,16 @@ func (t Task) Transact(txn kv.Txn) (kv.TxnResult, error) {
 		return kv.TxnResult{}, err
 	}
 	if plan.writes {
-		return t.commitTxn(plan)
+		return t.commitTxn(&txnCall{plan: plan})
 	}
 	return t.readTxn(plan)
 }
 
 // commitTxn leaves the work to another task, which may serve several callers, and goes on
 // after they have been answered.
-func (t Task) commitTxn(plan *txnPlan) (kv.TxnResult, error) {
-	q, c := &t.txns.queue, &txnCall{plan: plan, wake: t.rt.Wake}
+func (t Task) commitTxn(c *txnCall) (kv.TxnResult, error) {
+	q := &t.txns.queue
+	c.wake = t.rt.Wake
 	limit, due := forever, t.Now()+queueFor
 	if g := q.enter(c); g != nil {
 		t.startGroup(g)
@@ -55,8 +56,11 @@ func (t Task) startGroup(g *txnGroup) { t.spawn(func(t Task) { t.runGroup(g) }) 
 // runGroup makes attempts, each under an ID of its own, until one has an outcome.
 func (t Task) runGroup(g *txnGroup) {
 	began, conflicts := t.Now(), 0
-	for {
+	for holder := g.calls[0].holder; ; holder = nil {
 		a := &attempt{Task: t, txnGroup: g, began: began, conflicts: conflicts}
+		if holder != nil {
+			a.inherit(holder)
+		}
 		err := a.run()
 		status := wire.OK
 		if f, ok := errors.AsType[*failure](err); ok {

@@ -16,9 +16,14 @@ const (
 	// mergedFor is how long merged transactions try to get their keys. Then each goes alone,
 	// since not all may need the arc that holds them up.
 	mergedFor = time.Second
+	// After inOrder conflicts an attempt takes its parts one by one.
+	inOrder = 2
 )
 
-var errGivenUp = fmt.Errorf("%w: the transaction was given up before its commit", kv.ErrUnavailable)
+var (
+	errGivenUp  = fmt.Errorf("%w: the transaction was given up before its commit", kv.ErrUnavailable)
+	errOverArcs = fmt.Errorf("%w: the transaction's keys lie in more than %d arcs; split it", kv.ErrTooLarge, wire.MaxSteps)
+)
 
 // attempt is one try at a transaction. Only its Commit can make anything happen.
 type attempt struct {
@@ -28,7 +33,14 @@ type attempt struct {
 	began     time.Duration
 	conflicts int
 
+	// noWait says that it has taken over from a Hold.
+	noWait bool
+
 	id wire.TxnID
+	// since is a version that the deciding arc had before the first Prepare.
+	since kv.Version
+	// committed is the steps that the Commit has taken.
+	committed txnPart
 	// held is the steps that may have an intent, and spans is where.
 	held  []*txnStep
 	spans []wire.Span
@@ -38,18 +50,27 @@ type attempt struct {
 	result      kv.TxnResult
 }
 
+// begin names the attempt. The arc of its last part decides it.
+func (a *attempt) begin(parts []txnPart) {
+	a.id = wire.TxnID{Position: parts[len(parts)-1][0].position, Nonce: a.rt.Random()}
+	a.keepAliveAt = a.Now() + keepAliveEvery
+	_, a.since = a.txns.arcAt(a.id.Position)
+}
+
 func (a *attempt) run() error {
 	parts := a.cutIntoParts(a.plan.steps)
-	last := parts[len(parts)-1]
-	a.id = wire.TxnID{Position: last[0].position, Nonce: a.rt.Random()}
-	a.keepAliveAt = a.Now() + keepAliveEvery
-	// A retried Commit gets only its outcome back, so whatever is read is prepared.
-	if last.reads() {
-		last = nil
-	} else {
-		parts = parts[:len(parts)-1]
+	if len(parts)+len(a.spans) > wire.MaxSteps {
+		return errOverArcs
 	}
-	_, since := a.txns.arcAt(a.id.Position)
+	if !a.noWait {
+		a.begin(parts)
+	}
+	// A retried Commit gets only its outcome back, so whatever is read is prepared.
+	var last txnPart
+	deciding, _ := a.txns.arcAt(a.id.Position)
+	if part := parts[len(parts)-1]; !part.reads() && deciding.Contains(part[0].position) {
+		last, parts = part, parts[:len(parts)-1]
+	}
 
 	err := a.prepare(parts)
 	if err == nil {
@@ -61,11 +82,13 @@ func (a *attempt) run() error {
 	if !a.txns.queue.move(txnRunning, txnCommitting, a.calls...) {
 		return errGivenUp
 	}
-	r, err := a.await(a.start(last.op(wire.Commit, wire.Txn{ID: a.id, Spans: a.spans, Since: since})))
+	r, err := a.await(a.start(last.op(wire.Commit, wire.Txn{ID: a.id, Spans: a.spans, Since: a.since, NoWait: a.noWait})))
 	if r.Status == wire.OK || r.Status == wire.Aborted {
 		a.txns.note(r.Arc, r.Version)
 	}
-	if err != nil && !errors.Is(err, kv.ErrUnknown) {
+	if err == nil {
+		a.committed = last
+	} else if !errors.Is(err, kv.ErrUnknown) {
 		a.txns.queue.move(txnCommitting, txnRunning, a.calls...)
 	}
 	return err
@@ -76,7 +99,7 @@ func (a *attempt) run() error {
 // wait. After a conflict the first part leads, which is enough where all want the same keys.
 // After another they go one by one.
 func (a *attempt) prepare(parts []txnPart) error {
-	for i := 0; len(parts) > 0 && (len(parts) == 1 || a.conflicts > 1 || i < a.conflicts); i++ {
+	for i := 0; len(parts) > 0 && !a.noWait && (len(parts) == 1 || a.conflicts >= inOrder || i < a.conflicts); i++ {
 		if err := a.prepared(parts[0], a.startPrepare(parts[0], false)); err != nil {
 			return err
 		}
@@ -112,16 +135,15 @@ func (a *attempt) prepared(part txnPart, c *call) error {
 // read gets the values beneath the attempt's own intents, which nobody else can change. If
 // the intents have been given up meanwhile, the Commit fails.
 func (a *attempt) read() ([]kv.Result, error) {
-	steps := slices.DeleteFunc(slices.Clone(a.plan.steps), func(s *txnStep) bool { return len(s.gets) == 0 })
-	if len(steps) == 0 {
+	if !txnPart(a.plan.steps).reads() {
 		return nil, nil
 	}
-	get := func(i int) wire.Op {
-		op := steps[i].read()
-		op.Txn = &wire.Txn{ID: a.id}
-		return op
+	steps := slices.DeleteFunc(slices.Clone(a.plan.steps), func(s *txnStep) bool { return len(s.gets) == 0 })
+	f := fetch{Task: a.Task, id: a.id, wait: a.await, wantsValue: func(s *txnStep) bool { return s.getsValue }}
+	found, _, err := f.run(steps)
+	if errors.Is(err, errChanged) {
+		err = &failure{status: wire.Aborted} // Only a key that it no longer holds can change.
 	}
-	found, err := a.readAll(len(steps), get, a.await)
 	if err != nil {
 		return nil, err
 	}
@@ -169,7 +191,7 @@ func (a *attempt) finish(outcome error, underWay func()) {
 		return
 	}
 	committed := outcome == nil
-	resolving := a.startResolve(a.id, a.held, committed)
+	resolving := a.startResolve(a.id, a.stillHeld(), committed)
 	underWay()
 	// What fails here is finished by the leaders of the arcs.
 	recorded := committed && len(a.held) > 0 || a.keepAlive != nil

@@ -61,7 +61,7 @@ func (t Task) forgetFinished() {
 	for len(ids) > 0 {
 		arc, _ := t.txns.arcAt(ids[0].Position)
 		n := 1
-		for n < min(len(ids), kv.MaxTxnItems) && arc.Contains(ids[n].Position) {
+		for n < min(len(ids), wire.MaxSteps) && arc.Contains(ids[n].Position) {
 			n++
 		}
 		calls.push(t.start(txnPart{}.op(wire.Forget, wire.Txn{ID: ids[0], Finished: ids[:n]})))

@@ -36,7 +36,7 @@ type merger struct {
 // add reports whether the plan fits after those that were added before.
 func (m *merger) add(p *txnPlan) bool {
 	items := len(p.txn.If) + len(p.txn.Then)
-	if m.items+items > kv.MaxTxnItems || m.merged.bytes+p.bytes > partBytes {
+	if m.items+items > wire.MaxSteps || m.merged.bytes+p.bytes > partBytes {
 		return false
 	}
 	for _, s := range p.steps {

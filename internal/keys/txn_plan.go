@@ -32,14 +32,6 @@ func (s *txnStep) last() *wire.TxnStep {
 	return &s.TxnStep
 }
 
-// read returns the operation that finds what the step's reads want.
-func (s *txnStep) read() wire.Op {
-	if s.getsValue {
-		return wire.Op{Op: kv.Op{Kind: kv.Get, Key: s.Key}}
-	}
-	return wire.Op{Op: kv.Op{Kind: kv.Stat, Key: s.Key}}
-}
-
 func reads(op kv.Op) bool { return op.Kind == kv.Get || op.Kind == kv.Stat }
 
 // txnPlan is a transaction's steps, in the one order in which all transactions wait for
@@ -78,6 +70,8 @@ func planTxn(txn kv.Txn) (*txnPlan, error) {
 		case op.Kind == kv.Put:
 			s.Action, s.Value = wire.Write, op.Value
 			s.TTL, s.ExpireAt, s.KeepTTL = op.TTL, op.ExpireAt, op.KeepTTL
+		case op.Kind == kv.Touch:
+			s.Action, s.TTL, s.ExpireAt = wire.Retime, op.TTL, op.ExpireAt
 		default:
 			s.Action = wire.Delete
 		}
@@ -85,7 +79,7 @@ func planTxn(txn kv.Txn) (*txnPlan, error) {
 	}
 	for _, s := range p.steps {
 		p.bytes += s.Bytes()
-		if s.Bytes() > wire.MaxStepBytes {
+		if s.Bytes() > wire.MaxStepBytes || len(s.Checks) > wire.MaxSteps {
 			return nil, fmt.Errorf("%w: the compares of %s are too long together; compare its version instead", kv.ErrTooLarge, quote(s.Key))
 		}
 	}
@@ -97,8 +91,10 @@ func newTxnStep(key string) *txnStep {
 	return &txnStep{TxnStep: wire.TxnStep{Key: key}, position: wire.Position(wire.Users, key)}
 }
 
-func sortSteps(steps []*txnStep) {
-	slices.SortFunc(steps, func(a, b *txnStep) int { return cmp.Or(cmp.Compare(a.position, b.position), cmp.Compare(a.Key, b.Key)) })
+func sortSteps(steps []*txnStep) { slices.SortFunc(steps, compareSteps) }
+
+func compareSteps(a, b *txnStep) int {
+	return cmp.Or(cmp.Compare(a.position, b.position), cmp.Compare(a.Key, b.Key))
 }
 
 // CheckTxn says what is wrong with a transaction, if anything.
@@ -116,8 +112,8 @@ func CheckTxn(txn kv.Txn) error {
 	for _, op := range txn.Then {
 		size += len(op.Key) + len(op.Value)
 		switch {
-		case !reads(op) && op.Kind != kv.Put && op.Kind != kv.Remove:
-			return invalid("a transaction can only get, stat, put and remove")
+		case op.Kind == kv.Add:
+			return invalid("a transaction can only get, stat, put, touch and remove")
 		case op.If != kv.Always || op.Stale:
 			return invalid("an operation of a transaction takes no condition and is never stale; give conditions as compares")
 		case len(op.Value) > kv.MaxInline:
@@ -155,13 +151,15 @@ var (
 // txnPart is steps that go to one arc in one operation.
 type txnPart []*txnStep
 
-func (t Task) cutIntoParts(steps []*txnStep) (parts []txnPart) {
+func (t Task) cutIntoParts(steps []*txnStep) []txnPart { return t.cutIntoPartsOf(partBytes, steps) }
+
+func (t Task) cutIntoPartsOf(bytes int, steps []*txnStep) (parts []txnPart) {
 	for len(steps) > 0 {
 		arc, _ := t.txns.arcAt(steps[0].position)
 		n := 1
 		for size := steps[0].Bytes(); n < len(steps) && arc.Contains(steps[n].position); n++ {
 			size += steps[n].Bytes()
-			if size > partBytes {
+			if size > bytes {
 				break
 			}
 		}
@@ -176,11 +174,11 @@ func (p txnPart) reads() bool {
 	return slices.ContainsFunc(p, func(s *txnStep) bool { return len(s.gets) > 0 })
 }
 
-// op returns the operation that takes the steps. A Resolve needs only their keys.
+// op returns the operation that takes the steps. A Resolve or a Fetch needs only their keys.
 func (p txnPart) op(kind kv.Kind, txn wire.Txn) wire.Op {
 	txn.Steps = make([]wire.TxnStep, 0, len(p))
 	for _, s := range p {
-		if kind == wire.Resolve {
+		if kind == wire.Resolve || kind == wire.Fetch {
 			txn.Steps = append(txn.Steps, wire.TxnStep{Key: s.Key})
 		} else {
 			txn.Steps = append(append(txn.Steps, s.TxnStep), s.later...)

@@ -20,10 +20,12 @@ const (
 	txnAbandoned
 )
 
-// txnCall is one caller's transaction. The queue's mutex guards all but its plan.
+// txnCall is one caller's transaction. The queue's mutex guards its state and its outcome.
 type txnCall struct {
 	plan *txnPlan
 	wake func()
+	// holder, if set, has intents for the first attempt to take over.
+	holder *attempt
 
 	state  txnState
 	result kv.TxnResult
@@ -61,7 +63,7 @@ func mark(p *txnPlan, keys map[string]bool) {
 
 // enter returns the group to run, or nil if the call must wait.
 func (q *txnQueue) enter(c *txnCall) *txnGroup {
-	inTurn := c.plan.mergeable()
+	inTurn := c.holder == nil && c.plan.mergeable()
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.busy == nil {

@@ -10,12 +10,8 @@ import (
 	"github.com/kringle/kringle/kv"
 )
 
-const (
-	// readWindow is how many of a transaction's reads are under way at once.
-	readWindow = 128
-	// unheldTries is how often a transaction that only reads tries without holding its keys.
-	unheldTries = 3
-)
+// unheldTries is how often a transaction that only reads tries without holding its keys.
+const unheldTries = 3
 
 var errChanged = fmt.Errorf("%w: the keys kept changing while they were read; try again, or read fewer at once", kv.ErrUnavailable)
 
@@ -28,7 +24,7 @@ func (t Task) readTxn(plan *txnPlan) (kv.TxnResult, error) {
 			return result, err
 		}
 		if tries == unheldTries {
-			result, err = t.commitTxn(plan)
+			result, err = t.commitTxn(&txnCall{plan: plan})
 			if !errors.Is(err, kv.ErrDenied) {
 				return result, notDone(err)
 			}
@@ -40,17 +36,12 @@ func (t Task) readTxn(plan *txnPlan) (kv.TxnResult, error) {
 }
 
 // readTwice reads all keys, and then sees that none has changed. If so, they all had those
-// values at the moment between the two rounds.
+// values at the moment between the two rounds. Keys that were read together need one round.
 func (t Task) readTwice(plan *txnPlan) (kv.TxnResult, error) {
 	steps := plan.steps
 	byValue := func(c wire.Check) bool { return c.If == kv.IfValue }
-	first, err := t.readAll(len(steps), func(i int) wire.Op {
-		op := steps[i].read()
-		if slices.ContainsFunc(steps[i].Checks, byValue) {
-			op.Kind = kv.Get
-		}
-		return op
-	}, t.insist)
+	wantsValue := func(s *txnStep) bool { return s.getsValue || slices.ContainsFunc(s.Checks, byValue) }
+	first, together, err := fetch{Task: t, wait: t.insist, wantsValue: wantsValue}.run(steps)
 	if err != nil {
 		return kv.TxnResult{}, err
 	}
@@ -61,16 +52,12 @@ func (t Task) readTwice(plan *txnPlan) (kv.TxnResult, error) {
 			}
 		}
 	}
-	if len(steps) > 1 {
-		// A key that is absent both times may have existed in between, which its arc can tell.
-		again := func(i int) wire.Op {
-			return wire.Op{Op: kv.Op{Kind: kv.Stat, Key: steps[i].Key}, AbsentSince: first[i].Last}
-		}
-		second, err := t.readAll(len(steps), again, t.insist)
+	if !together {
+		second, _, err := fetch{Task: t, wait: t.insist, earlier: first}.run(steps)
 		if err != nil {
 			return kv.TxnResult{}, err
 		}
-		if !slices.EqualFunc(first, second, func(a, b wire.Result) bool { return a.Version == b.Version && !b.Gap }) {
+		if !slices.EqualFunc(first, second, func(a, b fetched) bool { return a.Version == b.Version }) {
 			return kv.TxnResult{}, errChanged
 		}
 	}
@@ -78,33 +65,12 @@ func (t Task) readTwice(plan *txnPlan) (kv.TxnResult, error) {
 	return kv.TxnResult{Results: results}, err
 }
 
-// readAll makes n reads, for which an absent key is no error.
-func (t Task) readAll(n int, op func(int) wire.Op, wait func(*call) (wire.Result, error)) ([]wire.Result, error) {
-	var calls pipeline
-	found, size := make([]wire.Result, 0, n), 0
-	for len(found) < n {
-		for len(calls) < readWindow && len(found)+len(calls) < n {
-			calls.push(t.start(op(len(found) + len(calls))))
-		}
-		r, err := wait(calls.pop())
-		if err != nil && r.Status != wire.NotFound {
-			return nil, err
-		}
-		size += len(r.Value)
-		if size > kv.MaxTxnBytes {
-			return nil, errOverTxn
-		}
-		found = append(found, r)
-	}
-	return found, nil
-}
-
 // results gives each read of the transaction what was found for its step.
-func (p *txnPlan) results(steps []*txnStep, found []wire.Result) ([]kv.Result, error) {
+func (p *txnPlan) results(steps []*txnStep, found []fetched) ([]kv.Result, error) {
 	results, size := make([]kv.Result, len(p.txn.Then)), 0
 	for i, s := range steps {
 		for _, place := range s.gets {
-			r := found[i]
+			r := found[i].result()
 			result, err := plainResult(&r, nil)
 			switch {
 			case err != nil:

@@ -27,6 +27,8 @@ const (
 	// A group of keys takes groupCalls calls, which keeps the checker's search small.
 	groupKeys  = 4
 	groupCalls = 14
+	// anyValue is the compare of a key that must be present.
+	anyValue = "*"
 )
 
 // txnCall is a transaction on one group, or a single operation in the same form. Values are
@@ -47,7 +49,7 @@ var txnModel = porcupine.Model{
 	Step: func(before, input, output any) (bool, any) {
 		state, call, out := before.([groupKeys]string), input.(txnCall), output.(txnOutcome)
 		for key, want := range call.compares {
-			if state[key] != want {
+			if state[key] != want && (want != anyValue || state[key] == "") {
 				return out.failed || out.unknown, state
 			}
 		}
@@ -72,11 +74,17 @@ type txnGroup struct {
 func (g *txnGroup) key(i int) string { return fmt.Sprint(g.name, "/", i) }
 
 // draw returns a call in the model's terms and in the store's.
-func (g *txnGroup) draw(rand *rand.Rand) (call txnCall, txn kv.Txn) {
+func (g *txnGroup) draw(rand *rand.Rand, mergeable bool) (call txnCall, txn kv.Txn) {
 	call = txnCall{compares: map[int]string{}, writes: map[int]string{}}
-	readOnly := rand.IntN(4) == 0
+	readOnly := !mergeable && rand.IntN(4) == 0
 	for _, i := range rand.Perm(groupKeys)[:1+rand.IntN(groupKeys)] {
 		key, seen, dice := g.key(i), g.seen[i], rand.IntN(8)
+		if mergeable {
+			dice = max(dice, 4+rand.IntN(2))
+		}
+		if dice == 7 && seen.Version != 0 {
+			call.compares[i], txn.If = anyValue, append(txn.If, kv.Compare{Key: key, If: kv.IfPresent})
+		}
 		if dice == 0 || dice == 1 {
 			compare := kv.Compare{Key: key, If: kv.IfValue, Value: seen.Value}
 			if seen.Version == 0 {
@@ -112,6 +120,13 @@ func (g *txnGroup) run(t *tasks, task keys.Task, call txnCall, txn kv.Txn) error
 		if result.Results[0], err = task.Do(txn.Then[0]); errors.Is(err, kv.ErrNotFound) {
 			err = nil
 		}
+	} else if len(call.compares) > 0 && t.Rand().IntN(3) == 0 {
+		kind = "transaction after a hold"
+		held := []string{txn.If[0].Key, g.key(t.Rand().IntN(groupKeys))}
+		result, err = task.Hold(held, func() kv.Txn {
+			_ = task.Sleep(pickOne(t.Rand(), 0, 0, 0, 0, 0, 0, 200*time.Millisecond, 3*time.Second))
+			return txn
+		})
 	} else {
 		kind = map[bool]string{true: "transaction that writes", false: "transaction that reads"}[len(call.writes) > 0]
 		result, err = task.Transact(txn)
@@ -152,13 +167,20 @@ func (g *txnGroup) readAll(t *tasks, task keys.Task) error {
 // transactions has callers on all peers contend for a few keys at a time.
 func (t *tasks) transactions() func() error {
 	var groups []*txnGroup
-	t.every(pickOne(t.Rand(), 15*time.Millisecond, 50*time.Millisecond), func(_ *simring.Peer, task keys.Task) {
+	t.every(pickOne(t.Rand(), 15*time.Millisecond, 50*time.Millisecond), func(p *simring.Peer, task keys.Task) {
 		if len(groups) == 0 || len(groups[len(groups)-1].history) >= groupCalls {
 			groups = append(groups, &txnGroup{name: fmt.Sprint("group", len(groups))})
 		}
 		g := groups[len(groups)-1]
-		call, txn := g.draw(t.Rand())
-		_ = g.run(t, task, call, txn)
+		burst := t.Rand().IntN(12) == 0
+		one := func(task keys.Task) {
+			call, txn := g.draw(t.Rand(), burst)
+			_ = g.run(t, task, call, txn)
+		}
+		for i := 0; burst && i < 3; i++ {
+			t.schedulers[p].Go(one)
+		}
+		one(task)
 	})
 	return func() error {
 		t.Run(20 * time.Second) // The last calls end, and what they left is finished.
@@ -231,7 +253,7 @@ func TestTransactionsUnderFaults(t *testing.T) {
 		}
 	}
 	t.Logf("%d seeds: %v", *txnSeeds, done)
-	if *txnSeeds > 1 && done["transaction that writes"]*done["transaction that reads"]*done["failed compare"] == 0 {
+	if *txnSeeds > 1 && done["transaction that writes"]*done["transaction that reads"]*done["transaction after a hold"]*done["failed compare"] == 0 {
 		t.Error("some kind of transaction never ended, so it was not checked")
 	}
 }

@@ -112,12 +112,9 @@ type Op struct {
 	Prefix bool
 	// Names makes a Scan go in the order of names.
 	Names *Names
-	// Txn is the operand of a transaction's step. With a Get, it reads beneath that
+	// Txn is the operand of a transaction's step. With a read, it reads beneath that
 	// transaction's own intent.
 	Txn *Txn
-	// AbsentSince makes a Stat of an absent key set Gap if the key may have existed after
-	// the Last of an earlier such result.
-	AbsentSince uint64
 	// Began is the arc's version when a read began to wait for a transaction, and BlockedAt
 	// the key at which a Scan waits. They are not sent.
 	Began     kv.Version
@@ -126,7 +123,7 @@ type Op struct {
 
 // Writes reports whether the operation goes through an arc's log.
 func (o *Op) Writes() bool {
-	return o.Kind != kv.Get && o.Kind != kv.Stat && o.Kind != Scan && o.Kind != Poll
+	return o.Kind != kv.Get && o.Kind != kv.Stat && o.Kind != Fetch && o.Kind != Scan && o.Kind != Poll
 }
 
 // StepOfTxn reports that the operation is one of a transaction's.
@@ -146,7 +143,7 @@ func (o *Op) AnyReplica() bool { return o.Stale && !o.Writes() && o.Kind != Poll
 func (o *Op) Waits() bool { return o.Kind == Poll && o.Version != 0 }
 
 // ReturnsValue reports that the result may be as large as a value.
-func (o *Op) ReturnsValue() bool { return o.Kind == kv.Get }
+func (o *Op) ReturnsValue() bool { return o.Kind == kv.Get || o.Kind == Fetch && o.Values }
 
 // Bytes is about the memory that the operation takes while it waits.
 func (o *Op) Bytes() int {
@@ -159,7 +156,7 @@ func (o *Op) Bytes() int {
 
 // Position returns the position that decides the operation's arc.
 func (o *Op) Position() uint64 {
-	if o.Kind == Scan || o.Kind == Poll || o.StepOfTxn() {
+	if o.Kind == Scan || o.Kind == Poll || o.Kind == Fetch || o.StepOfTxn() {
 		return o.From
 	}
 	return Position(o.Table, o.Key)

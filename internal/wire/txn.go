@@ -37,10 +37,22 @@ const (
 	Hold Action = iota
 	Write
 	Delete
+	// Retime gives the key a new time of expiry, or none, if it exists.
+	Retime
 )
 
-// MaxStepBytes bounds the steps of one operation, so that its log entry fits in a message.
-const MaxStepBytes = 3 << 20
+// These bound the steps of one operation, so that its log entry fits in a message. MaxSteps
+// bounds its other lists too.
+const (
+	MaxStepBytes = 3 << 20
+	MaxSteps     = 4096
+)
+
+// Fetch is the kind of Op that reads the keys of Txn.Steps, in the arc at From.
+// The result has an Item for each, which is zero if the key is absent. With Values, those
+// that are at hand are included. Last and Gap are as for a Stat of an absent key, and Version
+// is set if all were read at one moment.
+const Fetch kv.Kind = 31
 
 // TxnStep is what a transaction wants of one key. More steps of that key may follow it at
 // once, without checks. They are later writes, of transactions that have been merged.
@@ -60,7 +72,7 @@ type TxnStep struct {
 // Fields implements field.Lister.
 func (s *TxnStep) Fields(c *codec.Codec) {
 	field.String(c, 1, &s.Key)
-	field.Repeated(c, 2, &s.Checks, kv.MaxTxnItems)
+	field.Repeated(c, 2, &s.Checks, MaxSteps)
 	field.Uint(c, 3, &s.Action)
 	field.Bytes(c, 4, &s.Value)
 	field.Int(c, 5, &s.TTL)
@@ -71,6 +83,9 @@ func (s *TxnStep) Fields(c *codec.Codec) {
 // Bytes is about the memory that the step takes.
 func (s *TxnStep) Bytes() int {
 	size := len(s.Key) + len(s.Value) + 128
+	if s.Action == Retime {
+		size += 8 << 10 // It writes a whole value again.
+	}
 	for _, check := range s.Checks {
 		size += len(check.Value) + 48
 	}
@@ -137,12 +152,12 @@ type Txn struct {
 // Fields implements field.Lister.
 func (t *Txn) Fields(c *codec.Codec) {
 	field.Packed(c, 1, func() { t.ID.Code(c) })
-	field.Repeated(c, 2, &t.Steps, kv.MaxTxnItems)
+	field.Repeated(c, 2, &t.Steps, MaxSteps)
 	field.Bool(c, 3, &t.NoWait)
-	field.Packed(c, 4, func() { codec.List(c, &t.Spans, kv.MaxTxnItems) })
+	field.Packed(c, 4, func() { codec.List(c, &t.Spans, MaxSteps) })
 	field.Uint(c, 5, &t.Since)
 	field.Bool(c, 6, &t.Committed)
-	field.Packed(c, 7, func() { codec.List(c, &t.Finished, kv.MaxTxnItems) })
+	field.Packed(c, 7, func() { codec.List(c, &t.Finished, MaxSteps) })
 }
 
 func (t *Txn) bytes() int {
@@ -173,5 +188,5 @@ type Decision struct {
 // Code implements codec.Coder.
 func (d *Decision) Code(c *codec.Codec) {
 	codec.Uint(c, &d.State)
-	codec.List(c, &d.Spans, kv.MaxTxnItems)
+	codec.List(c, &d.Spans, MaxSteps)
 }

@@ -100,6 +100,9 @@ type update struct {
 	now      wire.Time
 	onlyCopy bool
 	changes  []change
+	// latest holds each name's last place in the first indexed changes, if they are many.
+	latest  map[name]int
+	indexed int
 	// miscounted says that a record of unknown size was replaced.
 	miscounted bool
 }
@@ -133,16 +136,34 @@ func (u *update) once(cmd *wire.Command, index uint64) (Outcome, error) {
 
 // get returns a record as the entry's earlier commands have left it.
 func (u *update) get(n name, depth store.Depth) (record, error) {
-	for i := len(u.changes) - 1; i >= 0; i-- {
-		switch c := &u.changes[i]; {
-		case c.position != n.position || c.name != n:
-		case c.kind == wire.Written:
-			return c.record, nil
-		default:
-			return record{}, nil
+	switch c := u.lastChange(n); {
+	case c == nil:
+		return u.machine.load(n, depth)
+	case c.kind == wire.Written:
+		return c.record, nil
+	}
+	return record{}, nil
+}
+
+func (u *update) lastChange(n name) *change {
+	const searchable = 128
+	if len(u.changes)-u.indexed > searchable {
+		if u.latest == nil {
+			u.latest = map[name]int{}
+		}
+		for ; u.indexed < len(u.changes); u.indexed++ {
+			u.latest[u.changes[u.indexed].name] = u.indexed
 		}
 	}
-	return u.machine.load(n, depth)
+	for i := len(u.changes) - 1; i >= u.indexed; i-- {
+		if c := &u.changes[i]; c.position == n.position && c.name == n {
+			return c
+		}
+	}
+	if i, found := u.latest[n]; found {
+		return &u.changes[i]
+	}
+	return nil
 }
 
 // set puts next in the place of old, and returns the version that it got.

@@ -57,7 +57,7 @@ func (g *Gate) Admit(op *wire.Op, position uint64) Admission {
 	for _, n := range names {
 		holder, _ := g.machine.intent(n) // Apply meets the same error, and deals with it.
 		if holder.exists() && op.Txn != nil && holder.id == op.Txn.ID {
-			return Admitted // It is a retry, and must get its first answer.
+			return Admitted // It is a retry, which must get its first answer, or it has held the key.
 		}
 		held := holder.exists() && g.released[n.key] != holder.id
 		blocked = blocked || held || g.promised[n.key] || queues && g.wanted[n.key]

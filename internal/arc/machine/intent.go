@@ -7,7 +7,6 @@ import (
 	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/internal/codec/field"
 	"github.com/kringle/kringle/internal/wire"
-	"github.com/kringle/kringle/kv"
 	"github.com/kringle/kringle/store"
 )
 
@@ -31,7 +30,7 @@ type intentWrites []wire.TxnStep
 func (w *intentWrites) Code(c *codec.Codec) { field.Code(c, w) }
 
 func (w *intentWrites) Fields(c *codec.Codec) {
-	field.Repeated(c, 1, (*[]wire.TxnStep)(w), kv.MaxTxnItems)
+	field.Repeated(c, 1, (*[]wire.TxnStep)(w), wire.MaxSteps)
 }
 
 func encodeIntent(id wire.TxnID, steps []wire.TxnStep) []byte {

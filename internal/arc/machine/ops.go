@@ -38,7 +38,7 @@ func Valid(op *wire.Op) bool {
 		return false
 	case op.Names != nil && op.Kind != wire.Scan:
 		return false
-	case op.StepOfTxn():
+	case op.StepOfTxn() || op.Kind == wire.Fetch:
 		return op.Txn != nil && op.Table == wire.Users && op.Key == "" && op.Value == nil && validSteps(op.Txn)
 	case op.Txn != nil && op.Writes():
 		// Every operand is bounded, since an entry that fits no message would stop its arc.

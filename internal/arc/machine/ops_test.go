@@ -19,7 +19,7 @@ func TestNoValidWriteMakesAnEntryTooLargeToSend(t *testing.T) {
 	for kind := range kv.Kind(32) {
 		for n := range len(steps) + 1 {
 			for _, plain := range []kv.Op{{Kind: kind}, {Kind: kind, Key: "k"}, {Kind: kind, Value: large}, {Kind: kind, Key: "k", Value: large}} {
-				op := wire.Op{Op: plain, Txn: &wire.Txn{Steps: steps[:n], Spans: make([]wire.Span, kv.MaxTxnItems), Finished: make([]wire.TxnID, kv.MaxTxnItems)}}
+				op := wire.Op{Op: plain, Txn: &wire.Txn{Steps: steps[:n], Spans: make([]wire.Span, wire.MaxSteps), Finished: make([]wire.TxnID, wire.MaxSteps)}}
 				if !machine.Valid(&op) || !op.Writes() {
 					continue
 				}

@@ -30,6 +30,8 @@ func (m *Machine) Read(op *wire.Op, position uint64, now wire.Time) (Reading, er
 	switch op.Kind {
 	case kv.Get, kv.Stat:
 		return m.get(n, op, now)
+	case wire.Fetch:
+		return m.fetch(op, now)
 	case wire.Scan:
 		return m.readPage(op, position, now)
 	case wire.Poll:
@@ -43,23 +45,14 @@ func (m *Machine) get(n name, op *wire.Op, now wire.Time) (Reading, error) {
 	if op.Kind == kv.Get {
 		depth = store.Quick
 	}
-	rec, err := m.load(n, depth)
-	if err != nil {
-		return Reading{}, err
-	}
-	holder, err := m.intent(n)
+	rec, instead, err := m.readRecord(n, op, depth, now)
 	switch {
 	case err != nil:
 		return Reading{}, err
-	case holder.hides(op):
-		return m.waitForTransaction(op), nil
-	case rec.expired(now) && !op.Stale && !holder.exists():
-		// The next leader's clocks may be behind, and it must not bring the key back.
-		return Reading{First: []wire.Command{expireCommand(n)}, Again: true}, nil
-	case !rec.exists() || rec.expired(now) && op.Stale:
-		since := kv.Version(op.AbsentSince)
-		gap := since != 0 && m.history.mayHaveChanged(n, since)
-		return Reading{Result: wire.Result{Status: wire.NotFound, Last: uint64(m.header.Version), Gap: gap}}, nil
+	case instead != nil:
+		return *instead, nil
+	case !rec.exists():
+		return Reading{Result: wire.Result{Status: wire.NotFound, Last: uint64(m.header.Version), Gap: m.mayHaveExisted(n, op)}}, nil
 	}
 	result := wire.Result{Manifest: rec.manifest}
 	result.Result = kv.Result{Version: rec.version, Size: int64(rec.size), TTL: rec.ttl(now), ExpireAt: int64(rec.expires)}
@@ -70,6 +63,27 @@ func (m *Machine) get(n name, op *wire.Op, now wire.Time) (Reading, error) {
 		result.Value = rec.value
 	}
 	return Reading{Result: result}, nil
+}
+
+// readRecord returns a key's record as a reader may see it, or what must happen first.
+func (m *Machine) readRecord(n name, op *wire.Op, depth store.Depth, now wire.Time) (_ record, instead *Reading, err error) {
+	rec, err := m.load(n, depth)
+	if err != nil {
+		return record{}, nil, err
+	}
+	holder, err := m.intent(n)
+	switch {
+	case err != nil:
+		return record{}, nil, err
+	case holder.hides(op):
+		return record{}, new(m.waitForTransaction(op)), nil
+	case rec.expired(now) && op.Stale:
+		return record{}, nil, nil
+	case rec.expired(now) && !holder.exists():
+		// The next leader's clocks may be behind, and it must not bring the key back.
+		return record{}, &Reading{First: []wire.Command{expireCommand(n)}, Again: true}, nil
+	}
+	return rec, nil, nil
 }
 
 // getLarge fills in a value that may have to come from the disk.

@@ -46,7 +46,7 @@ func validSteps(txn *wire.Txn) bool {
 		if s.Key == "" || len(s.Key) > kv.MaxKey || keys[s.Key] && !later || len(s.Value) > kv.MaxInline {
 			return false
 		}
-		if s.Action > wire.Delete || !validExpiry(s.TTL, s.ExpireAt) || slices.ContainsFunc(s.Checks, unknown) {
+		if s.Action > wire.Retime || !validExpiry(s.TTL, s.ExpireAt) || slices.ContainsFunc(s.Checks, unknown) {
 			return false
 		}
 		keys[s.Key] = true
@@ -63,6 +63,8 @@ type target struct {
 	name
 	steps []wire.TxnStep
 	old   record
+	// own is the intent that the transaction has there already, if any.
+	own record
 }
 
 // targets finds the keys of all steps, unless some lie in another arc.
@@ -88,11 +90,13 @@ func (u *update) check(txn *wire.Txn) ([]target, Outcome, error) {
 	if !inArc {
 		return nil, Outcome{Status: wire.Straddles}, nil
 	}
-	for _, t := range targets {
-		holder, err := u.intent(t.name, store.Head)
+	for i := range targets {
+		holder, err := u.intent(targets[i].name, store.Head)
 		switch {
 		case err != nil:
 			return nil, Outcome{}, err
+		case holder.exists() && holder.id == txn.ID && !holder.writes:
+			targets[i].own = holder.record
 		case holder.exists() && txn.NoWait:
 			return nil, Outcome{Status: wire.Conflict}, nil
 		case holder.exists():
@@ -124,7 +128,7 @@ func (u *update) check(txn *wire.Txn) ([]target, Outcome, error) {
 func (u *update) prepare(op *wire.Op) (Outcome, error) {
 	targets, outcome, err := u.check(op.Txn)
 	for _, t := range targets {
-		u.set(intentName(t.name), &record{}, record{value: encodeIntent(op.Txn.ID, t.steps)})
+		u.set(intentName(t.name), &t.own, record{value: encodeIntent(op.Txn.ID, t.steps)})
 	}
 	return outcome, err
 }
@@ -149,6 +153,13 @@ func (u *update) take(step *wire.TxnStep, t *target) (err error) {
 		_, err = u.put(t.name, &wire.Op{Op: op}, &t.old)
 	case wire.Delete:
 		_, err = u.remove(t.name, nil, &t.old)
+	case wire.Retime:
+		t.old, err = u.get(t.name, store.Whole)
+		if err != nil {
+			_, err = u.failAlone(err) // A lost value needs no new time.
+			return err
+		}
+		_, err = u.touch(t.name, &wire.Op{Op: kv.Op{TTL: step.TTL, ExpireAt: step.ExpireAt}}, &t.old)
 	}
 	return err
 }
@@ -174,8 +185,12 @@ func (u *update) commitTxn(op *wire.Op) (Outcome, error) {
 		return outcome, err
 	}
 	for i := range targets {
-		if err := u.takeAll(targets[i].steps, &targets[i]); err != nil {
+		t := &targets[i]
+		if err := u.takeAll(t.steps, t); err != nil {
 			return Outcome{}, err
+		}
+		if t.own.exists() {
+			u.log(intentName(t.name), &t.own, record{}, wire.Removed)
 		}
 	}
 	if len(txn.Spans) > 0 {
