@@ -105,7 +105,7 @@ func TestSlowTransactionIsNotGivenUp(t *testing.T) {
 		}
 	})
 	// It reads its thousand keys in several rounds, and each round trip takes long.
-	r.Latency = func(_, _ *sim.Node) time.Duration { return 60 * time.Millisecond }
+	r.Latency = func(_, _ *sim.Node) time.Duration { return 100 * time.Millisecond }
 	r.Run(10 * time.Second)
 	names := numberedKeys(1000)
 	txn := putAll(make([]byte, 8<<20/len(names)), names...)
