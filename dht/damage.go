@@ -16,7 +16,12 @@ func (n *Node) Damaged(ctx context.Context) iter.Seq2[kv.Entry, error] {
 
 // ExportIntact is Export, but leaves out the damaged keys and counts them as skipped.
 func (n *Node) ExportIntact(ctx context.Context, w io.Writer) (kv.Totals, error) {
-	return n.keyService.ExportIntact(ctx, w)
+	return n.ExportWith(ctx, w, kv.ExportOptions{SkipDamaged: true})
+}
+
+// ExportWith is Export, with options.
+func (n *Node) ExportWith(ctx context.Context, w io.Writer, o kv.ExportOptions) (kv.Totals, error) {
+	return n.keyService.ExportWith(ctx, w, o)
 }
 
 // Stranded returns the size of the chunks whose keys a recovery has lost. They are

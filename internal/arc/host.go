@@ -51,6 +51,7 @@ type Host struct {
 
 	server  server
 	pace    pace
+	pins    pins
 	sweeper sweeper
 	// snapshots counts those that are being sent.
 	snapshots int

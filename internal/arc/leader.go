@@ -29,6 +29,7 @@ type leader struct {
 	confirming []readBatch
 	readSeq    uint64
 	waiters    []*waiter
+	fences     []*fence
 	// recheck says that some write may have become blocked, or free.
 	recheck bool
 	// watching says that watchUnfinished is at work.
@@ -99,9 +100,12 @@ func (l *leader) accept(q *request) {
 	}
 	l.demand.count(q.from)
 	l.r.schedule()
-	if q.Op.Writes() {
+	switch {
+	case q.Op.Writes():
 		l.writes, l.recheck = append(l.writes, q), true
-	} else {
+	case q.Op.OfPin():
+		l.acceptPin(q)
+	default:
 		l.reads = append(l.reads, q)
 	}
 }
@@ -117,6 +121,7 @@ func (l *leader) work() {
 		l.review = false
 		l.place()
 	}
+	l.pinFenced()
 	l.holdBlocked()
 	l.proposeWrites()
 	l.askAboutReads()

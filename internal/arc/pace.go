@@ -26,6 +26,9 @@ type pace struct {
 // for in any case. Other arcs' leaders can keep a slow disk busy for good, so no write is
 // held for more than two ticks, and none that fills an entry alone.
 func (l *leader) mayWrite() bool {
+	if len(l.fences) > 0 {
+		return false
+	}
 	first := l.writes[0]
 	if !l.h.journal.Syncing() || first.Op.Bytes() > machine.MaxCost || l.h.ticker.Now()-first.arrived >= 2*timing.Tick {
 		return true

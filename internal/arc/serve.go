@@ -69,7 +69,11 @@ func (s *server) serve(q *request, status wire.Status) {
 		s.decline(q, status, h.self)
 		return
 	}
-	if q.Op.AnyReplica() {
+	if q.Op.ToHolder() {
+		h.pins.serve(h, q)
+		return
+	}
+	if q.Op.AnyReplica() && !q.Op.OfPin() {
 		if r := h.readable(q.position); r != nil {
 			r.read(q, r.now())
 			return

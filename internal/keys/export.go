@@ -2,6 +2,7 @@ package keys
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -16,28 +17,26 @@ import (
 // maxNamed bounds the damaged keys that an error names.
 const maxNamed = 5
 
-// Export implements kv.Store's Export. After an error the file has no end
-// marker, so no import takes it.
-func (t Task) Export(out io.Writer) (kv.Totals, error) {
-	w := newFileWriter(out)
-	damaged, err := t.exportKeys(w)
-	if err != nil {
-		return w.totals, err
-	}
-	if len(damaged) > 0 {
-		return w.totals, damageError(damaged, w.totals.Skipped)
-	}
-	return w.totals, w.finish()
-}
+// Export implements kv.Store's Export.
+func (t Task) Export(out io.Writer) (kv.Totals, error) { return t.ExportWith(out, kv.ExportOptions{}) }
 
-// ExportIntact is Export, but leaves out the keys that Damaged yields, and
-// counts them as skipped.
-func (t Task) ExportIntact(out io.Writer) (kv.Totals, error) {
-	w := newFileWriter(out)
-	if _, err := t.exportKeys(w); err != nil {
-		return w.totals, err
+// ExportWith writes an export file. After an error that has no end marker, so no import
+// takes it.
+func (t Task) ExportWith(out io.Writer, o kv.ExportOptions) (kv.Totals, error) {
+	e := &exporter{fileWriter: newFileWriter(out), replaced: map[string]bool{}}
+	var err error
+	if o.KeyByKey {
+		err = e.addKeys(t)
+	} else {
+		err = t.atOneMoment(e.addMoment)
 	}
-	return w.totals, w.finish()
+	if err != nil {
+		return e.totals, err
+	}
+	if len(e.damaged) > 0 && !o.SkipDamaged {
+		return e.totals, damageError(e.damaged, e.totals.Skipped)
+	}
+	return e.totals, e.finish()
 }
 
 func damageError(quoted []string, count int64) error {
@@ -49,57 +48,84 @@ func damageError(quoted []string, count int64) error {
 		kv.ErrUnavailable, names)
 }
 
-// exportKeys returns the first few damaged keys, quoted.
-func (t Task) exportKeys(w *fileWriter) (damaged []string, err error) {
+type exporter struct {
+	*fileWriter
+	// replaced holds the keys whose records a committed transaction has outdated.
+	replaced map[string]bool
+	// damaged holds the first few such keys, quoted.
+	damaged []string
+}
+
+func (e *exporter) addMoment(t Task) error {
+	err := t.committedIntents(func(item *wire.Item) error {
+		e.replaced[item.Key] = true
+		if item.Change != wire.Written {
+			return nil
+		}
+		return e.addInline(item, t.rt.Clock())
+	})
+	if err != nil {
+		return err
+	}
+	return e.addKeys(t)
+}
+
+func (e *exporter) addKeys(t Task) error {
 	// A page is asked for while the one before is written, which may take long.
 	// Counting its TTLs from then never lets a key outlive its time.
 	asked := t.rt.Clock()
 	for page, err := range t.pages(wire.Op{Op: kv.Op{Kind: wire.Scan}, Values: true}, math.MaxUint64) {
 		if err != nil {
-			return nil, err
+			return err
 		}
 		arrived := t.rt.Clock()
 		for i := range page {
-			item, skipped := &page[i], false
-			if item.Manifest {
-				skipped, err = t.exportChunked(w, item)
-			} else {
-				err = w.addInline(item, asked)
+			item := &page[i]
+			switch {
+			case e.replaced[item.Key]:
+			case item.Manifest:
+				err = e.addChunked(t, item)
+			default:
+				err = e.addInline(item, asked)
 			}
 			if err != nil {
-				return nil, fmt.Errorf("%w (at the key %s)", err, quote(item.Key))
-			}
-			if skipped && len(damaged) < maxNamed {
-				damaged = append(damaged, quote(item.Key))
+				return fmt.Errorf("%w (at the key %s)", err, quote(item.Key))
 			}
 		}
 		asked = arrived
 	}
-	return damaged, nil
+	return nil
 }
 
 func (w *fileWriter) addInline(item *wire.Item, now time.Time) error {
-	return w.add(record{item.Key, int64(len(item.Value)), expiry(now, item.TTL)}, bytes.NewReader(item.Value))
+	return w.add(record{item.Key, int64(len(item.Value)), cmp.Or(item.ExpireAt, expiry(now, item.TTL))}, bytes.NewReader(item.Value))
 }
 
-func (t Task) exportChunked(w *fileWriter, item *wire.Item) (skipped bool, err error) {
+func (e *exporter) addChunked(t Task, item *wire.Item) error {
 	// A record cannot be taken back once begun, so the chunks are counted first.
 	damaged, err := t.isDamaged(item)
 	if err != nil {
-		return false, err
+		return err
 	}
 	if damaged {
-		w.totals.Skipped++
-		return true, nil
+		e.totals.Skipped++
+		if len(e.damaged) < maxNamed {
+			e.damaged = append(e.damaged, quote(item.Key))
+		}
+		return nil
 	}
-	// The key is read afresh, as it may have changed while earlier values were written.
-	v, err := t.Open(kv.Op{Key: item.Key})
+	// Key by key, the value may have changed while earlier ones were written.
+	r, err := t.repeat(wire.Op{Op: kv.Op{Key: item.Key}})
 	if errors.Is(err, kv.ErrNotFound) {
-		return false, nil
+		return nil
 	}
 	if err != nil {
-		return false, err
+		return err
+	}
+	v, err := t.valueOf(r)
+	if err != nil {
+		return err
 	}
 	defer v.Close()
-	return false, w.add(record{item.Key, v.Size, expiry(t.rt.Clock(), v.TTL)}, v)
+	return e.add(record{item.Key, v.Size, cmp.Or(r.ExpireAt, expiry(t.rt.Clock(), v.TTL))}, v)
 }

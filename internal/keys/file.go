@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"iter"
 	"time"
 
 	"github.com/kringle/kringle/kv"
@@ -188,4 +189,20 @@ func Verify(in io.Reader) (kv.Totals, error) {
 		return kv.Totals{}, err
 	}
 	return totals, nil
+}
+
+// ReadFile visits the keys of an export file. Whether they were sound is known only once it returns.
+func ReadFile(in io.Reader, visit func(key string, value io.Reader) error) error {
+	return readFile(in, func(r record, value io.Reader) error { return visit(r.key, value) })
+}
+
+// WriteFile writes an export file of keys that do not expire.
+func WriteFile(out io.Writer, values iter.Seq2[string, []byte]) error {
+	w := newFileWriter(out)
+	for key, value := range values {
+		if err := w.add(record{key: key, size: int64(len(value))}, bytes.NewReader(value)); err != nil {
+			return err
+		}
+	}
+	return w.finish()
 }

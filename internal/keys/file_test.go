@@ -82,7 +82,7 @@ func TestExportAndImport(t *testing.T) {
 		}
 		_, _ = task.Do(kv.Op{Kind: kv.Put, Key: "lease", Value: noise(200), TTL: time.Hour})
 		_, _ = task.Lease(kv.LeaseOp{Name: "lock", Holder: "me", TTL: time.Hour})
-		if totals, err := task.Export(&file); err != nil || totals.Keys != 51 {
+		if totals, err := task.ExportWith(&file, kv.ExportOptions{KeyByKey: true}); err != nil || totals.Keys != 51 {
 			t.Fatalf("%+v, %v", totals, err)
 		}
 	})
@@ -112,7 +112,7 @@ func TestFailedExportCannotBeImported(t *testing.T) {
 	m.run(func(task Task) {
 		m.fail(wire.Unavailable, func(op wire.Op) bool { return op.From>>60 == 15 })
 		var file bytes.Buffer
-		_, err := task.Export(&file)
+		_, err := task.ExportWith(&file, kv.ExportOptions{KeyByKey: true})
 		wantError(t, err, kv.ErrUnavailable, "")
 		_, err = Verify(&file)
 		wantError(t, err, kv.ErrInvalid, "")

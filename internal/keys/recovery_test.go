@@ -66,13 +66,13 @@ func TestDamagedValueIsNamedSkippedAndHealed(t *testing.T) {
 			t.Errorf("damaged: %q", named)
 		}
 		var file bytes.Buffer
-		_, err := task.Export(&file)
+		_, err := task.ExportWith(&file, kv.ExportOptions{KeyByKey: true})
 		wantError(t, err, kv.ErrUnavailable, `values: "hit";`)
 		_, err = Verify(&file)
 		wantError(t, err, kv.ErrInvalid, "")
 
 		file.Reset()
-		totals, err := task.ExportIntact(&file)
+		totals, err := task.ExportWith(&file, kv.ExportOptions{KeyByKey: true, SkipDamaged: true})
 		m.must(err)
 		saved, err := Verify(&file)
 		if totals != (kv.Totals{Keys: 2, Bytes: 310, Skipped: 1}) || saved.Keys != 2 {

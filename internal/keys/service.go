@@ -156,9 +156,9 @@ func (s *Service) Export(ctx context.Context, w io.Writer) (kv.Totals, error) {
 	return s.task(ctx).Export(w)
 }
 
-// ExportIntact is Task's.
-func (s *Service) ExportIntact(ctx context.Context, w io.Writer) (kv.Totals, error) {
-	return s.task(ctx).ExportIntact(w)
+// ExportWith is Task's.
+func (s *Service) ExportWith(ctx context.Context, w io.Writer, o kv.ExportOptions) (kv.Totals, error) {
+	return s.task(ctx).ExportWith(w, o)
 }
 
 // Damaged is Task's.

@@ -55,6 +55,9 @@ func (d *Disk) slow() bool { return max(d.logFree, d.stateFree) > d.node.Now()+4
 // Segments counts those of the log.
 func (d *Disk) Segments() int { return len(d.segments) }
 
+// Views counts those that are open.
+func (d *Disk) Views() int { return d.views }
+
 // Life implements store.Disk.
 func (d *Disk) Life() uint64 { return d.life }
 

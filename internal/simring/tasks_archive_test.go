@@ -30,7 +30,7 @@ func (t *tasks) archive() func() error {
 				return err
 			}
 		}
-		_, err := task.Export(&first)
+		_, err := task.ExportWith(&first, kv.ExportOptions{KeyByKey: true})
 		return err
 	}); err != nil {
 		return func() error { return err }
@@ -42,17 +42,7 @@ func (t *tasks) archive() func() error {
 			t.done["import"]++
 		}
 	})
-	t.every(3*time.Second, func(_ *simring.Peer, task keys.Task) {
-		var file bytes.Buffer
-		_, err := task.Export(&file)
-		if _, refusal := keys.Verify(bytes.NewReader(file.Bytes())); (err == nil) != (refusal == nil) {
-			t.failf("an export ended with %v, and its check with %v", err, refusal)
-		}
-		if err == nil {
-			latest = file.Bytes()
-			t.done["export"]++
-		}
-	})
+	t.exports(func(file []byte) { latest = file })
 	return func() error { return t.run(func(task keys.Task) error { return t.restoreFixed(task, latest) }) }
 }
 

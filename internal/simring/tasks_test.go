@@ -37,14 +37,13 @@ type tasks struct {
 }
 
 func tryTasks(seed uint64, done map[string]int, meddle func(*wire.Op)) (*simring.Trial, error) {
-	t := &tasks{Trial: simring.NewTrial(seed, losingData...), schedulers: map[*simring.Peer]*simtask.Scheduler[keys.Task]{}, meddle: meddle, done: done}
+	t := withTasks(simring.NewTrial(seed, losingData...), done, meddle)
 	// Chunks are many times the bytes of plain keys, and would make hundreds of arcs.
 	t.Config.Arcs.Limits.ArcBytes *= 10
 	// A scrub must reach each arc before the trial ends.
 	t.Config.Arcs.ScrubEvery = time.Second
 	// Large rings are for the search of plain keys: here one would cost as much as twenty seeds.
 	t.Size = min(t.Size, 7)
-	t.OnStart = t.equip
 	err := t.Try(func(*simring.Trial) func() error {
 		archive, values, locks := t.archive(), t.values(), t.locks()
 		names := t.names()

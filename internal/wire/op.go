@@ -115,6 +115,10 @@ type Op struct {
 	// Txn is the operand of a transaction's step. With a read, it reads beneath that
 	// transaction's own intent.
 	Txn *Txn
+	// Pin is the operand of the kinds in pin.go.
+	Pin *Pin
+	// Peer, if set, is the only one to ask, for a stale read. It is not sent.
+	Peer guid.ID
 	// Began is the arc's version when a read began to wait for a transaction, and BlockedAt
 	// the key at which a Scan waits. They are not sent.
 	Began     kv.Version
@@ -123,7 +127,11 @@ type Op struct {
 
 // Writes reports whether the operation goes through an arc's log.
 func (o *Op) Writes() bool {
-	return o.Kind != kv.Get && o.Kind != kv.Stat && o.Kind != Fetch && o.Kind != Scan && o.Kind != Poll
+	switch o.Kind {
+	case kv.Get, kv.Stat, Fetch, Scan, Poll:
+		return false
+	}
+	return !o.OfPin()
 }
 
 // StepOfTxn reports that the operation is one of a transaction's.
@@ -143,7 +151,9 @@ func (o *Op) AnyReplica() bool { return o.Stale && !o.Writes() && o.Kind != Poll
 func (o *Op) Waits() bool { return o.Kind == Poll && o.Version != 0 }
 
 // ReturnsValue reports that the result may be as large as a value.
-func (o *Op) ReturnsValue() bool { return o.Kind == kv.Get || o.Kind == Fetch && o.Values }
+func (o *Op) ReturnsValue() bool {
+	return o.Kind == kv.Get || o.Kind == PinnedGet || o.Kind == Fetch && o.Values
+}
 
 // Bytes is about the memory that the operation takes while it waits.
 func (o *Op) Bytes() int {
@@ -156,7 +166,7 @@ func (o *Op) Bytes() int {
 
 // Position returns the position that decides the operation's arc.
 func (o *Op) Position() uint64 {
-	if o.Kind == Scan || o.Kind == Poll || o.Kind == Fetch || o.StepOfTxn() {
+	if o.Kind == Scan || o.Kind == Poll || o.Kind == Fetch || o.StepOfTxn() || o.OfPin() {
 		return o.From
 	}
 	return Position(o.Table, o.Key)
@@ -175,4 +185,5 @@ func (o *Op) Fields(c *codec.Codec) {
 	field.Uint(c, 9, &o.AbsentSince)
 	field.Int(c, 10, &o.ExpireAt)
 	field.Optional(c, 16, &o.Names)
+	field.Optional(c, 18, &o.Pin)
 }

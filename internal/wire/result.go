@@ -109,6 +109,8 @@ type Result struct {
 	Arc Arc
 	// Blocker is the peer whose disk is full, or whose release is too old.
 	Blocker guid.ID
+	// Holder is the peer that keeps the view of a PinArc.
+	Holder guid.ID
 	// Missing names the replicas that did not answer, after Unavailable or
 	// Unknown. It is not sent.
 	Missing []guid.ID
@@ -125,4 +127,5 @@ func (r *Result) Fields(c *codec.Codec) {
 	field.ID(c, 7, &r.Blocker)
 	field.Int(c, 8, &r.ExpireAt)
 	field.String(c, 16, &r.Next)
+	field.ID(c, 18, &r.Holder)
 }

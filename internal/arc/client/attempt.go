@@ -106,6 +106,8 @@ func (cl *Client) aim(c *call, route *directory.Route, local Replica) guid.ID {
 	switch {
 	case route == nil:
 		return guid.ID{}
+	case !c.op.Peer.IsZero():
+		return c.op.Peer
 	case c.tries == 1 && (local.Leads || local.Readable && c.op.AnyReplica()):
 		return cl.self
 	case !route.Leader.IsZero() && !cl.Health.Down(route.Leader):

@@ -26,6 +26,9 @@ func Needs(op *wire.Op) wire.Level {
 	if op.Txn != nil || op.Names != nil || op.AbsentSince != 0 || op.ExpireAt != 0 || op.Kind == kv.Add && op.TTL > 0 {
 		return LevelTransactions
 	}
+	if op.Pin != nil {
+		return LevelTransactions
+	}
 	return LevelBase
 }
 
@@ -38,6 +41,8 @@ func Valid(op *wire.Op) bool {
 		return false
 	case op.Names != nil && op.Kind != wire.Scan:
 		return false
+	case op.OfPin() || op.Pin != nil:
+		return validPin(op)
 	case op.StepOfTxn() || op.Kind == wire.Fetch:
 		return op.Txn != nil && op.Table == wire.Users && op.Key == "" && op.Value == nil && validSteps(op.Txn)
 	case op.Txn != nil && op.Writes():
