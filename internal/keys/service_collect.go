@@ -46,6 +46,9 @@ func (s *Service) sweep() {
 			if err := s.task(s.ctx).Sweep(arc[0], arc[1]); err != nil {
 				s.cfg.Logger.Debug("chunks are left for the next sweep", "err", err)
 			}
+			if err := s.task(s.ctx).SweepLeased(arc[0], arc[1]); err != nil {
+				s.cfg.Logger.Debug("leased keys are left for the next sweep", "err", err)
+			}
 		}
 	}
 }

@@ -31,6 +31,22 @@ func (m *Machine) unindexExpiry(n name, at wire.Millis) {
 	}
 }
 
+// expire removes a record whose time has come, and leaves in old what is there afterwards.
+func (u *update) expire(n name, old *record) (err error) {
+	switch {
+	case !old.expired(u.now):
+		return nil
+	case n.table.OfLeases():
+		return u.askToSettle(n, old)
+	}
+	err = u.erase(n, old, wire.Expired)
+	*old = record{}
+	if err == nil && n.table == wire.Locks {
+		*old, err = u.get(n, store.Whole) // A waiter may have it now.
+	}
+	return err
+}
+
 // expireCommand removes a key only if its time has come when the command is applied.
 func expireCommand(n name) wire.Command {
 	return wire.Command{Position: n.position, Op: wire.Op{Op: kv.Op{Kind: wire.Expire, Key: n.key}, Table: n.table}}
