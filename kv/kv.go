@@ -70,7 +70,10 @@ type Op struct {
 	// ExpireAt, if above zero, takes the place of TTL. It is a time in Unix milliseconds,
 	// on the clocks of the key's replicas, and may have passed.
 	ExpireAt int64
-	// KeepTTL makes a Put leave the key's time of expiry as it is.
+	// Lease, if set, makes the key of a Put go when that lease ends: see Leaser. The Put
+	// fails with ErrCondition if it has ended. An Add or Touch keeps a key's lease.
+	Lease string
+	// KeepTTL makes a Put leave the key's time of expiry, and its lease, as they are.
 	KeepTTL bool
 	// Stale lets a Get or Stat read any one replica, which may be behind.
 	Stale bool
@@ -103,4 +106,6 @@ type Result struct {
 	// AsOf and Changed come with ErrNotFound: see the Op's AbsentSince.
 	AsOf    uint64
 	Changed bool
+	// Leased tells whether the key that a Get or Stat found has a lease.
+	Leased bool
 }

@@ -37,7 +37,8 @@ type TxnResult struct {
 	// Results has one for each of Then. That of a read has Version 0 if the key is absent.
 	// That of a write is zero.
 	Results []Result
-	// Failed is, with ErrCondition, the index of a compare that did not hold.
+	// Failed is, with ErrCondition, the index of a compare that did not hold, or -1 if the
+	// lease of a Put has ended.
 	Failed int
 }
 

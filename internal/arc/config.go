@@ -41,6 +41,8 @@ type Config struct {
 	OnEvent func(Event)
 	// UploadEnded tells the leader that an upload's record has gone.
 	UploadEnded func(id string)
+	// SettleLeases tells the leader of work on leases that takes other arcs.
+	SettleLeases func([]wire.Unsettled)
 	// Unfinished tells the leader of an arc that transactions may have been left in it:
 	// whatever of theirs has a version up to overdue has waited too long.
 	Unfinished func(a wire.Arc, overdue kv.Version)

@@ -134,6 +134,9 @@ func (l *leader) applied(entry *wire.Entry, effects machine.Effects) {
 			l.h.env.After(0, func() { ended(id) })
 		}
 	}
+	if settle, work := l.h.config.SettleLeases, effects.Unsettled; settle != nil && len(work) > 0 {
+		l.h.env.After(0, func() { settle(work) })
+	}
 	l.recheck = true
 	l.watchUnfinished()
 	if l.r.applied.Term != l.term {

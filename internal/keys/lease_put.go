@@ -60,8 +60,12 @@ func (t Task) joinAll(puts []kv.Op) (map[string]*wire.LeaseID, error) {
 	return bindings, nil
 }
 
-// commitWithLeases is commitTxn for a transaction with puts that name leases.
-func (t Task) commitWithLeases(plan *txnPlan) (kv.TxnResult, error) {
+// commitWithLeases is commitTxn for a transaction whose puts may name leases.
+func (t Task) commitWithLeases(c *txnCall) (kv.TxnResult, error) {
+	plan := c.plan
+	if !slices.ContainsFunc(plan.txn.Then, hasLease) {
+		return t.commitTxn(c)
+	}
 	puts := slices.DeleteFunc(slices.Clone(plan.txn.Then), func(op kv.Op) bool { return !hasLease(op) })
 	bindings, err := t.joinAll(puts)
 	if err != nil {
@@ -70,7 +74,7 @@ func (t Task) commitWithLeases(plan *txnPlan) (kv.TxnResult, error) {
 	for _, s := range plan.steps {
 		s.Binding = bindings[s.Key]
 	}
-	result, err := t.commitTxn(plan)
+	result, err := t.commitTxn(c)
 	if err != nil {
 		return result, err
 	}

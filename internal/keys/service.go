@@ -70,13 +70,13 @@ func (s *Service) Run(ctx context.Context) {
 	workers.Wait()
 }
 
-// Submit implements kv.Store. Only a big value takes a goroutine.
+// Submit implements kv.Store. Only a big value or a lease takes a goroutine.
 func (s *Service) Submit(op kv.Op, done func(kv.Result, error)) {
 	if err := Check(op); err != nil {
 		done(kv.Result{}, err)
 		return
 	}
-	if len(op.Value) > kv.MaxInline {
+	if len(op.Value) > kv.MaxInline || op.Lease != "" {
 		go s.doChunked(op, int64(len(op.Value)), done)
 		return
 	}

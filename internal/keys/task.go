@@ -44,6 +44,7 @@ type shared struct {
 	transfers allowance
 	polls     allowance
 	txns      transactions
+	settling  settling
 }
 
 func newShared(inline int) *shared {

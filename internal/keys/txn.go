@@ -19,7 +19,7 @@ func (t Task) Transact(txn kv.Txn) (kv.TxnResult, error) {
 		return kv.TxnResult{}, err
 	}
 	if plan.writes {
-		return t.commitTxn(&txnCall{plan: plan})
+		return t.commitWithLeases(&txnCall{plan: plan})
 	}
 	return t.readTxn(plan)
 }

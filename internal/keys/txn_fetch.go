@@ -22,7 +22,7 @@ type fetched struct {
 }
 
 func (f *fetched) result() wire.Result {
-	r := kv.Result{Value: f.Value, Version: f.Version, Size: f.Size, TTL: f.TTL, ExpireAt: f.ExpireAt}
+	r := kv.Result{Value: f.Value, Version: f.Version, Size: f.Size, TTL: f.TTL, ExpireAt: f.ExpireAt, Leased: f.Leased}
 	return wire.Result{Result: r, Manifest: f.Manifest}
 }
 

@@ -33,7 +33,7 @@ func (t Task) Hold(keys []string, decide func() kv.Txn) (kv.TxnResult, error) {
 		plan, err = planTxn(a.keepingAlive(decide))
 	}
 	if err == nil && len(plan.steps) > 0 {
-		return t.commitTxn(&txnCall{plan: plan, holder: a})
+		return t.commitWithLeases(&txnCall{plan: plan, holder: a})
 	}
 	t.spawn(func(t Task) {
 		a.Task = t

@@ -31,6 +31,12 @@ const (
 	Intents
 	// Decisions holds, under a TxnID, a Decision. Only transactions write here.
 	Decisions
+	// Leases holds a LeaseRecord under each lease's name, and Bindings a LeaseBinding under each
+	// user's key that has a lease.
+	Leases
+	Bindings
+	// Queues holds, under a held lock's name, its token, its note and its waiters.
+	Queues
 	// Tables counts the tables.
 	Tables
 )
@@ -112,6 +118,8 @@ type Op struct {
 	Prefix bool
 	// Names makes a Scan go in the order of names.
 	Names *Names
+	// Binding is the lease that a Put gives its key. It is sent in the place of Lease.
+	Binding *LeaseID
 	// Txn is the operand of a transaction's step. With a read, it reads beneath that
 	// transaction's own intent.
 	Txn *Txn
@@ -131,7 +139,7 @@ func (o *Op) Writes() bool {
 	case kv.Get, kv.Stat, Fetch, Scan, Poll:
 		return false
 	}
-	return !o.OfPin()
+	return !o.OfPin() && !o.readsLeases()
 }
 
 // StepOfTxn reports that the operation is one of a transaction's.
@@ -148,7 +156,7 @@ func (o *Op) Unblocks() bool {
 func (o *Op) AnyReplica() bool { return o.Stale && !o.Writes() && o.Kind != Poll }
 
 // Waits reports that the leader may keep the operation until it has news.
-func (o *Op) Waits() bool { return o.Kind == Poll && o.Version != 0 }
+func (o *Op) Waits() bool { return o.Kind == Poll && o.Version != 0 || o.Kind == AwaitLock }
 
 // ReturnsValue reports that the result may be as large as a value.
 func (o *Op) ReturnsValue() bool {
@@ -157,7 +165,7 @@ func (o *Op) ReturnsValue() bool {
 
 // Bytes is about the memory that the operation takes while it waits.
 func (o *Op) Bytes() int {
-	bytes := len(o.Key) + len(o.Value) + 256
+	bytes := len(o.Key) + len(o.Value) + o.Binding.Bytes() + 256
 	if o.Txn != nil {
 		bytes += o.Txn.bytes()
 	}
@@ -166,7 +174,7 @@ func (o *Op) Bytes() int {
 
 // Position returns the position that decides the operation's arc.
 func (o *Op) Position() uint64 {
-	if o.Kind == Scan || o.Kind == Poll || o.Kind == Fetch || o.StepOfTxn() || o.OfPin() {
+	if o.Kind == Scan || o.Kind == Poll || o.Kind == Fetch || o.Kind == ReadLeased || o.StepOfTxn() || o.OfPin() {
 		return o.From
 	}
 	return Position(o.Table, o.Key)
@@ -186,4 +194,5 @@ func (o *Op) Fields(c *codec.Codec) {
 	field.Int(c, 10, &o.ExpireAt)
 	field.Optional(c, 16, &o.Names)
 	field.Optional(c, 18, &o.Pin)
+	field.Optional(c, 22, &o.Binding)
 }

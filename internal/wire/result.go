@@ -66,6 +66,7 @@ type Item struct {
 	Version  kv.Version
 	TTL      time.Duration
 	Manifest bool
+	Leased   bool
 	Change   Change
 	// ExpireAt is in Unix milliseconds. A peer below level 2 gives only the TTL.
 	ExpireAt int64
@@ -87,6 +88,7 @@ func (i *Item) Fields(c *codec.Codec) {
 	field.Bool(c, 6, &i.Manifest)
 	field.Uint(c, 7, &i.Change)
 	field.Int(c, 8, &i.ExpireAt)
+	field.Bool(c, 22, &i.Leased)
 }
 
 // Result is the outcome of an Op. After a Poll, Version is the one to go on
@@ -128,4 +130,5 @@ func (r *Result) Fields(c *codec.Codec) {
 	field.Int(c, 8, &r.ExpireAt)
 	field.String(c, 16, &r.Next)
 	field.ID(c, 18, &r.Holder)
+	field.Bool(c, 22, &r.Leased)
 }

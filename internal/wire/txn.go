@@ -67,6 +67,8 @@ type TxnStep struct {
 	KeepTTL bool
 	// ExpireAt is as in kv.Op.
 	ExpireAt int64
+	// Binding is as in Op.
+	Binding *LeaseID
 }
 
 // Fields implements field.Lister.
@@ -78,11 +80,12 @@ func (s *TxnStep) Fields(c *codec.Codec) {
 	field.Int(c, 5, &s.TTL)
 	field.Bool(c, 6, &s.KeepTTL)
 	field.Int(c, 7, &s.ExpireAt)
+	field.Optional(c, 10, &s.Binding)
 }
 
 // Bytes is about the memory that the step takes.
 func (s *TxnStep) Bytes() int {
-	size := len(s.Key) + len(s.Value) + 128
+	size := len(s.Key) + len(s.Value) + s.Binding.Bytes() + 128
 	if s.Action == Retime {
 		size += 8 << 10 // It writes a whole value again.
 	}

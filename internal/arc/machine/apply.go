@@ -50,6 +50,8 @@ type Effects struct {
 	Outcomes []Outcome
 	// EndedUploads are those whose chunks may go now.
 	EndedUploads []string
+	// Unsettled is the work on leases that the leader must start.
+	Unsettled []wire.Unsettled
 }
 
 // Changes is what an entry does, once Commit is called.
@@ -90,7 +92,7 @@ func (m *Machine) Apply(e *Entry) (c *Changes, err error) {
 
 // Commit makes the changes take effect. It cannot fail.
 func (c *Changes) Commit() Effects {
-	return Effects{Outcomes: c.outcomes, EndedUploads: c.update.commit(c.logged)}
+	return Effects{Outcomes: c.outcomes, EndedUploads: c.update.commit(c.logged), Unsettled: c.update.unsettled}
 }
 
 // update gathers the changes of one entry, so that all or none take effect.
@@ -105,6 +107,7 @@ type update struct {
 	indexed int
 	// miscounted says that a record of unknown size was replaced.
 	miscounted bool
+	unsettled  []wire.Unsettled
 }
 
 // change is a record's new state, which for a removal is only a version.

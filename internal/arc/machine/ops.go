@@ -23,10 +23,10 @@ const (
 
 // Needs returns the level at which an arc may take an operation.
 func Needs(op *wire.Op) wire.Level {
-	if op.Txn != nil || op.Names != nil || op.AbsentSince != 0 || op.ExpireAt != 0 || op.Kind == kv.Add && op.TTL > 0 {
+	switch {
+	case op.Txn != nil, op.Names != nil, op.Pin != nil, usesLeases(op):
 		return LevelTransactions
-	}
-	if op.Pin != nil {
+	case op.AbsentSince != 0, op.ExpireAt != 0, op.Kind == kv.Add && op.TTL > 0:
 		return LevelTransactions
 	}
 	return LevelBase
@@ -43,6 +43,10 @@ func Valid(op *wire.Op) bool {
 		return false
 	case op.OfPin() || op.Pin != nil:
 		return validPin(op)
+	case usesLeases(op) && !validLeases(op):
+		return false
+	case op.OfLeases():
+		return true
 	case op.StepOfTxn() || op.Kind == wire.Fetch:
 		return op.Txn != nil && op.Table == wire.Users && op.Key == "" && op.Value == nil && validSteps(op.Txn)
 	case op.Txn != nil && op.Writes():
@@ -70,7 +74,7 @@ func Grows(op *wire.Op) bool {
 	if op.Kind == wire.Prepare || op.Kind == wire.Commit {
 		return slices.ContainsFunc(op.Txn.Steps, func(s wire.TxnStep) bool { return s.Action == wire.Write })
 	}
-	return op.Kind == kv.Put || op.Kind == kv.Add
+	return op.Kind == kv.Put || op.Kind == kv.Add || startsLease(op)
 }
 
 // MaxCost bounds the Cost of a batch of more than one command, so that its changes fit
@@ -81,7 +85,7 @@ const MaxCost = 128 << 10
 func Cost(op *wire.Op) int {
 	// Beside the record, two entries of the index of expiry and one of names may hold the key.
 	cost := op.Bytes() + 3*len(op.Key)
-	if op.Kind == kv.Touch || op.Kind == wire.Resolve && op.Txn.Committed {
+	if op.Kind == kv.Touch || op.Table == wire.Locks || op.Kind == wire.Resolve && op.Txn.Committed {
 		cost += MaxCost / 16 // It writes whole values again, whatever their size.
 	}
 	return cost

@@ -32,6 +32,8 @@ func (m *Machine) Read(op *wire.Op, position uint64, now wire.Time) (Reading, er
 		return m.get(n, op, now)
 	case wire.Fetch:
 		return m.fetch(op, now)
+	case wire.ReadLeased, wire.ReadLock, wire.AwaitLock:
+		return m.readLeases(n, op, now)
 	case wire.Scan:
 		return m.readPage(op, position, now)
 	case wire.Poll:
@@ -55,7 +57,7 @@ func (m *Machine) get(n name, op *wire.Op, now wire.Time) (Reading, error) {
 		return Reading{Result: wire.Result{Status: wire.NotFound, Last: uint64(m.header.Version), Gap: m.mayHaveExisted(n, op)}}, nil
 	}
 	result := wire.Result{Manifest: rec.manifest}
-	result.Result = kv.Result{Version: rec.version, Size: int64(rec.size), TTL: rec.ttl(now), ExpireAt: int64(rec.expires)}
+	result.Result = kv.Result{Version: rec.version, Size: int64(rec.size), TTL: rec.ttl(now), ExpireAt: int64(rec.expires), Leased: rec.leased}
 	if op.Kind == kv.Get && len(rec.value) < rec.size {
 		return Reading{Slow: m.getLarge(n, result)}, nil
 	}

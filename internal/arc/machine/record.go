@@ -10,15 +10,21 @@ import (
 	"github.com/kringle/kringle/store"
 )
 
-// record is a key's value and what is known about it. On disk it is a byte that is 1
-// for a manifest, the version and the time of expiry as varints, and then the value.
+// record is a key's value and what is known about it. On disk it is a byte of
+// flags, the version and the time of expiry as varints, and then the value.
 type record struct {
 	version  kv.Version  // 0 if the key is absent
 	expires  wire.Millis // 0 if it never does
 	manifest bool
+	leased   bool   // it has a record in Bindings
 	value    []byte // only its head, after a read of that depth
 	size     int
 }
+
+const (
+	manifestFlag = 1 << iota
+	leasedFlag
+)
 
 func (r *record) exists() bool { return r.version != 0 }
 
@@ -45,7 +51,10 @@ func expiresAfter(now wire.Time, ttl time.Duration) wire.Millis {
 func (r *record) prefix(room int) []byte {
 	buf := make([]byte, 1, 16+room)
 	if r.manifest {
-		buf[0] = 1
+		buf[0] = manifestFlag
+	}
+	if r.leased {
+		buf[0] |= leasedFlag
 	}
 	buf = binary.AppendUvarint(buf, uint64(r.version))
 	return binary.AppendUvarint(buf, uint64(r.expires))
@@ -64,13 +73,14 @@ func parseRecord(v store.Value) (record, error) {
 		return record{}, store.ErrDamaged
 	}
 	prefix := 1 + n + m
-	return record{kv.Version(version), wire.Millis(expires), v.Data[0] == 1, v.Data[prefix:], v.Size - prefix}, nil
+	manifest, leased := v.Data[0]&manifestFlag != 0, v.Data[0]&leasedFlag != 0
+	return record{kv.Version(version), wire.Millis(expires), manifest, leased, v.Data[prefix:], v.Size - prefix}, nil
 }
 
 func (r *record) item(key string, now wire.Time) wire.Item {
 	return wire.Item{
 		Key: key, Value: r.value, Size: int64(r.size), Version: r.version,
-		TTL: r.ttl(now), ExpireAt: int64(r.expires), Manifest: r.manifest,
+		TTL: r.ttl(now), ExpireAt: int64(r.expires), Manifest: r.manifest, Leased: r.leased,
 	}
 }
 

@@ -46,7 +46,7 @@ func validSteps(txn *wire.Txn) bool {
 		if s.Key == "" || len(s.Key) > kv.MaxKey || keys[s.Key] && !later || len(s.Value) > kv.MaxInline {
 			return false
 		}
-		if s.Action > wire.Retime || !validExpiry(s.TTL, s.ExpireAt) || slices.ContainsFunc(s.Checks, unknown) {
+		if s.Action > wire.Retime || !s.Binding.Valid() || !validExpiry(s.TTL, s.ExpireAt) || slices.ContainsFunc(s.Checks, unknown) {
 			return false
 		}
 		keys[s.Key] = true
@@ -150,7 +150,7 @@ func (u *update) take(step *wire.TxnStep, t *target) (err error) {
 	switch step.Action {
 	case wire.Write:
 		op := kv.Op{Value: step.Value, TTL: step.TTL, ExpireAt: step.ExpireAt, KeepTTL: step.KeepTTL}
-		_, err = u.put(t.name, &wire.Op{Op: op}, &t.old)
+		_, err = u.put(t.name, &wire.Op{Op: op, Binding: step.Binding}, &t.old)
 	case wire.Delete:
 		_, err = u.remove(t.name, nil, &t.old)
 	case wire.Retime:

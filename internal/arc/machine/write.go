@@ -32,7 +32,7 @@ func writeOf(kind kv.Kind) (w write, known bool) {
 		// Every command first removes a record whose time has come.
 		return write{depth: store.Head}, true
 	}
-	return write{}, false
+	return leaseWriteOf(kind)
 }
 
 func (u *update) run(cmd *wire.Command) (Outcome, error) {
@@ -84,16 +84,6 @@ func (u *update) failAlone(cause error) (Outcome, error) {
 	return Outcome{}, cause
 }
 
-// expire removes a record whose time has come, and leaves old absent then.
-func (u *update) expire(n name, old *record) error {
-	if !old.expired(u.now) {
-		return nil
-	}
-	err := u.erase(n, old, wire.Expired)
-	*old = record{}
-	return err
-}
-
 // heals reports that a command may replace a record that is damaged. It must be sure to
 // do as the replicas that can read theirs.
 func (u *update) heals(op *wire.Op, cause error) bool {
@@ -129,6 +119,11 @@ func (u *update) put(n name, op *wire.Op, old *record) (Outcome, error) {
 	if err := u.supersedeUpload(old); err != nil {
 		return Outcome{}, err
 	}
+	var err error
+	next.leased, err = u.bind(n, op, old)
+	if err != nil {
+		return Outcome{}, err
+	}
 	return Outcome{Version: u.set(n, old, next)}, nil
 }
 
@@ -142,7 +137,7 @@ func (u *update) remove(n name, _ *wire.Op, old *record) (Outcome, error) {
 
 func (u *update) erase(n name, old *record, why wire.Change) error {
 	u.log(n, old, record{}, why)
-	return u.supersedeUpload(old)
+	return cmp.Or(u.supersedeUpload(old), u.afterErase(n, old))
 }
 
 func (u *update) add(n name, op *wire.Op, old *record) (Outcome, error) {
@@ -159,7 +154,7 @@ func (u *update) add(n name, op *wire.Op, old *record) (Outcome, error) {
 		if (sum > number) != (op.Delta > 0) {
 			return Outcome{Status: wire.Overflow}, nil
 		}
-		next.expires = old.expires
+		next.expires, next.leased = old.expires, old.leased
 	}
 	next.value = strconv.AppendInt(nil, sum, 10)
 	return Outcome{Version: u.set(n, old, next), Number: sum}, nil
@@ -173,6 +168,6 @@ func (u *update) touch(n name, op *wire.Op, old *record) (Outcome, error) {
 		// A reader's renewal must not put an end to a value that is in use.
 		return Outcome{Status: wire.ConditionFailed}, nil
 	}
-	next := record{value: old.value, manifest: old.manifest, expires: u.expiryOf(op)}
+	next := record{value: old.value, manifest: old.manifest, leased: old.leased, expires: u.expiryOf(op)}
 	return Outcome{Version: u.set(n, old, next)}, nil
 }
