@@ -19,11 +19,13 @@ func lockCommand() *cli.Command {
 	return &cli.Command{
 		Name: "lock", ArgsUsage: "NAME -- COMMAND...", Category: groupKeys, Action: connected(lock),
 		Usage: "run a command while holding a lock, so that it runs on one machine at a time",
-		Description: "The command gets a fencing token, which only grows, in $PEER_FENCING_TOKEN. If the lease is lost,\n" +
-			"the command and its children are stopped, and the exit code is 6. Otherwise it is the command's.",
+		Description: "Those who wait get the lock in their order of arrival. The command gets a fencing token, which only\n" +
+			"grows, in $PEER_FENCING_TOKEN. If the lease is lost, the command and its children are stopped, and\n" +
+			"the exit code is 6. Otherwise it is the command's.",
 		Flags: clientFlags(
 			spanFlag("lease", "others get the lock `D` after its holder has died", kv.DefaultLease),
 			spanFlag("timeout", "give up after waiting for `D`", 0),
+			&cli.StringFlag{Name: "note", Usage: "show `TEXT`, such as an address, to those who read the lock"},
 			boolFlag("no-wait", "exit with code 4 if another holds the lock")),
 	}
 }
@@ -33,17 +35,15 @@ func lock(c *cli.Context, cl *client.Client) error {
 	if lease < kv.MinLease {
 		return usageErrorf("--lease is %v; give at least %v", lease, kv.MinLease)
 	}
-	// Find out now, not after a long wait.
-	if _, err := exec.LookPath(words[0]); err != nil {
+	cmd, err := jobCommand(c, words)
+	if err != nil {
 		return err
 	}
 	held, err := takeLock(c, cl, name, lease)
 	if err != nil {
 		return err
 	}
-	cmd := exec.Command(words[0], words[1:]...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = c.App.Reader, c.App.Writer, c.App.ErrWriter
-	cmd.Env = append(cmd.Environ(), fmt.Sprint("PEER_FENCING_TOKEN=", held.Token()), "PEER_LOCK="+name)
+	cmd.Env = append(cmd.Environ(), fmt.Sprint("PEER_FENCING_TOKEN=", held.Token()), "PEER_LOCK="+name, "PEER_LOCK_HOLDER="+held.Holder())
 	// A lock counts as lost a quarter of its lease early. The command gets half of
 	// that to stop in. After a signal it may take its time, as the lock is kept.
 	code, err := job.Run(c.Context, held.Context(), cmd, lease/8)
@@ -56,6 +56,20 @@ func lock(c *cli.Context, cl *client.Client) error {
 	case unlockErr != nil:
 		notef(c, "The lock will be free within %v. Releasing it failed: %s", lease, harmless(unlockErr.Error()))
 	}
+	return jobResult(code, err)
+}
+
+// jobCommand fails at once if there is no such program, and not after a long wait.
+func jobCommand(c *cli.Context, words []string) (*exec.Cmd, error) {
+	if _, err := exec.LookPath(words[0]); err != nil {
+		return nil, err
+	}
+	cmd := exec.Command(words[0], words[1:]...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = c.App.Reader, c.App.Writer, c.App.ErrWriter
+	return cmd, nil
+}
+
+func jobResult(code int, err error) error {
 	if err == nil && code != 0 {
 		return exitStatus(code)
 	}
@@ -73,7 +87,8 @@ func takeLock(c *cli.Context, cl *client.Client, name string, lease time.Duratio
 	if err := cl.Call(ctx, http.MethodGet, "/healthz", nil, nil); err != nil {
 		return nil, err
 	}
-	return cl.Lock(ctx, name, kv.LockOptions{Lease: lease, NoWait: c.Bool("no-wait"), Waiting: func(reason error) {
-		notef(c, "Waiting (%s)", harmless(reason.Error()))
-	}})
+	return cl.Lock(ctx, name, kv.LockOptions{
+		Lease: lease, Note: c.String("note"), NoWait: c.Bool("no-wait"),
+		Waiting: func(reason error) { notef(c, "Waiting (%s)", harmless(reason.Error())) },
+	})
 }

@@ -22,6 +22,8 @@ type lock struct {
 	token        kv.Version
 	// entered says that a try which failed may have left a lease, or a place in the queue.
 	entered bool
+	// cutShort is set if the caller stopped waiting before the first try had an answer.
+	cutShort error
 }
 
 // Take takes a lock, waiting through other holders and outages while ctx lasts.
@@ -33,13 +35,21 @@ func Take(ctx context.Context, lease LeaseFunc, name string, o kv.LockOptions) (
 	l.release = func(ctx context.Context) error { return l.step(ctx, kv.LeaseOp{Step: kv.Release}) }
 	asked, err := l.take(ctx, o)
 	if err != nil {
-		if l.entered {
-			_ = l.giveUp() // At worst, others wait for the lease to run out.
-		}
-		return nil, err
+		return nil, l.leave(err)
 	}
 	l.start(ctx, asked)
 	return l, nil
+}
+
+// leave undoes the tries of a contender that gives up, and returns why it has no lock.
+func (l *lock) leave(reason error) error {
+	// If this fails, others wait for the lease to run out at worst.
+	left := l.entered && l.giveUp() == nil
+	if left && l.cutShort != nil {
+		// The ring answers, so the try was waiting for its turn.
+		return fmt.Errorf("%w: lock %.80q is held by another (stopped waiting: %w)", kv.ErrCondition, l.name, l.cutShort)
+	}
+	return reason
 }
 
 // take returns when it asked for the lease that it got.
@@ -63,6 +73,8 @@ func (l *lock) take(ctx context.Context, o kv.LockOptions) (asked time.Time, rea
 			continue
 		case err == nil || o.NoWait || !held && !errors.Is(err, kv.ErrUnavailable):
 			return asked, err
+		case reason == nil && op.Wait > 0:
+			l.cutShort = ctx.Err()
 		case reason == nil && o.Waiting != nil:
 			o.Waiting(err)
 		}

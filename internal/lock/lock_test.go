@@ -3,6 +3,7 @@ package lock
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -78,6 +79,46 @@ func TestLockWaits(t *testing.T) {
 		lock, err := Take(t.Context(), ring.lease, "job", kv.LockOptions{Waiting: func(error) { told++ }})
 		if err != nil || told != 1 || lock.Unlock() != nil || !ring.released.Load() {
 			t.Fatalf("told %d times, released %t: %v", told, ring.released.Load(), err)
+		}
+	})
+}
+
+func TestWaiterThatGivesUpLeavesTheQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var steps []kv.LeaseStep
+		ring := func(ctx context.Context, op kv.LeaseOp) (kv.Version, error) {
+			steps = append(steps, op.Step)
+			if op.Step == kv.Release {
+				return 0, nil
+			}
+			<-ctx.Done()
+			return 0, kv.ErrUnknown
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, err := Take(ctx, ring, "job", kv.LockOptions{})
+		wantError(t, err, kv.ErrCondition, "stopped waiting")
+		if !slices.Equal(steps, []kv.LeaseStep{kv.Queue, kv.Release}) {
+			t.Fatalf("the steps were %v", steps)
+		}
+	})
+}
+
+func TestPeerWithoutQueuesIsPolled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		free := time.Now().Add(time.Second)
+		ring := func(_ context.Context, op kv.LeaseOp) (kv.Version, error) {
+			switch {
+			case op.Step > kv.Release || op.Wait != 0:
+				return 0, kv.ErrInvalid
+			case time.Now().Before(free):
+				return 0, kv.ErrCondition
+			}
+			return 7, nil
+		}
+		lock, err := Take(t.Context(), ring, "job", kv.LockOptions{})
+		if err != nil || lock.Token() != 7 || lock.Unlock() != nil {
+			t.Fatal(lock, err)
 		}
 	})
 }
