@@ -18,6 +18,8 @@ type answer struct {
 	kept   *objects.Reader
 	stream io.ReadCloser
 	abort  func()
+	// arrived, if set, is all that stream holds.
+	arrived []byte
 	// cookies are for the one user whose request caused them.
 	cookies http.Header
 	// overrides replace headers for this one answer.

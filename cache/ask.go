@@ -1,20 +1,17 @@
 package cache
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"io"
 	"maps"
-	"net/http"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/kringle/kringle/cache/internal/objects"
-	"github.com/kringle/kringle/cache/internal/origin"
 	"github.com/kringle/kringle/guid"
-	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/ring"
 )
 
@@ -26,13 +23,24 @@ const maxNeighbours = 3
 // too, or the home declines, this peer fetches for itself.
 func (c *Cache) askHome(req *request, old *objects.Reader) (*answer, error) {
 	deadline := time.Now().Add(c.patience)
-	home, found := c.homeOf(req.key)
+	home, found := c.ring.Guess(req.key)
+	// A guest hears late of peers that join, so the member checks its guess.
+	guessed := found && c.ring.Role() != ring.Member
+	if !found {
+		home, found = c.homeOf(req.key)
+	}
 	refused := &declinedError{reason: "no member answered"}
 	for tries := 0; found && home != c.ring.ID() && tries < 2; tries++ {
 		if !c.isSilent(home) {
-			a, err := c.request(home, verbGet, req, old, deadline)
+			a, err := c.request(home, question{verb: verbGet, guessed: guessed && tries == 0}, req, old, deadline)
 			if err == nil {
 				return a, nil
+			}
+			if errors.Is(err, errElsewhere) {
+				deadline = time.Now().Add(c.patience)
+				home, found = c.homeOf(req.key)
+				guessed, tries = false, -1
+				continue
 			}
 			if errors.As(err, &refused) {
 				break
@@ -68,6 +76,13 @@ type declinedError struct {
 }
 
 func (e *declinedError) Error() string { return "the peer declined: " + e.reason }
+
+var errElsewhere = errors.New("the peer is not the home")
+
+func (c *Cache) isHome(key guid.ID) bool {
+	home, sure := c.ring.Guess(key)
+	return sure && home == c.ring.ID()
+}
 
 func (c *Cache) homeOf(key guid.ID) (guid.ID, bool) {
 	ctx, cancel := context.WithTimeout(c.ctx, c.patience/4)
@@ -106,7 +121,7 @@ func (c *Cache) adopt(req *request) *answer {
 		return c.isSilent(peer) || c.passesOver(silence{peer, verbPeek})
 	})
 	for _, peer := range peers[:min(len(peers), maxNeighbours)] {
-		a, err := c.request(peer, verbPeek, req, nil, time.Now().Add(c.patience/2))
+		a, err := c.request(peer, question{verb: verbPeek}, req, nil, time.Now().Add(c.patience/2))
 		if errors.Is(err, errPeerLost) {
 			c.passOver(silence{peer, verbPeek})
 		}
@@ -118,17 +133,19 @@ func (c *Cache) adopt(req *request) *answer {
 }
 
 // request gets an object from a peer, and keeps a copy.
-func (c *Cache) request(peer guid.ID, v verb, req *request, old *objects.Reader, deadline time.Time) (*answer, error) {
-	q := question{
-		verb: v, url: req.url, site: req.site.Name, header: req.header, clearance: req.clearance, mirror: req.mirror,
-		head: req.head, peek: req.peek, lastResort: req.lastResort, alone: req.alone, onlyIfCached: req.directives.OnlyIfCached,
-	}
+func (c *Cache) request(peer guid.ID, q question, req *request, old *objects.Reader, deadline time.Time) (*answer, error) {
+	q.url, q.site, q.header, q.clearance, q.mirror = req.url, req.site.Name, req.header, req.clearance, req.mirror
+	q.head, q.peek, q.lastResort, q.alone, q.onlyIfCached = req.head, req.peek, req.lastResort, req.alone, req.directives.OnlyIfCached
 	if old != nil {
 		q.have = old.Head.Download
 	}
 	r, body, err := c.call(peer, &q, deadline, req.interim)
 	if err != nil {
 		return nil, err
+	}
+	if r.verdict == elsewhere && q.guessed {
+		body.Close()
+		return nil, errElsewhere
 	}
 	if !r.hasHead() || !c.accepts(req, &q, r) {
 		body.Close()
@@ -146,19 +163,16 @@ func (c *Cache) request(peer guid.ID, v verb, req *request, old *objects.Reader,
 	if req.peek {
 		return a, nil
 	}
-	if r.head.Policy.Storable {
-		var aborted atomic.Bool
-		resume := c.resumer(req, r.head)
-		a.abort = func() { aborted.Store(true); body.abort() }
-		a.stream = &resumable{ReadCloser: body, resume: func(offset int64, sum uint32) (io.ReadCloser, error) {
-			if aborted.Load() {
-				return nil, context.Canceled
-			}
-			c.markSilent(peer)
-			return resume(offset, sum)
-		}}
+	if r.whole && r.size <= objects.MaxWhole {
+		a.arrived, err = body.whole(r.size)
+		if err != nil {
+			return nil, err
+		}
+		a.stream = io.NopCloser(bytes.NewReader(a.arrived))
+	} else if r.head.Policy.Storable {
+		c.resumeIfLost(a, body, req)
 	}
-	c.keep(a, req, old, v == verbPeek)
+	c.keep(a, req, old, q.verb == verbPeek)
 	return a, nil
 }
 
@@ -167,39 +181,6 @@ func (c *Cache) accepts(req *request, q *question, r *reply) bool {
 	suits := req.suits(r.head) || req.site.needsMember() && r.head.Scope <= req.clearance
 	return suits && r.head.Key == req.key && (r.verdict != sameBody || r.head.Download == q.have && !q.have.IsZero()) &&
 		(q.verb != verbPeek || !c.store.Purged(r.head))
-}
-
-// call puts a question to a peer, which must show life by the deadline. The
-// caller closes the reader, which yields the body if the reply has one.
-func (c *Cache) call(peer guid.ID, q *question, deadline time.Time, onInterim func(int, http.Header)) (*reply, *frameReader, error) {
-	ctx, cancel := context.WithDeadline(c.ctx, deadline)
-	defer cancel()
-	stream, err := c.ring.OpenStream(ctx, peer, protocol)
-	if err != nil {
-		return nil, nil, lost(err)
-	}
-	in := newFrameReader(stream, c.patience)
-	in.release = context.AfterFunc(c.ctx, in.abort)
-	// The write may block on a frozen peer.
-	unwatch := context.AfterFunc(ctx, in.abort)
-	_ = newFrameWriter(stream).write(frameMessage, codec.Append(nil, q), true) // the read fails too
-	unwatch()
-	for range origin.MaxInterim + 1 {
-		var r reply
-		if err := in.message(deadline, &r); err != nil {
-			in.Close()
-			return nil, nil, err
-		}
-		if r.verdict != interim {
-			return &r, in, nil
-		}
-		if onInterim != nil {
-			onInterim(r.status, r.cookies)
-		}
-		deadline = time.Now().Add(c.patience)
-	}
-	in.Close()
-	return nil, nil, lost(codec.ErrMalformed)
 }
 
 // silence is a peer's failure to answer. A neighbour gets less time than a home,

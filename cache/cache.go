@@ -64,6 +64,7 @@ type Cache struct {
 	patience, originPatience time.Duration
 	log                      *slog.Logger
 
+	channels channels
 	requests requestLog
 	strays   *lru.Cache[string, bool] // the hosts that noteStray has warned of
 	doors    atomic.Int32             // numbers the proxies and mirrors
@@ -144,6 +145,7 @@ func newCache(r Ring, cfg Config) *Cache {
 	c.origins = origin.NewClient(options)
 	c.strays, _ = lru.New[string, bool](256) // fails only for a size below 1
 	c.proxied, c.unnamed = &site{counters: c.countersOf(proxyLabel)}, &site{counters: c.countersOf(otherLabel)}
+	c.channels.idle = map[guid.ID][]*channel{}
 	c.sites.Store(new([]*site))
 	c.pins.Store(&pinSet{matches: new(selector).matcher()})
 	c.ctx, c.stop = context.WithCancel(context.Background())
@@ -185,6 +187,7 @@ func (c *Cache) tidy() {
 		select {
 		case <-ticker.C:
 			c.store.Tidy()
+			c.channels.closeExpired()
 		case <-c.ctx.Done():
 			return
 		}

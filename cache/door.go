@@ -17,6 +17,7 @@ import (
 	"github.com/kringle/kringle/cache/internal/origin"
 	"github.com/kringle/kringle/cache/internal/rules"
 	"github.com/kringle/kringle/internal/budget"
+	"github.com/kringle/kringle/internal/p2p/quiet"
 )
 
 const idleTimeout = 2 * time.Minute
@@ -72,7 +73,7 @@ func (r refusal) Error() string { return r.reason }
 func (c *Cache) listen(l net.Listener, h http.Handler) {
 	server := &http.Server{
 		Handler: h, ReadHeaderTimeout: 30 * time.Second, IdleTimeout: idleTimeout, MaxHeaderBytes: 64 << 10,
-		ErrorLog: slog.NewLogLogger(c.log.Handler(), slog.LevelWarn),
+		ConnContext: withConn, ErrorLog: slog.NewLogLogger(c.log.Handler(), slog.LevelWarn),
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -102,7 +103,7 @@ func (l budgeted) Accept() (net.Conn, error) {
 			return nil, err
 		}
 		if budget.Cache.Take() {
-			return origin.Counted(conn), nil
+			return &clientConn{CountedConn: origin.Counted(quiet.Conn(conn))}, nil
 		}
 		_ = conn.SetDeadline(time.Now().Add(10 * time.Millisecond))
 		_, _ = conn.Read(make([]byte, 4096)) // or the close would reset the answer away

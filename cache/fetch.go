@@ -185,7 +185,7 @@ func (c *Cache) renew(a *answer, old *objects.Reader, head *objects.Head) {
 func (c *Cache) keep(a *answer, req *request, old *objects.Reader, own bool) {
 	resume := c.resumer(req, a.head)
 	if digest := digestOf(req.image, a.head); digest != "" {
-		a.stream = origin.Verified(a.stream, digest)
+		a.stream, a.arrived = origin.Verified(a.stream, digest), nil
 		resume = func(int64, uint32) (io.ReadCloser, error) {
 			return nil, errors.New("the cache ran out of room, and half a download cannot be checked")
 		}
@@ -198,7 +198,10 @@ func (c *Cache) keep(a *answer, req *request, old *objects.Reader, own bool) {
 	if req.head && req.image.IsTag() {
 		old = nil // it may be the tag's other format
 	}
-	if a.head.Policy.Storable {
+	if a.head.Policy.Storable && a.arrived != nil {
+		a.kept = c.store.Put(a.head, own, old, a.arrived)
+	}
+	if a.head.Policy.Storable && a.kept == nil {
 		a.kept = c.store.Add(a.head, own, old, a.stream, resume)
 	}
 	if a.kept == nil && old != nil && !a.failed && a.head.Status < http.StatusMultipleChoices {

@@ -27,11 +27,12 @@ func (*tape) SetWriteDeadline(time.Time) error { return nil }
 
 func recordedReply(body string) []byte {
 	var t tape
-	out := newFrameWriter(&t)
+	out := newFrameWriter(&t, time.Second)
 	head := &objects.Head{Status: 200, Length: -1, Header: http.Header{"Vary": {"Accept"}, "Cache-Control": {"max-age=5"}}}
 	_ = out.write(frameBeat, nil, false)
 	_ = out.write(frameMessage, codec.Append(nil, &reply{verdict: withBody, head: head}), false)
-	_, _ = out.copy(iotest.HalfReader(strings.NewReader(body)), true)
+	_, _ = pump(bodyWriter{out, false}, iotest.HalfReader(strings.NewReader(body)))
+	_ = out.write(frameEnd, nil, true)
 	return t.data.Bytes()
 }
 

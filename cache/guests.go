@@ -52,7 +52,7 @@ type follower struct {
 func (c *Cache) serveFollower(caller ring.Caller, stream ring.Stream) {
 	ctx, drop := context.WithCancel(c.ctx)
 	defer drop()
-	f := &follower{role: caller.Role, in: newFrameReader(stream, c.patience), out: newFrameWriter(stream), drop: drop}
+	f := &follower{role: caller.Role, in: newFrameReader(stream, c.patience), out: newFrameWriter(stream, writeTimeout), drop: drop}
 	context.AfterFunc(ctx, f.in.abort)
 	c.mu.Lock()
 	if before := c.followers[caller.ID]; before != nil {
@@ -62,7 +62,7 @@ func (c *Cache) serveFollower(caller ring.Caller, stream ring.Stream) {
 	c.mu.Unlock()
 
 	c.tell(f, nil)
-	beat(ctx, followBeat, drop, f.out)
+	beat(ctx, followBeat, drop, f.out, func() bool { return true })
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -78,7 +78,7 @@ func (c *Cache) tell(f *follower, purge *selector) (copies int, reached bool) {
 	defer late.Stop()
 	f.turn.Lock()
 	defer f.turn.Unlock()
-	err := f.out.write(frameMessage, codec.Append(nil, inJSON{notice{c.mirrorsFor(f.role), purge}}), true)
+	err := f.out.message(inJSON{notice{c.mirrorsFor(f.role), purge}}, true)
 	if err == nil {
 		err = f.in.message(time.Time{}, inJSON{&copies})
 	}
@@ -138,7 +138,7 @@ func (c *Cache) followOne(told func()) (heard bool) {
 	if err != nil {
 		return false
 	}
-	in, out := newFrameReader(stream, 3*followBeat), newFrameWriter(stream)
+	in, out := newFrameReader(stream, 3*followBeat), newFrameWriter(stream, writeTimeout)
 	in.release = context.AfterFunc(c.ctx, in.abort)
 	defer in.Close()
 	for wait := c.patience; ; wait = 3 * followBeat {
@@ -153,6 +153,6 @@ func (c *Cache) followOne(told func()) (heard bool) {
 		if n.Purge != nil {
 			copies = c.purgeHere(n.Purge)
 		}
-		_ = out.write(frameMessage, codec.Append(nil, inJSON{copies}), true) // the read fails too
+		_ = out.message(inJSON{copies}, true) // the read fails too
 	}
 }

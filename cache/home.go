@@ -5,53 +5,45 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"sync/atomic"
 	"time"
 
 	"github.com/kringle/kringle/cache/internal/origin"
-	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/ring"
 )
 
-// serveStream answers another peer's question.
+// serveStream answers another peer's questions, one after another.
 func (c *Cache) serveStream(caller ring.Caller, stream ring.Stream) {
 	if !c.begin() {
 		return
 	}
 	defer c.work.Done()
-	in, out := newFrameReader(stream, c.patience), newFrameWriter(stream)
-	defer context.AfterFunc(c.ctx, in.abort)()
-	var q question
-	if in.message(time.Now().Add(10*c.patience), &q) != nil {
-		return
-	}
+	in, out := newFrameReader(stream, c.patience), newFrameWriter(stream, writeTimeout)
 	ctx, cancel := context.WithCancel(c.ctx)
 	defer cancel()
-	go beat(ctx, min(c.patience/5, time.Second), cancel, out)
-	v := visit{Cache: c, ctx: ctx, caller: caller, q: &q, out: out, start: time.Now()}
-	member := caller.Role == ring.Member
-	switch {
-	case q.verb == verbDrop:
-		c.dropAsHome(ctx, q.key, q.held)
-		v.say(&reply{verdict: declined})
-	case q.verb == verbOffer && member && c.takeOffer(ctx, caller.ID, &q):
-		v.say(&reply{verdict: taken})
-	case q.verb == verbCopy && member:
-		v.send(nil, c.offered(caller, &q))
-	case q.verb == verbGet || q.verb == verbPeek:
-		v.answer()
-	default:
-		v.say(&reply{verdict: declined})
+	defer context.AfterFunc(ctx, in.abort)()
+	var asked atomic.Bool
+	go beat(ctx, min(c.patience/5, time.Second), cancel, out, asked.Load)
+	for {
+		var q question
+		if in.message(time.Now().Add(10*c.patience), &q) != nil {
+			return
+		}
+		asked.Store(true)
+		v := visit{Cache: c, caller: caller, q: &q, out: out, start: time.Now()}
+		v.serve(ctx)
+		asked.Store(false)
 	}
 }
 
-// beat shows life until ctx ends, and ends it if the other side has gone.
-func beat(ctx context.Context, interval time.Duration, cancel func(), out *frameWriter) {
+// beat shows life while that is wanted, and ends ctx if the other side has gone.
+func beat(ctx context.Context, interval time.Duration, cancel func(), out *frameWriter, wanted func() bool) {
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ticker.C:
-			if out.write(frameBeat, nil, true) != nil {
+			if wanted() && out.write(frameBeat, nil, true) != nil {
 				cancel()
 			}
 		case <-ctx.Done():
@@ -70,13 +62,32 @@ type visit struct {
 	start  time.Time
 }
 
+func (v *visit) serve(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	v.ctx = ctx
+	switch q, member := v.q, v.caller.Role == ring.Member; {
+	case q.verb == verbDrop:
+		v.dropAsHome(ctx, q.key, q.held)
+		v.say(&reply{verdict: declined})
+	case q.verb == verbOffer && member && v.takeOffer(ctx, v.caller.ID, q):
+		v.say(&reply{verdict: taken})
+	case q.verb == verbCopy && member:
+		v.send(nil, v.offered(v.caller, q))
+	case q.verb == verbGet || q.verb == verbPeek:
+		v.answer()
+	default:
+		v.say(&reply{verdict: declined})
+	}
+}
+
 // talking is false once the home is stopping: it just falls silent, and the asker
 // goes on elsewhere. A stop may reach the download before it reaches v.ctx.
 func (v *visit) talking() bool { return v.Cache.ctx.Err() == nil && v.ctx.Err() == nil }
 
 func (v *visit) say(r *reply) {
 	if v.talking() {
-		_ = v.out.write(frameMessage, codec.Append(nil, r), true) // the asker has gone
+		_ = v.out.message(r, true) // the asker has gone
 	}
 }
 
@@ -88,6 +99,10 @@ func (v *visit) answer() {
 	}
 	if v.q.verb == verbPeek {
 		v.send(nil, v.peek(req))
+		return
+	}
+	if v.q.guessed && !v.isHome(req.key) {
+		v.say(&reply{verdict: elsewhere})
 		return
 	}
 	req.atHome, req.adopts = true, true
@@ -177,7 +192,10 @@ func (v *visit) send(req *request, a *answer) {
 		return
 	}
 	defer a.close()
-	r := reply{verdict: withBody, head: a.head, cookies: a.cookies, story: a.story}
+	r := reply{verdict: withBody, head: a.head, cookies: a.cookies, story: a.story, whole: a.whole()}
+	if r.whole {
+		r.size = a.kept.Length()
+	}
 	if a.head.Download == v.q.have && v.q.verb != verbCopy {
 		r.verdict = sameBody
 	}
@@ -197,12 +215,20 @@ func (v *visit) send(req *request, a *answer) {
 }
 
 func (v *visit) sendBody(r *reply, a *answer) (sent int64) {
-	whole, bodiless := a.whole(), r.verdict == sameBody || v.q.peek
-	if v.out.write(frameMessage, codec.Append(nil, r), !whole || bodiless) != nil || bodiless {
+	bodiless := r.verdict == sameBody || v.q.peek
+	if v.out.message(r, !r.whole || bodiless) != nil || bodiless {
 		return 0
 	}
-	sent, cut := v.out.copy(a.body(v.ctx), whole)
-	if cut != nil && v.talking() {
+	var err error
+	if r.whole {
+		sent, err = a.kept.Send(bodyWriter{v.out, false})
+	} else {
+		sent, err = pump(bodyWriter{v.out, true}, a.body(v.ctx))
+	}
+	// If these fail, the asker has gone.
+	if err == nil {
+		_ = v.out.write(frameEnd, nil, true)
+	} else if v.talking() {
 		_ = v.out.write(frameCut, nil, true)
 	}
 	return sent

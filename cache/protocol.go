@@ -10,8 +10,9 @@ import (
 	"github.com/kringle/kringle/internal/codec"
 )
 
-// protocol names the cache's streams. Each carries one question, then one reply
-// and its body. Nothing that a guest says is stored: a home fetches for itself.
+// protocol names the cache's streams. On each, a question is followed by its reply
+// and that by its body, and so on. Nothing that a guest says is stored: a home
+// fetches for itself.
 const protocol = "cache/2"
 
 type verb uint8
@@ -38,6 +39,8 @@ type question struct {
 	mirror, head, peek, lastResort, alone, onlyIfCached bool
 	header                                              http.Header
 	clearance                                           origin.Scope
+	// guessed says that the asker may be wrong about the home, and wants to be told.
+	guessed bool
 	// have is the download that the asker holds a stale copy of.
 	have guid.ID
 	// key is for the verbs without a URL, and held says that the asker had a copy.
@@ -49,7 +52,7 @@ func (q *question) Code(c *codec.Codec) {
 	codec.Uint(c, &q.verb)
 	c.String(&q.url)
 	c.String(&q.site)
-	c.Flags(&q.mirror, &q.held, &q.head, &q.peek, &q.lastResort, &q.alone, &q.onlyIfCached)
+	c.Flags(&q.mirror, &q.held, &q.head, &q.peek, &q.lastResort, &q.alone, &q.onlyIfCached, &q.guessed)
 	objects.CodeHeader(c, &q.header)
 	codec.Uint(c, &q.clearance)
 	c.ID(&q.have)
@@ -70,6 +73,8 @@ const (
 	interim
 	// taken says that an offered object is held.
 	taken
+	// elsewhere says that the asker's guess was wrong.
+	elsewhere
 	verdicts
 )
 
@@ -78,6 +83,9 @@ type reply struct {
 	head    *objects.Head
 	cookies http.Header
 	story
+	// whole says that the peer holds all size bytes of the body.
+	whole bool
+	size  int64
 	// reason and silent say why a home declines.
 	reason string
 	silent bool
@@ -92,8 +100,9 @@ func (r *reply) Code(c *codec.Codec) {
 	c.String(&r.forward)
 	codec.Int(c, &r.status)
 	c.String(&r.reason)
-	c.Flags(&r.failed, &r.stale, &r.collapsed, &r.silent)
-	c.Require(r.verdict < verdicts && r.tier <= fromOrigin)
+	c.Flags(&r.failed, &r.stale, &r.collapsed, &r.silent, &r.whole)
+	codec.Int(c, &r.size)
+	c.Require(r.verdict < verdicts && r.tier <= fromOrigin && r.size >= 0)
 	c.Require(r.verdict != interim || r.status > http.StatusSwitchingProtocols && r.status < http.StatusOK)
 	if !r.hasHead() {
 		return
@@ -102,4 +111,5 @@ func (r *reply) Code(c *codec.Codec) {
 		r.head = new(objects.Head)
 	}
 	r.head.CodeSince(c, time.Now())
+	c.Require(!r.whole || r.head.Length < 0 || r.head.Length == r.size)
 }

@@ -40,7 +40,7 @@ func (d *door) sendBody(x *exchange, req *request, a *answer) (status int, sent 
 		status, sent = sendRange(w, r, a)
 	case a.whole():
 		w.WriteHeader(status)
-		sent, err = a.kept.Send(w)
+		sent, err = sendWhole(w, r, a.kept)
 	default:
 		w.WriteHeader(status)
 		sent, err = relay(&flusher{ResponseWriter: w}, a.body(r.Context()))
@@ -96,6 +96,10 @@ func sendRange(w http.ResponseWriter, r *http.Request, a *answer) (status int, s
 // relay copies a body that may pause. The headers leave before its first byte.
 func relay(w *flusher, body io.Reader) (int64, error) {
 	w.flush()
+	return pump(w, body)
+}
+
+func pump(w io.Writer, body io.Reader) (int64, error) {
 	chunk := objects.Chunks.Get().(*[objects.ChunkSize]byte)
 	defer objects.Chunks.Put(chunk)
 	return io.CopyBuffer(w, struct{ io.Reader }{body}, chunk[:])

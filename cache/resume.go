@@ -1,12 +1,14 @@
 package cache
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"net/http"
 	"strings"
+	"sync/atomic"
 
 	"github.com/kringle/kringle/cache/internal/objects"
 	"github.com/kringle/kringle/cache/internal/origin"
@@ -63,6 +65,23 @@ type tally struct {
 func (t *tally) Write(p []byte) (int, error) {
 	t.size, t.sum = t.size+int64(len(p)), objects.Checksum(t.sum, p)
 	return len(p), nil
+}
+
+// resumeIfLost makes a peer's body the answer's, as a resumable.
+func (c *Cache) resumeIfLost(a *answer, body *replyBody, req *request) {
+	var aborted atomic.Bool
+	peer, resume := body.peer, c.resumer(req, a.head)
+	a.abort = func() {
+		aborted.Store(true)
+		body.abort()
+	}
+	a.stream = &resumable{ReadCloser: body, resume: func(offset int64, sum uint32) (io.ReadCloser, error) {
+		if aborted.Load() {
+			return nil, context.Canceled
+		}
+		c.markSilent(peer)
+		return resume(offset, sum)
+	}}
 }
 
 // resumable is a body from another peer that goes on from the origin if that

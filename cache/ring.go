@@ -13,6 +13,8 @@ type Ring interface {
 	Role() ring.Role
 	// Home returns the root of a key, or a guess if ctx ends. It is never a guest.
 	Home(ctx context.Context, key guid.ID) (guid.ID, error)
+	// Guess is Home from what this peer knows, if that names one. A guest's may be out of date.
+	Guess(key guid.ID) (home guid.ID, known bool)
 	// LeafSet returns the members around this peer.
 	LeafSet(ctx context.Context) ([]guid.ID, error)
 	// Suspect reports a peer that did not answer.

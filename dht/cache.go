@@ -28,6 +28,23 @@ func (n *Node) Home(ctx context.Context, key guid.ID) (guid.ID, error) {
 	return home, nil
 }
 
+// Guess returns the root of a key if this peer's leaf set names it. It asks nobody.
+func (n *Node) Guess(key guid.ID) (home guid.ID, known bool) {
+	done := make(chan struct{})
+	var root guid.ID
+	var sure bool
+	n.loop.Assist(func() {
+		root, sure = n.core.Overlay.Root(key)
+		close(done)
+	})
+	select {
+	case <-done:
+		return root, sure
+	case <-n.loopEnded:
+		return guid.ID{}, false
+	}
+}
+
 // LeafSet returns the members around this peer.
 func (n *Node) LeafSet(ctx context.Context) ([]guid.ID, error) {
 	return look(ctx, n, func() []guid.ID { return n.core.Overlay.LeafSet() })

@@ -43,7 +43,7 @@ type Peer struct {
 
 	// The ring's lock guards the rest.
 	frozen      bool
-	root        guid.ID
+	root, guess guid.ID
 	streams     map[string]func(ring.Caller, ring.Stream)
 	asks        map[string]askHandler
 	applies     map[string]func([]byte)
@@ -90,6 +90,9 @@ func (p *Peer) Freeze() { p.locked(func() { p.frozen = true }) }
 // Believe makes the peer take root for the home of every key.
 func (p *Peer) Believe(root guid.ID) { p.locked(func() { p.root = root }) }
 
+// Mislead makes the peer guess home for every key, until it looks one up.
+func (p *Peer) Mislead(home guid.ID) { p.locked(func() { p.guess = home }) }
+
 func (p *Peer) members() (members []*Peer) {
 	p.locked(func() {
 		members = slices.DeleteFunc(slices.Clone(p.ring.peers), func(o *Peer) bool { return o.role != ring.Member })
@@ -116,6 +119,16 @@ func (p *Peer) Home(_ context.Context, key guid.ID) (root guid.ID, err error) {
 		return root, kv.ErrUnavailable
 	}
 	return slices.MinFunc(members, func(a, b *Peer) int { return key.Nearer(a.id, b.id) }).id, nil
+}
+
+// Guess is Home, unless the peer was misled.
+func (p *Peer) Guess(key guid.ID) (home guid.ID, known bool) {
+	p.locked(func() { home = p.guess })
+	if !home.IsZero() {
+		return home, true
+	}
+	home, err := p.Home(context.Background(), key)
+	return home, err == nil
 }
 
 // LeafSet returns all other members.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kringle/kringle/internal/budget"
 	"github.com/kringle/kringle/internal/codec"
+	"github.com/kringle/kringle/internal/p2p/quiet"
 )
 
 // strangerBytes is all that a connection may send before it is accepted.
@@ -34,6 +35,8 @@ type socket struct {
 	deadline atomic.Pointer[time.Timer]
 	left     int
 
+	ahead readAhead
+
 	closing sync.Once
 	closed  chan struct{}
 
@@ -45,7 +48,7 @@ type socket struct {
 
 // newSocket wraps a connection. One that this peer has dialled needs no lobby.
 func newSocket(c net.Conn, remote ma.Multiaddr, b *lobby) *socket {
-	s := &socket{Conn: c, remote: remote, lobby: b, left: strangerBytes, closed: make(chan struct{})}
+	s := &socket{Conn: quiet.Conn(c), remote: remote, lobby: b, left: strangerBytes, closed: make(chan struct{})}
 	if tcp, ok := c.(*net.TCPConn); ok {
 		s.direct, _ = tcp.SyscallConn()
 		limitUnsent(s.direct)
@@ -97,7 +100,7 @@ func (s *socket) Read(p []byte) (int, error) {
 	if s.left <= 0 && !s.admitted.Load() {
 		return 0, errors.New("too many bytes before the hello")
 	}
-	n, err := s.Conn.Read(p)
+	n, err := s.ahead.read(s.Conn, p)
 	s.left = max(0, s.left-n)
 	return n, err
 }
@@ -135,7 +138,7 @@ func (s *socket) offer() bool {
 		return true
 	}
 	data := s.held.Buf
-	if n := writeOnce(s.direct, data); n < len(data) {
+	if n := quiet.WriteOnce(s.direct, data); n < len(data) {
 		s.held.Buf = data[:copy(data, data[n:])]
 		return false
 	}
@@ -150,10 +153,18 @@ func (s *socket) release() error {
 	if s.held == nil {
 		return nil
 	}
+	defer s.free()
+	rest := s.held.Buf
+	if s.direct != nil {
+		rest = rest[quiet.WriteOnce(s.direct, rest):]
+	}
+	if len(rest) == 0 {
+		return nil
+	}
+	// Only a write that waits is worth a timer.
 	_ = s.SetWriteDeadline(time.Now().Add(writeTimeout))
-	_, err := s.Conn.Write(s.held.Buf)
+	_, err := s.Conn.Write(rest)
 	_ = s.SetWriteDeadline(time.Time{})
-	s.free()
 	return err
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,7 +15,7 @@ import (
 	"github.com/kringle/kringle/internal/codec"
 )
 
-// An object is two files: its body under a random name, and beside it a head
+// An object that is in no pack is two files: its body under a random name, and beside it a head
 // file that is written last. A body without a sound head is swept away.
 const (
 	headSuffix = ".head"
@@ -30,6 +31,8 @@ type record struct {
 	head *Head
 	body sums
 	own  bool
+	// unchecked says that the body was never synced, so a power cut may have left holes.
+	unchecked bool
 }
 
 func (r *record) Code(c *codec.Codec) {
@@ -38,7 +41,7 @@ func (r *record) Code(c *codec.Codec) {
 	c.Require(format == headFormat)
 	r.head.CodeSince(c, time.Unix(0, 0))
 	r.body.Code(c)
-	c.Flags(&r.own)
+	c.Flags(&r.own, &r.unchecked)
 }
 
 // Open opens the store in dir, which it creates if need be.
@@ -58,6 +61,9 @@ func Open(dir string, o Options) (*Store, error) {
 			if e, err := load(filepath.Join(dir, name)); err == nil {
 				entries, sound[name] = append(entries, e), true
 			}
+		} else if len(file.Name()) == nameSize+len(packSuffix) && strings.HasSuffix(file.Name(), packSuffix) {
+			packed, _ := loadPack(filepath.Join(dir, file.Name()), file.Name())
+			entries, sound[strings.TrimSuffix(file.Name(), packSuffix)] = append(entries, packed...), len(packed) > 0
 		}
 	}
 	slices.SortFunc(entries, func(a, b *entry) int { return a.head.Checked.Compare(b.head.Checked) })
@@ -67,7 +73,7 @@ func Open(dir string, o Options) (*Store, error) {
 	}
 	for _, file := range files {
 		// Files that are not named as ours are somebody else's.
-		name := strings.TrimSuffix(file.Name(), headSuffix)
+		name := strings.TrimSuffix(strings.TrimSuffix(file.Name(), headSuffix), packSuffix)
 		if _, err := guid.Parse(name); err == nil && !sound[name] {
 			s.trash = append(s.trash, filepath.Join(dir, file.Name()))
 		}
@@ -81,6 +87,10 @@ func load(path string) (*entry, error) {
 	if err != nil {
 		return nil, err
 	}
+	return decodeEntry(path, data)
+}
+
+func decodeEntry(path string, data []byte) (*entry, error) {
 	if len(data) < 4 || binary.BigEndian.Uint32(data) != Checksum(0, data[4:]) {
 		return nil, errDamaged
 	}
@@ -92,26 +102,45 @@ func load(path string) (*entry, error) {
 		return nil, errors.New("the clock was set back, so the object's age is unknown")
 	}
 	e := &entry{path: path, head: r.head, own: r.own, whole: true, charge: footprint(r.body.size)}
-	e.progress.state = state{sums: r.body, done: true}
+	e.progress.state = state{sums: r.body, done: true, unchecked: r.unchecked}
+	e.doubted.Store(r.unchecked)
 	return e, nil
 }
 
-// save writes the head file of a whole entry, which the caller holds. It needs
-// no sync or rename: a torn head fails its checksum, and costs one download.
+// record needs the store's lock.
+func (e *entry) record() record {
+	body := e.progress.now()
+	return record{e.head, body.sums, e.own, body.unchecked}
+}
+
+// encode returns the record after its checksum, in the room of buffer.
+func (r *record) encode(buffer []byte) []byte {
+	data := codec.Append(append(buffer[:0], 0, 0, 0, 0), r)
+	binary.BigEndian.PutUint32(data, Checksum(0, data[4:]))
+	return data
+}
+
+func randomName() string { return guid.ID{Hi: rand.Uint64(), Lo: rand.Uint64()}.String() }
+
+// save writes the record of a whole entry, which the caller holds. It needs
+// no sync or rename: a torn record fails its checksum, and costs a download.
 func (s *Store) save(e *entry) {
 	e.saving.Lock()
 	defer e.saving.Unlock()
 	s.mu.Lock()
-	r, wanted := record{head: e.head, own: e.own}, e.listed && e.whole
+	r, x, wanted := e.record(), e.extent, e.listed && e.whole
 	s.unlock()
-	body := e.progress.now()
-	if !wanted || body.unsynced {
+	inBatch := e.packed && x.pack == nil
+	if !wanted || inBatch || e.progress.now().unsynced {
 		return
 	}
-	r.body = body.sums
-	data := codec.Append(make([]byte, 4), &r)
-	binary.BigEndian.PutUint32(data, Checksum(0, data[4:]))
-	if err := os.WriteFile(e.path+headSuffix, data, 0o600); err != nil {
+	var err error
+	if e.packed {
+		err = x.overwrite(x.appendFront(nil, r.encode(nil)))
+	} else {
+		err = os.WriteFile(e.path+headSuffix, r.encode(nil), 0o600)
+	}
+	if err != nil {
 		s.Logger.Warn("a cached object will not survive a restart", "error", err)
 	}
 }

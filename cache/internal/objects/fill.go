@@ -3,12 +3,10 @@ package objects
 import (
 	"errors"
 	"io"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"sync"
 
-	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/budget"
 )
 
@@ -17,6 +15,9 @@ const (
 	ChunkSize = 128 << 10
 	// growStep is the room taken at once for a body of unknown length.
 	growStep = 256 << 10
+	// maxUnchecked is the largest copy that is not synced, but checked whole when
+	// it is first used after a restart. Most copies never see one.
+	maxUnchecked = 256 << 20
 )
 
 var (
@@ -37,6 +38,8 @@ type state struct {
 	err  error
 	// unsynced is set while a power cut could still leave holes in the file.
 	unsynced bool
+	// unchecked is set if that stays so, and is left to a check after a restart.
+	unchecked bool
 	// overflow is set if err is the file's fault, not the download's.
 	overflow *overflow
 	// changed is closed when there is a newer state.
@@ -74,8 +77,7 @@ func (s *Store) Add(head *Head, own bool, replaces *Reader, body io.ReadCloser, 
 	if head.Length > s.Size {
 		return nil
 	}
-	name := guid.ID{Hi: rand.Uint64(), Lo: rand.Uint64()}
-	e := &entry{path: filepath.Join(s.dir, name.String()), head: head, own: own, holders: 1}
+	e := &entry{path: filepath.Join(s.dir, randomName()), head: head, own: own, holders: 1}
 	if replaces != nil {
 		e.replaces = replaces.entry
 	}
@@ -95,7 +97,7 @@ func (s *Store) Add(head *Head, own bool, replaces *Reader, body io.ReadCloser, 
 	}
 	s.list(e)
 	first := s.reader(e, head)
-	f := &filler{store: s, entry: e, length: head.Length, room: e.charge, file: file, body: body, resume: resume}
+	f := &filler{store: s, entry: e, own: own, length: head.Length, room: e.charge, file: file, body: body, resume: resume}
 	s.unlock()
 	s.fills.Go(f.run)
 	return first
@@ -114,6 +116,7 @@ func (s *Store) create(path string) (*os.File, error) {
 type filler struct {
 	store  *Store
 	entry  *entry
+	own    bool
 	length int64
 	room   int64 // reserved so far
 	file   *os.File
@@ -131,7 +134,9 @@ func (f *filler) run() {
 		f.body.Close()
 	}
 	// A hole in a small body costs a download. In a large one it cuts a client off.
-	f.done, f.unsynced = true, f.size > maxSmall
+	f.done = true
+	f.unchecked = f.size > maxSmall && f.size <= maxUnchecked && !f.own
+	f.unsynced = f.size > maxSmall && !f.unchecked
 	kept := f.settle()
 	if kept && f.unsynced && f.file.Sync() == nil {
 		f.unsynced = false

@@ -3,7 +3,6 @@
 package objects
 
 import (
-	"maps"
 	"net/http"
 	"slices"
 	"time"
@@ -87,24 +86,47 @@ func (h *Head) CodeSince(c *codec.Codec, epoch time.Time) {
 
 // CodeHeader codes a header, and reads only what HTTP could carry.
 func CodeHeader(c *codec.Codec, h *http.Header) {
-	type field struct{ name, value string }
-	var fields []field
-	for _, name := range slices.Sorted(maps.Keys(*h)) {
+	if c.Reading() {
+		readHeader(c, h)
+		return
+	}
+	names, fields := make([]string, 0, 16), 0
+	for name, values := range *h {
+		names, fields = append(names, name), fields+len(values)
+	}
+	slices.Sort(names)
+	codec.Uint(c, new(uint64(fields)))
+	for _, name := range names {
 		for _, value := range (*h)[name] {
-			fields = append(fields, field{name, value})
+			c.String(&name)
+			c.String(&value)
 		}
 	}
-	codec.Slice(c, &fields, origin.MaxHeader/4, func(c *codec.Codec, f *field) {
-		c.String(&f.name)
-		c.String(&f.value)
-	})
-	if c.Reading() {
-		*h = make(http.Header, len(fields))
-		for _, f := range fields {
-			c.Require(httpguts.ValidHeaderFieldValue(f.value))
-			if httpguts.ValidHeaderFieldName(f.name) { // Go lets an origin's "Name : value" through
-				h.Add(f.name, f.value)
-			}
+}
+
+func readHeader(c *codec.Codec, h *http.Header) {
+	var fields uint64
+	codec.Uint(c, &fields)
+	sane := fields <= min(origin.MaxHeader/4, uint64(len(c.Buf)))
+	c.Require(sane)
+	if !sane {
+		return
+	}
+	*h = make(http.Header, fields)
+	values := make([]string, fields)
+	for i := range values {
+		var name string
+		c.String(&name)
+		c.String(&values[i])
+		c.Require(httpguts.ValidHeaderFieldValue(values[i]))
+		if !httpguts.ValidHeaderFieldName(name) { // Go lets an origin's "Name : value" through
+			continue
+		}
+		name = http.CanonicalHeaderKey(name)
+		if before := (*h)[name]; before != nil {
+			(*h)[name] = append(before, values[i])
+		} else {
+			(*h)[name] = values[i : i+1 : i+1]
 		}
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"slices"
-	"syscall"
 
 	"github.com/kringle/kringle/internal/budget"
 )
@@ -17,14 +16,15 @@ type Reader struct {
 	// FromMemory says that the body was in memory when it was opened.
 	FromMemory bool
 
-	store *Store
-	entry *entry
-	held  bool
-	ctx   context.Context
-	data  []byte // the whole body, or nil
-	file  *os.File
-	rest  io.ReadCloser // continues a body that overflowed
-	pos   int64
+	store  *Store
+	entry  *entry
+	held   bool
+	ctx    context.Context
+	data   []byte // the whole body, or nil
+	extent extent
+	file   *os.File
+	rest   io.ReadCloser // continues a body that overflowed
+	pos    int64
 	// chunk is the part of the file, from chunkAt on, that was checked last.
 	chunk   []byte
 	chunkAt int64
@@ -33,7 +33,8 @@ type Reader struct {
 // reader needs the store's lock. A reader of memory need not hold the files.
 func (s *Store) reader(e *entry, head *Head) *Reader {
 	r := &Reader{Head: head, store: s, entry: e, ctx: context.Background(), data: e.data, FromMemory: e.seat != nil}
-	if r.held = !r.FromMemory; r.held {
+	if !r.FromMemory {
+		r.held, r.data, r.extent = true, e.body, e.extent
 		e.holders++
 	}
 	return r
@@ -49,55 +50,6 @@ func (r *Reader) Another() *Reader {
 	r.store.mu.Lock()
 	defer r.store.unlock()
 	return r.store.reader(r.entry, r.Head)
-}
-
-// open readies a reader that Find made. If the file is gone or damaged, it
-// removes the object, so that the request is a miss and not an error.
-func (r *Reader) open() (err error) {
-	if r.FromMemory {
-		return nil
-	}
-	switch body := r.entry.progress.now(); {
-	case !body.done || body.err != nil:
-		return nil
-	case body.size <= maxSmall, body.size <= r.store.Memory/4 && r.entry.opened.Add(1) == popular:
-		if r.data, err = os.ReadFile(r.entry.path); err == nil && (int64(len(r.data)) != body.size || Checksum(0, r.data) != body.sum) {
-			err = errDamaged
-		}
-		if err == nil {
-			r.store.seat(r.entry, r.data)
-		}
-	default:
-		if err = r.openFile(); err == nil {
-			if size, _ := r.file.Seek(0, io.SeekEnd); size != body.size {
-				err = errDamaged
-			}
-		}
-	}
-	if err != nil {
-		r.condemn(err)
-		r.Close()
-	}
-	return err
-}
-
-func (r *Reader) condemn(cause error) {
-	if errors.Is(cause, syscall.EMFILE) || errors.Is(cause, syscall.ENFILE) {
-		return // nothing is wrong with the file
-	}
-	r.store.Logger.Warn("dropping a cached object", "file", r.entry.path, "error", cause)
-	r.store.Discard(r)
-}
-
-func (r *Reader) openFile() (err error) {
-	if r.file != nil {
-		return nil
-	}
-	r.file, err = os.Open(r.entry.path)
-	if err == nil {
-		budget.Cache.Add(1)
-	}
-	return err
 }
 
 // Until makes waiting reads fail when ctx ends.
@@ -168,22 +120,28 @@ func (r *Reader) Read(p []byte) (int, error) {
 func (r *Reader) checked(body *sums, pos int64) ([]byte, error) {
 	start := pos - pos%ChunkSize
 	if r.chunk == nil || r.chunkAt != start {
-		size := int(min(ChunkSize, body.size-start))
-		chunk := slices.Grow(r.chunk[:0], size)[:size]
-		_, err := r.readFile(chunk, start)
-		if err == nil && !body.match(int(start/ChunkSize), chunk) {
-			err = errDamaged
-		}
-		if err != nil {
-			r.chunk = nil
+		if err := r.readChunk(body, start); err != nil {
 			if !errors.Is(err, os.ErrClosed) { // net/http may read ranges on after its client has gone
 				r.condemn(err)
 			}
 			return nil, err
 		}
-		r.chunk, r.chunkAt = chunk, start
 	}
 	return r.chunk[pos-start:], nil
+}
+
+func (r *Reader) readChunk(body *sums, start int64) error {
+	size := int(min(ChunkSize, body.size-start))
+	chunk := slices.Grow(r.chunk[:0], size)[:size]
+	r.chunk = nil
+	if _, err := r.readFile(chunk, start); err != nil {
+		return err
+	}
+	if !body.match(int(start/ChunkSize), chunk) {
+		return errDamaged
+	}
+	r.chunk, r.chunkAt = chunk, start
+	return nil
 }
 
 func (r *Reader) readFile(p []byte, pos int64) (int, error) {

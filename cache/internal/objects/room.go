@@ -21,7 +21,9 @@ const (
 )
 
 // footprint is the room that an object takes: its body and its head file.
-func footprint(length int64) int64 { return (length+block-1)/block*block + block }
+func footprint(length int64) int64 { return wholeBlocks(length) + block }
+
+func wholeBlocks(size int64) int64 { return (size + block - 1) / block * block }
 
 func (s *Store) queue(e *entry) *list.List {
 	if e.own {

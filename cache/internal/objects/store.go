@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	pool "github.com/libp2p/go-buffer-pool"
+
 	"github.com/kringle/kringle/guid"
 )
 
@@ -34,6 +36,8 @@ type Store struct {
 	dir string
 	Options
 	fills sync.WaitGroup
+	// holeless says that the file system makes no holes, so objects share no packs.
+	holeless atomic.Bool
 
 	mu        sync.Mutex
 	index     map[guid.ID][]*entry // a key's variants, the oldest first
@@ -48,15 +52,21 @@ type Store struct {
 	inMemory  int64
 	purged    map[guid.ID]time.Time
 	sweeps    []sweep
-	trash     []string // files to remove once mu is released
+	batch     *batch // gathers the next pack
+	unwritten int64  // the part of promised that waits in batches
+	// These are removed once mu is released.
+	trash []string
+	holes []extent
 }
 
 // entry is a stored object. The store's lock guards the fields from head on.
 type entry struct {
+	packed   bool // it is an extent of a pack, and has no path
 	path     string
 	progress progress
 	saving   sync.Mutex   // orders the writes of its head file
 	opened   atomic.Int64 // counts the reads of its whole file
+	doubted  atomic.Bool  // its file must be checked whole before it is served
 
 	head     *Head
 	own      bool
@@ -68,15 +78,21 @@ type entry struct {
 	charge   int64
 	lastUsed int64
 	data     []byte
-	place    *list.Element // in own or lent
-	seat     *list.Element // in resident
+	extent   extent
+	// body is Put's. It is reused once it is written and nobody holds the entry.
+	body  []byte
+	place *list.Element // in own or lent
+	seat  *list.Element // in resident
 }
 
 // unlock releases the lock first, because removing a large file takes a while.
 func (s *Store) unlock() {
-	trash := s.trash
-	s.trash = nil
+	trash, holes := s.trash, s.holes
+	s.trash, s.holes = nil, nil
 	s.mu.Unlock()
+	for _, x := range holes {
+		s.erase(x)
+	}
 	for _, path := range trash {
 		_ = os.Remove(path) // what stays is swept at the next start
 	}
@@ -215,18 +231,32 @@ func (s *Store) drop(e *entry) {
 	if e.whole {
 		s.used -= e.charge
 	}
-	s.trash = append(s.trash, e.path+headSuffix)
 	if e.holders == 0 {
-		s.trash = append(s.trash, e.path)
+		s.remove(e)
+	} else if !e.packed {
+		s.trash = append(s.trash, e.path+headSuffix)
+	}
+}
+
+// remove takes a dropped entry that nobody holds off the disk.
+func (s *Store) remove(e *entry) {
+	if e.packed {
+		s.vacate(e)
+	} else {
+		s.trash = append(s.trash, e.path+headSuffix, e.path)
 	}
 }
 
 func (s *Store) release(e *entry) {
 	s.mu.Lock()
 	e.holders--
+	if e.holders == 0 && e.body != nil {
+		pool.Put(e.body)
+		e.body = nil
+	}
 	gone := e.holders == 0 && !e.listed
 	if gone {
-		s.trash = append(s.trash, e.path+headSuffix, e.path)
+		s.remove(e)
 	}
 	s.unlock()
 	if gone {
