@@ -15,7 +15,11 @@ import (
 
 // decodeEntry reads all of an entry, or fails. Raft's own entries, as the one with which
 // a leader opens its term, are empty.
-func decodeEntry(e *pb.Entry) (entry wire.Entry, err error) {
+func decodeEntry(e *pb.Entry) (wire.Entry, error) { return decodeEntryInto(nil, e) }
+
+// decodeEntryInto takes room for the commands.
+func decodeEntryInto(room []wire.Command, e *pb.Entry) (entry wire.Entry, err error) {
+	entry.Batch.Commands = room
 	data := e.GetData()
 	changesMembers := e.GetType() == pb.EntryConfChangeV2
 	if changesMembers {
@@ -40,10 +44,11 @@ func decodeEntry(e *pb.Entry) (entry wire.Entry, err error) {
 // apply makes committed entries take effect, until one of them ends the replica.
 func (r *replica) apply(entries []*pb.Entry) {
 	for _, e := range entries {
-		entry, err := decodeEntry(e)
+		entry, err := decodeEntryInto(r.h.commands.take(), e)
 		if err == nil {
 			err = r.applyEntry(e, &entry)
 		}
+		r.h.commands.give(entry.Batch.Commands)
 		// The others may have applied this entry, so going on without it would fork the arc.
 		switch {
 		case valueDamaged(err):
@@ -58,6 +63,22 @@ func (r *replica) apply(entries []*pb.Entry) {
 	}
 	if r.lead != nil {
 		r.lead.wakeWaiters()
+	}
+}
+
+// spare is room for one entry's commands, which are too large to allocate each time.
+type spare []wire.Command
+
+func (s *spare) take() (room []wire.Command) {
+	room, *s = *s, nil
+	return room
+}
+
+func (s *spare) give(used []wire.Command) {
+	const most = 1024
+	if cap(used) <= most {
+		clear(used)
+		*s = used[:0]
 	}
 }
 

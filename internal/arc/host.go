@@ -49,10 +49,11 @@ type Host struct {
 	backups   backups
 	trash     trashHeap
 
-	server  server
-	pace    pace
-	pins    pins
-	sweeper sweeper
+	commands spare
+	server   server
+	pace     pace
+	pins     pins
+	sweeper  sweeper
 	// snapshots counts those that are being sent.
 	snapshots int
 }

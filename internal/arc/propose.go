@@ -69,10 +69,11 @@ func (l *leader) throttled(cost int) bool {
 }
 
 func (l *leader) proposeBatch(writes []*request) bool {
-	batch := wire.Batch{Time: l.r.now(), Commands: make([]wire.Command, len(writes))}
-	for i, q := range writes {
-		batch.Commands[i] = wire.Command{Stamp: q.Stamp, Position: q.position, Op: q.Op}
+	batch := wire.Batch{Time: l.r.now(), Commands: l.h.commands.take()}
+	for _, q := range writes {
+		batch.Commands = append(batch.Commands, wire.Command{Stamp: q.Stamp, Position: q.position, Op: q.Op})
 	}
+	defer l.h.commands.give(batch.Commands)
 	if !l.propose(&wire.Entry{Batch: batch}) {
 		return false
 	}

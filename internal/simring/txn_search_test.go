@@ -13,7 +13,6 @@ import (
 
 	"github.com/anishathalye/porcupine"
 
-	"github.com/kringle/kringle/internal/core"
 	"github.com/kringle/kringle/internal/keys"
 	"github.com/kringle/kringle/internal/keys/simtask"
 	"github.com/kringle/kringle/internal/simring"
@@ -38,6 +37,9 @@ type txnCall struct {
 	gets     []int
 	writes   map[int]string
 }
+
+// changesNothing reports a call that would only widen the checker's search.
+func (c txnCall) changesNothing(out txnOutcome) bool { return out.unknown && len(c.writes) == 0 }
 
 type txnOutcome struct {
 	unknown, failed bool
@@ -165,9 +167,9 @@ func (g *txnGroup) readAll(t *tasks, task keys.Task) error {
 }
 
 // transactions has callers on all peers contend for a few keys at a time.
-func (t *tasks) transactions() func() error {
+func (t *tasks) transactions(period time.Duration) func() error {
 	var groups []*txnGroup
-	t.every(pickOne(t.Rand(), 15*time.Millisecond, 50*time.Millisecond), func(p *simring.Peer, task keys.Task) {
+	t.every(period, func(p *simring.Peer, task keys.Task) {
 		if len(groups) == 0 || len(groups[len(groups)-1].history) >= groupCalls {
 			groups = append(groups, &txnGroup{name: fmt.Sprint("group", len(groups))})
 		}
@@ -188,6 +190,7 @@ func (t *tasks) transactions() func() error {
 			if err := t.run(func(task keys.Task) error { return g.readAll(t, task) }); err != nil {
 				return fmt.Errorf("the last read of %s: %w", g.name, err)
 			}
+			g.history = slices.DeleteFunc(g.history, func(op porcupine.Operation) bool { return op.Input.(txnCall).changesNothing(op.Output.(txnOutcome)) })
 			if !porcupine.CheckOperations(txnModel, g.history) {
 				return fmt.Errorf("the history of %s is not strictly serializable:\n%s", g.name, g)
 			}
@@ -221,11 +224,7 @@ func leftOfTransactions(p *simring.Peer) error {
 // withTasks lets the peers that start from now on run transactions, and finish those of others.
 func withTasks(trial *simring.Trial, done map[string]int, meddle func(*wire.Op)) *tasks {
 	t := &tasks{Trial: trial, schedulers: map[*simring.Peer]*simtask.Scheduler[keys.Task]{}, meddle: meddle, done: done}
-	t.OnStart = func(p *simring.Peer, config *core.Config) {
-		t.equip(p, config)
-		s := t.schedulers[p]
-		config.Arcs.Unfinished = func(a wire.Arc, overdue kv.Version) { s.Go(func(task keys.Task) { task.FinishTxns(a, overdue) }) }
-	}
+	t.OnStart = t.equip
 	return t
 }
 
@@ -241,7 +240,9 @@ func tryTransactions(trial *simring.Trial, done map[string]int, meddle func(*wir
 	t.Config.Arcs.Limits.ArcBytes *= 5
 	t.Config.Arcs.ScrubEvery = time.Second
 	t.Size = min(t.Size, 7)
-	return t.Try(func(*simring.Trial) func() error { return t.transactions() })
+	return t.Try(func(*simring.Trial) func() error {
+		return t.transactions(pickOne(t.Rand(), 15*time.Millisecond, 50*time.Millisecond))
+	})
 }
 
 func TestTransactionsUnderFaults(t *testing.T) {

@@ -138,3 +138,104 @@ func TestWritesThatWaitForATransactionDoNotHoldUpItsCommit(t *testing.T) {
 		t.Fatalf("after %v: %v", r.Now()-began, err)
 	}
 }
+
+// together runs f on n tasks of one peer, and waits for them all.
+func (t *tasks) together(n int, f func(caller int, task keys.Task)) {
+	left := n
+	for caller := range n {
+		t.schedulers[t.Peers[0]].Go(func(task keys.Task) {
+			f(caller, task)
+			left--
+		})
+	}
+	t.RunUntil(func() bool { return left == 0 }, time.Minute)
+}
+
+func TestTransactionsOnCommonKeysShareATurn(t *testing.T) {
+	const callers = 40
+	commits, writes := 0, 0
+	r := txnRing(t, 3, func(op *wire.Op) {
+		if op.Kind == wire.Commit {
+			commits++
+		}
+		if op.Kind == wire.Prepare || op.Kind == wire.Commit {
+			writes += len(op.Txn.Steps)
+		}
+	})
+	names := numberedKeys(4)
+	r.together(callers, func(caller int, task keys.Task) {
+		if _, err := task.Transact(putAll(fmt.Append(nil, caller), names...)); err != nil {
+			t.Error(err)
+		}
+	})
+	// No write is dropped in favour of a later one, since watchers must see each.
+	if commits != 2 || writes != callers*len(names) {
+		t.Errorf("they took %d commits, with %d writes", commits, writes)
+	}
+	all(t, r.Ring, r.Peers[1], len(names), get, func(_ string, result wire.Result) bool { return string(result.Value) == fmt.Sprint(callers-1) })
+}
+
+func TestMergedTransactionFailsAlone(t *testing.T) {
+	const unlucky = 5
+	r, names := txnRing(t, 3, nil), numberedKeys(4)
+	r.together(10, func(caller int, task keys.Task) {
+		txn := putAll(nil, names...)
+		if caller == unlucky {
+			txn.If = []kv.Compare{{Key: "other", If: kv.IfAbsent}, {Key: "missing", If: kv.IfPresent}}
+		}
+		result, err := task.Transact(txn)
+		if caller == unlucky && (!errors.Is(err, kv.ErrCondition) || result.Failed != 1) || caller != unlucky && err != nil {
+			t.Errorf("caller %d got %+v, %v", caller, result, err)
+		}
+	})
+	r.Run(5 * time.Second)
+	must(t, leftOfTransactions(r.Peers[0]))
+}
+
+func TestHoldKeepsWritersOutForTwoSecondsAtMost(t *testing.T) {
+	for thinking, want := range map[time.Duration]error{1500 * time.Millisecond: nil, 5 * time.Second: kv.ErrCondition} {
+		r, names := txnRing(t, 3, nil), numberedKeys(3)
+		r.together(2, func(caller int, task keys.Task) {
+			if caller == 1 {
+				_ = task.Sleep(100 * time.Millisecond)
+				_, err := task.Do(kv.Op{Kind: kv.Put, Key: names[0]})
+				must(t, err)
+				return
+			}
+			_, err := task.Hold(names[:2], func() kv.Txn {
+				_ = task.Sleep(thinking)
+				txn := putAll(nil, names[1:]...)
+				txn.If = []kv.Compare{{Key: names[0], If: kv.IfAbsent}}
+				return txn
+			})
+			if !errors.Is(err, want) {
+				t.Errorf("after %v of thinking: %v", thinking, err)
+			}
+		})
+		r.Run(5 * time.Second)
+		must(t, leftOfTransactions(r.Peers[0]))
+	}
+}
+
+func TestTransactionTouchesAndStats(t *testing.T) {
+	r, names := txnRing(t, 3, nil), numberedKeys(5)
+	const late = kv.MaxExpireAt - 1
+	must(t, r.run(func(task keys.Task) error {
+		_, err := task.Transact(putAll([]byte("value"), names[1:]...))
+		must(t, err)
+		var touch, stat kv.Txn
+		for _, key := range names {
+			touch.Then = append(touch.Then, kv.Op{Kind: kv.Touch, Key: key, ExpireAt: late})
+			stat.Then = append(stat.Then, kv.Op{Kind: kv.Stat, Key: key})
+		}
+		_, err = task.Transact(touch)
+		must(t, err)
+		result, err := task.Transact(stat)
+		for i, got := range result.Results {
+			if i == 0 && got.Version != 0 || i > 0 && (got.ExpireAt != late || got.Size != 5 || got.Value != nil || got.TTL < kv.MaxTTL) {
+				t.Errorf("%s has %+v", names[i], got)
+			}
+		}
+		return err
+	}))
+}
