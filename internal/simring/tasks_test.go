@@ -47,12 +47,11 @@ func tryTasks(seed uint64, done map[string]int, meddle func(*wire.Op)) (*simring
 	err := t.Try(func(*simring.Trial) func() error {
 		archive, values, locks := t.archive(), t.values(), t.locks()
 		names := t.names()
-		return func() error { return errors.Join(names(), locks(), values(), archive()) }
+		transactions := t.transactions(100 * time.Millisecond)
+		return func() error { return errors.Join(names(), locks(), values(), archive(), transactions()) }
 	})
 	err = errors.Join(t.wrong, err)
-	for _, s := range t.schedulers {
-		s.Close()
-	}
+	t.close()
 	return t.Trial, err
 }
 
