@@ -21,6 +21,7 @@ func (n *Node) startKeys(cfg *core.Config) {
 	n.keys, n.Basics = tally.New(service), kv.NewBasics(n)
 	n.keyService = service
 	cfg.Arcs.UploadEnded = service.UploadEnded
+	cfg.Arcs.SettleLeases = service.SettleLeases
 	cfg.Arcs.Unfinished = service.Unfinished
 	cfg.Arcs.SetAside = service.SetAside
 	n.background(service.Run)

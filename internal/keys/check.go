@@ -36,8 +36,10 @@ func Check(op kv.Op) error {
 		return invalid("only a put, an add or a touch takes a TTL")
 	case op.KeepTTL && (op.TTL > 0 || op.Kind != kv.Put):
 		return invalid("only a put without a TTL can keep the old one")
+	case op.Lease != "" && op.Kind != kv.Put:
+		return invalid("only a put takes a lease")
 	}
-	return nil
+	return checkLength("lease's name", op.Lease)
 }
 
 func checkKey(what, key string) error {

@@ -25,7 +25,7 @@ func (t Task) Do(op kv.Op) (kv.Result, error) {
 	if len(op.Value) > t.inline {
 		return t.writeChunked(op, bytes.NewReader(op.Value))
 	}
-	r, err := t.once(wire.Op{Op: op})
+	r, err := t.onceWithLease(wire.Op{Op: op})
 	if err != nil || !r.Manifest || op.Kind != kv.Get {
 		return plainResult(&r, err)
 	}

@@ -37,7 +37,7 @@ func (t Task) Write(op kv.Op, r io.Reader, size int64) (kv.Result, error) {
 		return t.writeChunked(op, io.MultiReader(bytes.NewReader(head), r))
 	}
 	op.Value = head
-	result, err := t.once(wire.Op{Op: op})
+	result, err := t.onceWithLease(wire.Op{Op: op})
 	return result.Result, err
 }
 
@@ -73,7 +73,7 @@ func (t Task) writeChunked(op kv.Op, r io.Reader) (kv.Result, error) {
 // commit puts a manifest. It does not let a full queue waste a whole upload.
 func (t Task) commit(op kv.Op) (wire.Result, error) {
 	for end := t.Now() + patience; ; {
-		r, err := t.once(wire.Op{Op: op, Manifest: true})
+		r, err := t.onceWithLease(wire.Op{Op: op, Manifest: true})
 		if r.Status != wire.Busy || t.Now() >= end || t.Sleep(retryPause) != nil {
 			return r, err
 		}
@@ -83,8 +83,8 @@ func (t Task) commit(op kv.Op) (wire.Result, error) {
 // precheck spares the upload if the condition already fails. The commit checks
 // it again.
 func (t Task) precheck(op kv.Op) (kv.Version, error) {
-	if op.If == kv.Always {
-		return 0, nil
+	if _, err := t.join(&op); err != nil || op.If == kv.Always {
+		return 0, err
 	}
 	r, err := t.repeat(wire.Op{Op: kv.Op{Kind: kv.Stat, Key: op.Key}})
 	exists := err == nil
