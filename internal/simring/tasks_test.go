@@ -48,7 +48,8 @@ func tryTasks(seed uint64, done map[string]int, meddle func(*wire.Op)) (*simring
 		archive, values, locks := t.archive(), t.values(), t.locks()
 		names := t.names()
 		transactions := t.transactions(100 * time.Millisecond)
-		return func() error { return errors.Join(names(), locks(), values(), archive(), transactions()) }
+		// The last one imports an export, which brings back keys that the others have removed.
+		return func() error { return errors.Join(names(), locks(), values(), transactions(), archive()) }
 	})
 	err = errors.Join(t.wrong, err)
 	t.close()
