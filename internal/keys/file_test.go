@@ -21,8 +21,15 @@ func fixture(t testing.TB) []byte {
 }
 
 // Every later version must import this file. Never make it again.
-func TestFormat1Imports(t *testing.T) {
+// oldRing takes no transactions, and no exact times of expiry. Package simring has those that do.
+func oldRing(t *testing.T) *model {
 	m := newModel(t)
+	m.fail(wire.TooNew, func(op wire.Op) bool { return op.Txn != nil || op.ExpireAt != 0 })
+	return m
+}
+
+func TestFormat1Imports(t *testing.T) {
+	m := oldRing(t)
 	m.run(func(task Task) {
 		totals, err := task.Load(bytes.NewReader(fixture(t)), kv.ImportOptions{})
 		if err != nil || totals != (kv.Totals{Keys: 5, Bytes: 313, Skipped: 1}) {
@@ -75,7 +82,7 @@ func FuzzExportFile(f *testing.F) {
 
 func TestExportAndImport(t *testing.T) {
 	var file bytes.Buffer
-	from, to := newModel(t), newModel(t)
+	from, to := newModel(t), oldRing(t)
 	from.run(func(task Task) {
 		for i := range 50 {
 			from.put(task, fmt.Sprint(i), noise(5*i))
@@ -95,7 +102,7 @@ func TestExportAndImport(t *testing.T) {
 		}
 		to.expect(task, "3", []byte("newer"))
 		to.expect(task, "40", []byte("newer"))
-		if totals, err := task.Load(&file, kv.ImportOptions{Overwrite: true}); err != nil || totals.Keys != 51 {
+		if totals, err := task.Load(bytes.NewReader(file.Bytes()), kv.ImportOptions{Overwrite: true}); err != nil || totals.Keys != 51 {
 			t.Fatalf("%+v, %v", totals, err)
 		}
 		for i := range 50 {

@@ -57,9 +57,6 @@ func (s *Service) Import(ctx context.Context, r io.Reader, o kv.ImportOptions) (
 		if _, err := Verify(io.TeeReader(r, sparing{f, s.cfg})); err != nil {
 			return err
 		}
-		if _, err := f.Seek(0, io.SeekStart); err != nil {
-			return err
-		}
 		totals, err = s.task(ctx).Load(f, o)
 		return err
 	})
