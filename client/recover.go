@@ -6,6 +6,7 @@ import (
 	"io"
 	"iter"
 	"net/http"
+	"slices"
 
 	"github.com/kringle/kringle/internal/rpc"
 	"github.com/kringle/kringle/kv"
@@ -22,6 +23,10 @@ func (c *Client) PlanRecovery(ctx context.Context) ([]ring.Outage, error) {
 // Recover revives the arcs of a plan that are still out, each from its best
 // copy. Writes that only the missing replicas had are lost.
 func (c *Client) Recover(ctx context.Context, plan []ring.Outage) (revived []ring.Outage, err error) {
+	plan = slices.Clone(plan)
+	for i := range plan {
+		plan[i].Torn = nil // The peer looks again, and takes only a short request.
+	}
 	r, err := jsonRequest(http.MethodPost, "/v1/recover", rpc.Recovery{Arcs: plan})
 	if err != nil {
 		return nil, err
@@ -40,7 +45,16 @@ func (c *Client) Damaged(ctx context.Context) iter.Seq2[kv.Entry, error] {
 
 // ExportIntact is Export, but leaves out the damaged keys and counts them as skipped.
 func (c *Client) ExportIntact(ctx context.Context, w io.Writer) (kv.Totals, error) {
-	return c.export(ctx, w, "/v1/export?skip_damaged=true")
+	return c.ExportWith(ctx, w, kv.ExportOptions{SkipDamaged: true})
+}
+
+// ExportWith is Export, with options.
+func (c *Client) ExportWith(ctx context.Context, w io.Writer, o kv.ExportOptions) (kv.Totals, error) {
+	path := fmt.Sprintf("/v1/export?skip_damaged=%t", o.SkipDamaged)
+	if o.KeyByKey {
+		path += "&key_by_key=true" // An older peer refuses an option that it does not know.
+	}
+	return c.export(ctx, w, path)
 }
 
 // Stranded returns the size of the chunks whose keys a recovery has lost. They are

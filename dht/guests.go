@@ -51,7 +51,7 @@ func permits(role Role, op *wire.Op) bool {
 	case ReadOnly:
 		// A reader may renew the upload whose chunks it is reading, but not cut it short.
 		renews := op.Kind == kv.Touch && op.Table == wire.Uploads && op.TTL >= wire.ReaderGrace && op.TTL <= time.Hour
-		return op.Table != wire.System && (!op.Writes() || renews)
+		return op.Table != wire.System && !op.Fences() && (!op.Writes() || renews)
 	}
 	return false
 }

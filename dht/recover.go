@@ -14,6 +14,7 @@ import (
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/arc"
 	"github.com/kringle/kringle/internal/codec"
+	"github.com/kringle/kringle/internal/keys"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
 	"github.com/kringle/kringle/ring"
@@ -29,14 +30,10 @@ const (
 
 // PlanRecovery returns the arcs that have no live majority, and changes nothing.
 // Recovering one loses the writes that only its Missing peers have, or all of its
-// keys if it has no Holder.
+// keys if it has no Holder, and may tear transactions.
 func (n *Node) PlanRecovery(ctx context.Context) ([]Outage, error) {
 	outages, err := n.outages(ctx)
-	plan := []Outage{}
-	for _, o := range outages {
-		plan = append(plan, outageOf(o))
-	}
-	return plan, err
+	return reportOutages(outages, n.traces(ctx, outages)), err
 }
 
 func outageOf(o arc.Outage) Outage {
@@ -104,19 +101,27 @@ func (n *Node) Recover(ctx context.Context, plan []Outage) (revived []Outage, er
 	if outages, err = agreed(outages, plan); err != nil {
 		return nil, err
 	}
-	failures := make([]error, len(outages))
+	before := n.traces(ctx, outages)
+	failures, after := make([]error, len(outages)), make([][]keys.Trace, len(outages))
 	var all errgroup.Group
 	all.SetLimit(revivals)
 	for i, o := range outages {
-		all.Go(func() error { failures[i] = n.revive(ctx, o); return failures[i] })
+		all.Go(func() error {
+			failures[i] = n.revive(ctx, o)
+			if failures[i] == nil {
+				after[i] = n.keyService.TracesInCopy(ctx, lostArc(o))
+			}
+			return failures[i]
+		})
 	}
 	err = all.Wait()
-	revived = []Outage{}
+	var done []arc.Outage
 	for i, o := range outages {
 		if failures[i] == nil {
-			revived = append(revived, outageOf(o))
+			done = append(done, o)
 		}
 	}
+	revived = reportOutages(done, append(before, slices.Concat(after...)...))
 	if err != nil {
 		err = fmt.Errorf("%w (%d of %d arcs were recovered)", err, len(revived), len(outages))
 	}

@@ -141,6 +141,8 @@ type Outage struct {
 	Missing []guid.ID `json:"missing"`
 	// Holder has the best copy that is left, if any is.
 	Holder guid.ID `json:"holder,omitzero"`
+	// Torn is set only by a recovery and its plan. A transaction is listed under one of its arcs.
+	Torn []Torn `json:"torn,omitempty"`
 }
 
 // Absent is a stopped peer, with the addresses that it last had.

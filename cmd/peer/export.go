@@ -16,8 +16,9 @@ import (
 func exportCommands() []*cli.Command {
 	return []*cli.Command{{
 		Name: "export", ArgsUsage: "FILE", Category: groupData, Action: connected(export),
-		Flags:       clientFlags(boolFlag("skip-damaged", "list and leave out the large values that have lost a part, and save the rest")),
-		Usage:       "write the ring's keys to a checksummed file",
+		Flags: clientFlags(boolFlag("skip-damaged", "list and leave out the large values that have lost a part, and save the rest"),
+			boolFlag("key-by-key", "pause no writer, and take each key as it is when its turn comes; this may tear transactions")),
+		Usage:       "write the ring's keys, as of one moment, to a checksummed file",
 		Description: "FILE changes only once the export is complete. - is standard output.",
 	}, {
 		Name: "import", ArgsUsage: "FILE", Category: groupData, Action: connected(importFile),
@@ -42,13 +43,10 @@ func export(c *cli.Context, cl *client.Client) error {
 	if path == "" || path == "-" && isTerminal(c.App.Writer) {
 		return usageErrorf("name a file, or give - and redirect the output")
 	}
-	save := cl.Export
-	if c.Bool("skip-damaged") {
-		save = cl.ExportIntact
-	}
+	o := kv.ExportOptions{SkipDamaged: c.Bool("skip-damaged"), KeyByKey: c.Bool("key-by-key")}
 	var totals kv.Totals
 	err := writeTo(c, path, 0o600, kv.UnknownSize, func(w io.Writer) (err error) {
-		totals, err = save(c.Context, w)
+		totals, err = cl.ExportWith(c.Context, w, o)
 		return err
 	})
 	if err != nil {

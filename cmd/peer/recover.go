@@ -50,6 +50,8 @@ func recoverArcs(c *cli.Context, cl *client.Client) error {
 	}
 	revived, err := cl.Recover(c.Context, plan)
 	if err != nil {
+		// The traces in the arcs that were revived are gone by the next run.
+		printTorn(c.App.ErrWriter, plan)
 		return fmt.Errorf("%w; some arcs may have been revived, and it is safe to run this again", err)
 	}
 	summary := fmt.Sprintf("Revived %s.", counted(len(revived), "arc"))
@@ -73,6 +75,9 @@ Each arc goes on from its best copy. Writes that only the missing replicas had
 will be lost, even acknowledged ones, and reads may go back to older values.
 If those peers can be started, or are only cut off from here, stop: that loses nothing.
 `)
+	if torn := tornIn(plan); len(torn) > 0 {
+		fmt.Fprintf(w, "At least %s may be torn; the list comes afterwards.\n", counted(len(torn), "transaction"))
+	}
 	if empty > 0 {
 		fmt.Fprintf(w, "No copy is left of %s: ALL keys there will be lost.\n", counted(empty, "arc"))
 		fmt.Fprint(w, `Values over 1 MiB are stored in parts all over the ring. Each that has a part there

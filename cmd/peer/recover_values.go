@@ -24,11 +24,15 @@ func reportRecovery(c *cli.Context, cl *client.Client, revived []ring.Outage, su
 	if !c.Bool("json") {
 		// The search takes as long as a listing of all keys.
 		fmt.Fprintln(c.App.Writer, summary)
+		printTorn(c.App.Writer, revived)
 	}
 	r := recovered{Arcs: revived}
 	r.Damaged, err = damagedKeys(c, cl)
 	if err == nil {
 		r.StrandedBytes, err = cl.Stranded(c.Context, false)
+	}
+	if err != nil && c.Bool("json") {
+		printTorn(c.App.ErrWriter, revived) // No later run could list them.
 	}
 	if err != nil {
 		return fmt.Errorf("revived %s, but could not check the large values; run this again for that: %w", counted(len(revived), "arc"), err)

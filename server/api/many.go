@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"io"
 	"iter"
 	"net/http"
 
@@ -86,10 +87,11 @@ func (d *download) Write(p []byte) (int, error) {
 }
 
 func (s *Server) export(w http.ResponseWriter, r *http.Request) error {
-	q := options(r, "skip_damaged")
+	q := options(r, "skip_damaged", "key_by_key")
+	o := kv.ExportOptions{SkipDamaged: q.flag("skip_damaged"), KeyByKey: q.flag("key_by_key")}
 	export := s.storeOf(r).Export
-	if q.flag("skip_damaged") && s.ring != nil {
-		export = s.ring.ExportIntact
+	if o != (kv.ExportOptions{}) && s.ring != nil {
+		export = func(ctx context.Context, w io.Writer) (kv.Totals, error) { return s.ring.ExportWith(ctx, w, o) }
 	}
 	if q.err != nil {
 		return q.err

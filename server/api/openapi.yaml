@@ -249,6 +249,7 @@ paths:
       summary: Download all keys as an export file
       parameters:
         - {name: skip_damaged, in: query, description: Leave out the keys that /v1/damaged lists., schema: {type: boolean}}
+        - {name: key_by_key, in: query, description: Pause no writer. The file is then not of one moment., schema: {type: boolean}}
       responses:
         "200":
           description: >-
@@ -925,6 +926,16 @@ components:
         missing: {$ref: "#/components/schemas/IDs"}
         lost: {type: boolean, description: Starting peers will not bring a majority back.}
         holder: {type: string, description: The peer with the best copy. Without one the arc's keys are lost.}
+        torn:
+          type: array
+          description: Only from /v1/recover. The transactions that may keep only some writes, with the keys that are known.
+          items:
+            type: object
+            required: [id, keys]
+            properties:
+              id: {type: string}
+              keys: {type: array, items: {type: string}}
+              keys_base64: {type: array, items: {type: string, format: byte}}
     Recovery:
       type: object
       required: [arcs]

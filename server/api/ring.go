@@ -34,7 +34,7 @@ type Ring interface {
 	PlanRecovery(ctx context.Context) ([]ring.Outage, error)
 	Recover(ctx context.Context, plan []ring.Outage) (revived []ring.Outage, err error)
 	Damaged(ctx context.Context) iter.Seq2[kv.Entry, error]
-	ExportIntact(ctx context.Context, w io.Writer) (kv.Totals, error)
+	ExportWith(ctx context.Context, w io.Writer, o kv.ExportOptions) (kv.Totals, error)
 	Stranded(ctx context.Context, discard bool) (bytes int64, err error)
 }
 
