@@ -32,6 +32,8 @@ type Item struct {
 type RemoveOptions struct {
 	// All allows the empty prefix, which removes every key.
 	All bool
+	// Below spares the key that is the prefix itself.
+	Below bool
 	// Atomic refuses, with ErrTooLarge, more keys than can go at one moment.
 	Atomic bool
 }

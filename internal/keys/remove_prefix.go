@@ -17,8 +17,14 @@ func (t Task) RemovePrefix(prefix string, o kv.RemoveOptions) (kv.Removal, error
 	if prefix == "" && !o.All {
 		return kv.Removal{}, invalid("the prefix is empty, which would remove every key; give one, or ask for all")
 	}
+	all := kv.Range{Prefix: prefix}
+	if o.Below {
+		all.After = prefix
+	}
+	first := all
+	first.Limit = kv.MaxTxnItems + 1
 	var txn kv.Txn
-	for item, err := range t.Range(kv.Range{Prefix: prefix, Limit: kv.MaxTxnItems + 1}) {
+	for item, err := range t.Range(first) {
 		if err != nil {
 			return kv.Removal{}, err
 		}
@@ -29,7 +35,7 @@ func (t Task) RemovePrefix(prefix string, o kv.RemoveOptions) (kv.Removal, error
 			return kv.Removal{}, fmt.Errorf("%w: over %d keys start with %s, and no more can go at one moment; give a longer prefix, or let them go one by one",
 				kv.ErrTooLarge, kv.MaxTxnItems, quote(prefix))
 		}
-		return t.removeSingly(prefix)
+		return t.removeSingly(all)
 	}
 	if _, err := t.Transact(txn); err != nil {
 		return kv.Removal{}, err
@@ -37,7 +43,7 @@ func (t Task) RemovePrefix(prefix string, o kv.RemoveOptions) (kv.Removal, error
 	return kv.Removal{Keys: int64(len(txn.Then)), Atomic: true}, nil
 }
 
-func (t Task) removeSingly(prefix string) (removal kv.Removal, failed error) {
+func (t Task) removeSingly(r kv.Range) (removal kv.Removal, failed error) {
 	var calls pipeline
 	settle := func(left int) {
 		for len(calls) > left {
@@ -46,14 +52,14 @@ func (t Task) removeSingly(prefix string) (removal kv.Removal, failed error) {
 			if failed != nil {
 				wait = t.wait
 			}
-			r, err := wait(c)
+			result, err := wait(c)
 			failed = cmp.Or(failed, err)
-			if r.Existed {
+			if result.Existed {
 				removal.Keys++
 			}
 		}
 	}
-	for item, err := range t.Range(kv.Range{Prefix: prefix}) {
+	for item, err := range t.Range(r) {
 		failed = cmp.Or(failed, err)
 		if failed != nil {
 			break

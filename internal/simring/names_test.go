@@ -177,6 +177,7 @@ func TestRemovePrefixSaysWhetherItWasAtomic(t *testing.T) {
 	try("key1", kv.RemoveOptions{Atomic: true}, kv.Removal{Keys: 1111, Atomic: true}, nil)
 	try("key", kv.RemoveOptions{Atomic: true}, kv.Removal{}, kv.ErrTooLarge)
 	try("key", kv.RemoveOptions{}, kv.Removal{Keys: kv.MaxTxnItems + 1}, nil)
+	try("kez", kv.RemoveOptions{Below: true}, kv.Removal{Atomic: true}, nil)
 	l.expect(kv.Range{}, "kez")
 	try("", kv.RemoveOptions{All: true}, kv.Removal{Keys: 1, Atomic: true}, nil)
 	l.expect(kv.Range{})
