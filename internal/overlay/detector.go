@@ -23,6 +23,8 @@ type probe struct {
 	limit    int
 	pause    time.Duration // between tries, if longer than usual
 	redials  int
+	// overdue says that this peer has found it silent, and seconded that another has.
+	overdue, seconded bool
 	// announced and spares come from another peer's report of this death.
 	announced bool
 	spares    []guid.ID
@@ -32,6 +34,12 @@ type probe struct {
 // Heard takes any message from a peer as a sign of its life. It does not spare
 // this peer's own heartbeats, for the traffic may flow one way only.
 func (o *Overlay) Heard(peer guid.ID) {
+	if o.yields(peer) {
+		o.regret()
+	}
+	if p := o.probes[peer]; p != nil {
+		p.overdue, p.seconded = false, false
+	}
 	m := o.member(peer)
 	if m == nil {
 		if l := o.findLost(peer); l != nil && o.phase == ready && o.since(l.tried) >= o.cfg.Heartbeat {
@@ -109,6 +117,7 @@ func (o *Overlay) startProbe(peer guid.ID, p *probe) *probe {
 	}
 	o.probes[peer] = p
 	o.try(peer, p)
+	o.expectAnswer(peer, p)
 	return p
 }
 

@@ -116,6 +116,7 @@ func (o *Overlay) admit(m wire.Route) {
 	}
 	queued := func(w wire.Route) bool { return w.Origin == m.Origin }
 	if d.admitted == m.Origin {
+		o.warnOfChurn(m.Origin)
 		o.net.Send(m.Origin, &wire.Welcome{LeafSet: o.leafs.Members()})
 	} else if len(d.waiting) < maxWaiting && !slices.ContainsFunc(d.waiting, queued) {
 		d.waiting = append(d.waiting, m)
@@ -149,7 +150,7 @@ func (o *Overlay) onWelcome(from guid.ID, m *wire.Welcome) {
 
 // progress follows every change to the leaf set or the probes.
 func (o *Overlay) progress() {
-	if o.phase == greeting && len(o.probes) == 0 {
+	if o.phase == greeting && (len(o.probes) == 0 || o.greetedEnough()) {
 		if o.leafs.Len() == 0 && len(o.door.contacts) > 0 {
 			o.phase = knocking // Whoever admitted it is gone. A joiner never founds a ring.
 		} else {

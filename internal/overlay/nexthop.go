@@ -79,16 +79,16 @@ func (c *choice) offerLeafSet() {
 // that is not yet overdue casts no doubt.
 func (o *Overlay) doubts(peer guid.ID) bool {
 	p := o.probes[peer]
-	return p != nil && (!p.greeting || p.sent > 1)
+	return p != nil && (!p.greeting || p.sent > 1 || p.overdue)
 }
 
 // isRoot reports whether no peer that may be alive is closer to the key. A
-// suspect keeps its keys until it is buried.
+// suspect keeps its keys until it is buried, or yields them under churn.
 func (o *Overlay) isRoot(key, except guid.ID) bool {
 	if o.phase != ready || o.cfg.Guest {
 		return false
 	}
-	closer := func(peer guid.ID) bool { return peer != except && key.Nearer(peer, o.self) < 0 }
+	closer := func(peer guid.ID) bool { return peer != except && key.Nearer(peer, o.self) < 0 && !o.yields(peer) }
 	for peer := range o.probes {
 		if closer(peer) {
 			return false

@@ -43,6 +43,8 @@ type Overlay struct {
 	hoped     *leafset.Set // the leaf set if all probes are answered, or nil
 	lost      []lostPeer
 	forgotten []guid.ID
+	// patientUntil is when this peer may hurry again, after it took a live one for silent.
+	patientUntil time.Duration
 
 	pulse      pulse
 	door       door
@@ -81,7 +83,7 @@ func (o *Overlay) Receive(from guid.ID, m proc.Message) { o.Handle(from, m) }
 func (o *Overlay) Handle(from guid.ID, m proc.Message) bool {
 	switch m.(type) {
 	case *wire.Greet, *wire.Meet, *wire.Beat, *wire.Ping, *wire.RowAsk, *wire.ReachAsk, *wire.Reserve,
-		*wire.Route, *wire.Spread, *wire.SpreadPoll:
+		*wire.Route, *wire.Spread, *wire.SpreadPoll, *wire.Churn, *wire.Silent:
 		if o.outside() {
 			return true // To answer would be to act as a member.
 		}
@@ -111,6 +113,10 @@ func (o *Overlay) dispatch(from guid.ID, m proc.Message) {
 		o.onBeat(from, m)
 	case *wire.Gone:
 		o.onGone(from, m)
+	case *wire.Churn:
+		o.onChurn(m)
+	case *wire.Silent:
+		o.onSilent(from, m)
 	case *wire.Ping:
 		o.onPing(from, m)
 	case *wire.Pong:

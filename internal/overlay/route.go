@@ -76,7 +76,7 @@ func (o *Overlay) forward(f *flight) {
 		if m.Purpose == wire.RouteTrace {
 			m.Path = append(slices.Clip(m.Path), wire.Step{Peer: f.next, Rule: uint8(rule)})
 		}
-		f.timer = o.net.After(o.timeout(f.next), func() { o.hopTimedOut(f) })
+		f.timer = o.net.After(o.hopTimeout(f.next), func() { o.hopTimedOut(f) })
 		o.net.Send(f.next, &m)
 	case o.isRoot(m.Key, except):
 		delete(o.flights, m.Seq)
@@ -87,7 +87,9 @@ func (o *Overlay) forward(f *flight) {
 }
 
 func (o *Overlay) hopTimedOut(f *flight) {
-	if o.check(f.next) == nil {
+	if p := o.check(f.next); p != nil {
+		o.markOverdue(f.next, p)
+	} else {
 		o.dropHint(f.next)
 	}
 	o.forward(f)

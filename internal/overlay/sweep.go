@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kringle/kringle/guid"
+	"github.com/kringle/kringle/internal/wire"
 )
 
 // A dead entry of the table is found by the lookup that times out on it, which
@@ -27,6 +28,23 @@ type sweep struct {
 	accidents  int // in a row
 	accidentAt time.Duration
 	silent     []guid.ID
+}
+
+// churning reports whether deaths in the leaf set keep coming.
+func (o *Overlay) churning() bool {
+	return o.sweep.accidents >= churnAccidents && o.since(o.sweep.accidentAt) <= churnLasts*o.cfg.Heartbeat
+}
+
+func (o *Overlay) warnOfChurn(joiner guid.ID) {
+	if o.hurries() {
+		o.net.Send(joiner, &wire.Churn{Since: o.since(o.sweep.accidentAt)})
+	}
+}
+
+func (o *Overlay) onChurn(m *wire.Churn) {
+	if o.phase != ready && m.Since >= 0 {
+		o.sweep.accidents, o.sweep.accidentAt = churnAccidents, o.net.Now()-m.Since
+	}
 }
 
 // mourn follows each death in the leaf set.
