@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/arc"
 	"github.com/kringle/kringle/internal/p2p"
 	"github.com/kringle/kringle/internal/statefile"
@@ -103,4 +104,19 @@ func (s *starter) enrol(ctx context.Context) (err error) {
 		return err
 	}
 	return statefile.Write(s.folder.path(identityFile), s.identity)
+}
+
+// Choose is this peer's part in the enrolment of another.
+func (h linkEvents) Choose(ctx context.Context, offer []guid.ID) (guid.ID, error) {
+	chosen, err := await(ctx, h.n, func(done func(guid.ID)) {
+		if h.n.core.Overlay.Ready() {
+			h.n.core.Overlay.Choose(offer, done)
+		} else {
+			done(guid.ID{})
+		}
+	})
+	if chosen.IsZero() {
+		return chosen, errors.Join(err, errors.New("this peer is not ready"))
+	}
+	return chosen, nil
 }

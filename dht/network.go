@@ -3,7 +3,6 @@ package dht
 import (
 	"cmp"
 	"context"
-	"errors"
 	"os"
 
 	"github.com/kringle/kringle/guid"
@@ -104,17 +103,3 @@ func (h linkEvents) Refused(err error) { h.n.halt(err) }
 
 // ReachChanged gives the loop a turn, after which it looks at whether the peer is ready.
 func (h linkEvents) ReachChanged() { h.n.post(func() {}) }
-
-func (h linkEvents) Vacancy(ctx context.Context) (wire.Vacancy, error) {
-	gap, err := await(ctx, h.n, func(done func(*wire.Vacancy)) {
-		if !h.n.core.Overlay.Ready() {
-			done(nil)
-			return
-		}
-		h.n.core.Overlay.Gap(func(middle, width guid.ID) { done(&wire.Vacancy{Middle: middle, Width: width}) })
-	})
-	if gap == nil {
-		return wire.Vacancy{}, errors.Join(err, errors.New("not ready"))
-	}
-	return *gap, nil
-}

@@ -24,8 +24,8 @@ import (
 const (
 	// side is the one-way delay along a side of the square that peers lie in.
 	side = 100 * time.Millisecond
-	// draws is how many key pairs a joiner tries in its second of drawing.
-	draws = 30_000
+	// startUp is the time from the choice of a joiner's GUID until it runs.
+	startUp = 500 * time.Millisecond
 	// growth is the share by which a ring grows in each step. A large one grows
 	// twice as fast, because simulating its heartbeats takes long.
 	growth = 0.01
@@ -44,7 +44,7 @@ type Ring struct {
 	// Paper takes the Pastry paper's settings: random GUIDs, a leaf set of 16,
 	// one entry per slot and nothing remembered.
 	Paper bool
-	// RandomGUIDs has joiners take any GUID, and not one in a wide gap.
+	// RandomGUIDs has joiners take any GUID, and not one that evens out the load.
 	RandomGUIDs bool
 	// Progress, if set, is a terminal for progress bars.
 	Progress io.Writer
@@ -166,14 +166,11 @@ func (r *ring) join(started func(*peer)) {
 		begin(guid.Random(r.Rand()))
 		return
 	}
-	r.pick().Gap(func(middle, _ guid.ID) {
-		// The best of many random GUIDs misses its aim by an exponential amount.
-		miss := guid.ID{Hi: uint64(r.Rand().ExpFloat64() / (2 * draws) * (1 << 64)), Lo: r.Rand().Uint64()}
-		if r.Rand().IntN(2) == 0 {
-			miss = guid.ID{}.Sub(miss)
-		}
-		r.After(time.Second, func() { begin(middle.Add(miss)) })
-	})
+	offer := make([]guid.ID, wire.MaxOffer)
+	for i := range offer {
+		offer[i] = guid.Random(r.Rand())
+	}
+	r.pick().Choose(offer, func(id guid.ID) { r.After(startUp, func() { begin(id) }) })
 	// The contact may crash before it answers.
 	r.After(15*time.Second, func() { begin(guid.Random(r.Rand())) })
 }

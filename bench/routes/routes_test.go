@@ -27,7 +27,7 @@ func TestChurnReplaysFromTheSeed(t *testing.T) {
 		}
 		return res
 	}
-	if first, again := run(), run(); first != again || first.Crashes < 10 || first.Misrouted > 0 || first.Lost > 10 {
+	if first, again := run(), run(); first != again || first.Crashes < 10 || first.Misrouted > 0 || first.Lost > 10 || first.P99Millis > 500 {
 		t.Errorf("first %+v\nthen %+v", first, again)
 	}
 }

@@ -55,7 +55,7 @@ func ringFlags(nodes string) []cli.Flag {
 		&cli.StringSliceFlag{Name: "nodes", Value: cli.NewStringSlice(nodes), Usage: "`N` peers; may be a list, as in 1000,10000"},
 		&cli.Uint64Flag{Name: "seed", Value: 1, Usage: "the same `S` gives the same output"},
 		boolFlag("paper", "use the Pastry paper's settings: random GUIDs, leaf set 16, one entry per slot, nothing remembered"),
-		boolFlag("random-guids", "let joiners take any GUID, not one in a wide gap"),
+		boolFlag("random-guids", "let joiners take any GUID, not one that evens out the load"),
 		plotFlag(), jsonFlag(),
 	}
 }

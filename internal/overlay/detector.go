@@ -34,11 +34,9 @@ type probe struct {
 // Heard takes any message from a peer as a sign of its life. It does not spare
 // this peer's own heartbeats, for the traffic may flow one way only.
 func (o *Overlay) Heard(peer guid.ID) {
-	if o.yields(peer) {
-		o.regret()
-	}
-	if p := o.probes[peer]; p != nil {
-		p.overdue, p.seconded = false, false
+	p := o.probes[peer]
+	if p != nil {
+		o.endSilence(p)
 	}
 	m := o.member(peer)
 	if m == nil {
@@ -48,7 +46,7 @@ func (o *Overlay) Heard(peer guid.ID) {
 		return
 	}
 	m.heard = o.net.Now()
-	if p := o.probes[peer]; p != nil && !p.greeting {
+	if p != nil && !p.greeting {
 		o.endProbe(peer)
 		o.progress()
 	}

@@ -117,6 +117,7 @@ func (o *Overlay) admit(m wire.Route) {
 	queued := func(w wire.Route) bool { return w.Origin == m.Origin }
 	if d.admitted == m.Origin {
 		o.warnOfChurn(m.Origin)
+		o.shareReservations(m.Origin)
 		o.net.Send(m.Origin, &wire.Welcome{LeafSet: o.leafs.Members()})
 	} else if len(d.waiting) < maxWaiting && !slices.ContainsFunc(d.waiting, queued) {
 		d.waiting = append(d.waiting, m)

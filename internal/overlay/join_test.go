@@ -1,12 +1,12 @@
 package overlay_test
 
 import (
-	"math"
 	"testing"
 	"time"
 
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/overlay"
+	"github.com/kringle/kringle/internal/wire"
 )
 
 func TestEveryKeyReachesItsRoot(t *testing.T) {
@@ -95,20 +95,29 @@ func TestQuickRestartByEitherWay(t *testing.T) {
 	})
 }
 
-func TestGapsSpreadJoinersUnderWay(t *testing.T) {
-	seeds(t, 2, overlay.Config{}, func(r *ring) {
-		r.grow(1)
-		for range 15 {
-			r.peers[0].Gap(func(middle, _ guid.ID) { r.start(middle, false) })
-		}
-		r.Run(time.Second)
-		members := r.members()
-		for i, p := range members {
-			if gap := members[(i+1)%16].id.Sub(p.id).Fraction(); math.Abs(gap-1.0/16) > 1e-9 {
-				r.t.Fatalf("a gap of %v, want sixteenths", gap)
+// The widest run of six gaps decides the load of the fullest peer.
+func TestJoinersUnderWaySpreadOut(t *testing.T) {
+	for _, before := range []int{1, 50} {
+		seeds(t, 1, overlay.Config{}, func(r *ring) {
+			r.grow(before)
+			for range 100 {
+				offer := make([]guid.ID, wire.MaxOffer)
+				for i := range offer {
+					offer[i] = guid.Random(r.Rand())
+				}
+				r.peers[0].Choose(offer, func(id guid.ID) { r.start(id, false) })
+				r.Run(10 * time.Millisecond)
 			}
-		}
-	})
+			r.Run(time.Second)
+			members := r.members()
+			n := len(members)
+			for i, p := range members {
+				if load := members[(i+6)%n].id.Sub(p.id).Fraction() * float64(n) / 6; load > 1.5 || n != before+100 {
+					r.t.Fatalf("one of %d peers has %.2f times the mean load", n, load)
+				}
+			}
+		})
+	}
 }
 
 func TestSizeAndRoot(t *testing.T) {

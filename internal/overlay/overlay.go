@@ -130,7 +130,7 @@ func (o *Overlay) dispatch(from guid.ID, m proc.Message) {
 	case *wire.Reach:
 		o.onReach(from, m)
 	case *wire.Reserve:
-		o.reserve(m)
+		o.reserve(m.Joiner)
 	case *wire.Route:
 		o.onRoute(from, m)
 	case *wire.HopAck:
@@ -156,7 +156,7 @@ func GuestMay(m wire.Message) bool {
 	case *wire.Ping:
 		return m.Guest
 	case *wire.Route:
-		return m.Hops == 1 && m.Purpose != wire.RouteJoin && m.Purpose != wire.RouteTakeGap && m.Purpose != wire.RouteLetter
+		return m.Hops == 1 && m.Purpose != wire.RouteJoin && m.Purpose != wire.RouteRate && m.Purpose != wire.RouteLetter
 	case *wire.Spread:
 		return m.Branch.Depth == 0
 	case *wire.RowAsk, *wire.ReachAsk, *wire.SpreadPoll:

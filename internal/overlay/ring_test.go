@@ -30,6 +30,8 @@ type ring struct {
 
 	delivered map[guid.ID]int
 	misrouted int
+	// falseDeaths counts the verdicts on peers that had not crashed.
+	falseDeaths int
 }
 
 type peer struct {
@@ -82,7 +84,12 @@ func (p *peer) Gather(_ guid.ID, _ wire.Message, done func([]byte)) {
 	p.node.After(p.slow, func() { done([]byte(p.id.String())) })
 }
 
-func (p *peer) Event(e overlay.Event) { p.events = append(p.events, e) }
+func (p *peer) Event(e overlay.Event) {
+	p.events = append(p.events, e)
+	if e.Kind == overlay.Dead && !p.ring.Node(e.Peer).Crashed() {
+		p.ring.falseDeaths++
+	}
+}
 
 func (p *peer) saw(kind overlay.Kind, about *peer) bool {
 	return slices.Contains(p.events, overlay.Event{Kind: kind, Peer: about.id})

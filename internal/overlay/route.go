@@ -153,10 +153,8 @@ func (o *Overlay) arrive(m wire.Route, via guid.ID) {
 	case wire.RouteLetter:
 		o.deliverLetter(m, answer)
 		return
-	case wire.RouteFindGap:
-		answer.Gap = o.findGap()
-	case wire.RouteTakeGap:
-		answer.Gap = o.takeGap()
+	case wire.RouteRate:
+		answer.Need = o.rate(m)
 	case wire.RouteDeliver:
 		if m.Payload != nil {
 			o.later(func() { o.app.Deliver(m.Key, m.Origin, m.Payload) })

@@ -115,9 +115,14 @@ func (o *Overlay) yields(peer guid.ID) bool {
 	return p != nil && p.overdue && p.seconded
 }
 
-// regret follows a sign of life from a peer that had yielded its keys. Where peers pause,
-// or links stall together, silence says too little.
-func (o *Overlay) regret() { o.patientUntil = o.net.Now() + churnLasts*o.cfg.Heartbeat }
+// endSilence follows a sign of life from a suspect. If that had yielded its keys, then
+// peers pause here or links stall together, and silence says too little.
+func (o *Overlay) endSilence(p *probe) {
+	if p.overdue && p.seconded {
+		o.patientUntil = o.net.Now() + churnLasts*o.cfg.Heartbeat
+	}
+	p.overdue, p.seconded = false, false
+}
 
 // greetedEnough reports whether a joiner may answer for keys while greetings are still
 // out. Under churn one of those is nearly always to a dead peer. Its ring neighbours must

@@ -17,7 +17,7 @@ import (
 	"github.com/kringle/kringle/ring"
 )
 
-func TestJoinerGetsItsRoleAndAPlaceInTheGap(t *testing.T) {
+func TestJoinerGetsItsRoleAndTheChosenPlace(t *testing.T) {
 	a := found(t)
 	for _, c := range []struct {
 		ticket ring.Role
@@ -28,8 +28,8 @@ func TestJoinerGetsItsRoleAndAPlaceInTheGap(t *testing.T) {
 		if id.Role() != c.want || id.Replicas != 3 {
 			t.Errorf("%+v: joined as a %v with %d replicas", c, id.Role(), id.Replicas)
 		}
-		if miss := id.ID().Distance(testGap.Middle).Fraction(); c.want == ring.Member && miss > 1.0/8 {
-			t.Errorf("the GUID is %.2f of the ring away from the gap's middle", miss)
+		if miss := id.ID().Distance(testPlace).Fraction(); c.want == ring.Member && miss > 1.0/8 {
+			t.Errorf("the GUID is %.2f of the ring away from the wanted place", miss)
 		}
 	}
 }

@@ -50,7 +50,7 @@ func TestCopyOfAnEvictedFolderIsOfNoUse(t *testing.T) {
 	}
 	c := visit(t, a)
 	_ = c.say(&wire.Knock{Grant: old.Grant})
-	if _, err := expect[*wire.Vacancy](c); !errors.Is(err, refusal(wire.Forged)) {
+	if _, err := expect[*wire.Judgement](c); !errors.Is(err, refusal(wire.Forged)) {
 		t.Errorf("its ticket: %v", err)
 	}
 	if _, err := join(t, JoinConfig{Ticket: old}); !errors.Is(err, trust.ErrTicket) || !strings.Contains(err.Error(), "ends all tickets") {

@@ -58,16 +58,14 @@ func (t *Transport) admit(ctx context.Context, c *connection, knock *wire.Knock)
 	if ruling := t.epochs.Judge(knock.Grant, t.bans, time.Now()); ruling != wire.Accepted {
 		return errors.Join(rejection(ruling), c.say(&wire.Judgement{Ruling: ruling}))
 	}
-	role := roleOf(knock)
-	var gap wire.Vacancy
-	if role == ring.Member {
-		var err error
-		if gap, err = t.handler.Vacancy(ctx); err != nil {
-			return c.say(&wire.Judgement{Ruling: wire.NotNow})
-		}
-	}
-	if err := c.say(&gap); err != nil {
+	if err := c.say(&wire.Judgement{Ruling: wire.Accepted}); err != nil {
 		return err
+	}
+	role := roleOf(knock)
+	if role == ring.Member {
+		if err := t.chooseKey(ctx, c); err != nil {
+			return err
+		}
 	}
 	claim, err := expect[*wire.Claim](c)
 	if err != nil {

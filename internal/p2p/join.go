@@ -163,13 +163,15 @@ func (cfg *JoinConfig) knock(ctx context.Context, c *connection) (*trust.Identit
 	if err := c.say(knock); err != nil {
 		return nil, err
 	}
-	gap, err := expect[*wire.Vacancy](c)
+	_, err := expect[*wire.Judgement](c)
 	if err != nil {
 		return nil, err
 	}
 	key := trust.NewKey()
 	if roleOf(knock) == ring.Member {
-		key = trust.Mine(ctx, *gap)
+		if key, err = offerKeys(c); err != nil {
+			return nil, err
+		}
 	}
 	if err := c.say(&wire.Claim{Key: key.Public()}); err != nil {
 		return nil, err

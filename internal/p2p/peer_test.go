@@ -3,6 +3,7 @@ package p2p
 import (
 	"context"
 	"net"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -64,9 +65,11 @@ func (p *testPeer) Refused(err error)       { offer(p.refused, err) }
 func (p *testPeer) ReachChanged()           {}
 func (p *testPeer) Unknown(guid.ID)         {}
 
-var testGap = wire.Vacancy{Middle: guid.ID{Hi: 1 << 62}, Width: guid.ID{Hi: 1<<64 - 1}}
+var testPlace = guid.ID{Hi: 1 << 62}
 
-func (p *testPeer) Vacancy(context.Context) (wire.Vacancy, error) { return testGap, nil }
+func (p *testPeer) Choose(_ context.Context, offer []guid.ID) (guid.ID, error) {
+	return slices.MinFunc(offer, testPlace.Nearer), nil
+}
 
 func must[T any](v T, err error) T {
 	if err != nil {

@@ -47,7 +47,7 @@ var (
 )
 
 // Handler receives what a transport hears, on many goroutines. Only Deliver
-// and Vacancy may block.
+// and Choose may block.
 type Handler interface {
 	// Deliver hands over messages of size bytes in all. The slice is reused. A
 	// Pulse among them says that a large message is still arriving.
@@ -63,8 +63,8 @@ type Handler interface {
 	Refused(err error)
 	// ReachChanged says that Reachable now gives another answer.
 	ReachChanged()
-	// Vacancy finds a gap for a joiner. An error makes the joiner try again.
-	Vacancy(ctx context.Context) (wire.Vacancy, error)
+	// Choose picks one of a joiner's GUIDs. An error makes the joiner try again.
+	Choose(ctx context.Context, offer []guid.ID) (guid.ID, error)
 }
 
 // Dialer opens a TCP connection.

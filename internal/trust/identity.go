@@ -3,12 +3,10 @@
 package trust
 
 import (
-	"context"
 	"crypto/ed25519"
 	"crypto/rand"
 	"encoding/binary"
 	"fmt"
-	"time"
 
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/codec"
@@ -40,26 +38,6 @@ func keyFromSeed(seed []byte) Key {
 		return nil
 	}
 	return Key(ed25519.NewKeyFromSeed(seed))
-}
-
-// Mine draws keys for up to a second, and returns the one whose GUID is nearest
-// to the middle of a gap. It stops early within 1/64 of the gap's width.
-func Mine(ctx context.Context, gap wire.Vacancy) Key {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	enough := gap.Width
-	for range 6 {
-		enough = enough.Half()
-	}
-	best := NewKey()
-	miss := gap.Middle.Distance(best.Public().ID())
-	for enough.Less(miss) && ctx.Err() == nil {
-		key := NewKey()
-		if d := gap.Middle.Distance(key.Public().ID()); d.Less(miss) {
-			best, miss = key, d
-		}
-	}
-	return best
 }
 
 // Random draws a number that nobody can guess.

@@ -16,7 +16,6 @@ func init() {
 	register[Hangup](7)
 	register[Bans](8)
 	register[Knock](9)
-	register[Vacancy](10)
 	register[Claim](11)
 	register[Admission](12)
 	register[Name](14)
@@ -215,15 +214,6 @@ type Knock struct {
 func (m *Knock) Code(c *codec.Codec) {
 	m.Grant.Code(c)
 	c.Flags(&m.Guest)
-}
-
-// Vacancy answers a Knock with the gap in which the joiner's GUID should lie.
-type Vacancy struct{ Middle, Width guid.ID }
-
-// Code implements codec.Coder.
-func (m *Vacancy) Code(c *codec.Codec) {
-	c.ID(&m.Middle)
-	c.ID(&m.Width)
 }
 
 // Claim names the key that the joiner has chosen.

@@ -21,7 +21,6 @@ func init() {
 	register[Pong](23)
 	register[RowAsk](24)
 	register[Row](25)
-	register[Reserve](26)
 }
 
 func codePeerList(c *codec.Codec, peers *[]guid.ID) {
@@ -133,12 +132,3 @@ type Row struct{ Peers []guid.ID }
 
 // Code implements codec.Coder.
 func (m *Row) Code(c *codec.Codec) { codePeerList(c, &m.Peers) }
-
-// Reserve says that a joiner is drawing a GUID near the middle of a gap.
-type Reserve struct{ Middle, Width guid.ID }
-
-// Code implements codec.Coder.
-func (m *Reserve) Code(c *codec.Codec) {
-	c.ID(&m.Middle)
-	c.ID(&m.Width)
-}

@@ -50,8 +50,7 @@ const (
 	RouteTrace                  // answer with the path
 	RouteJoin                   // admit the origin
 	RouteVisit                  // show the origin, a guest, the leaf set
-	RouteFindGap                // answer with a wide gap
-	RouteTakeGap                // the same, and reserve it
+	RouteRate                   // answer with the need for a peer at the key
 	RouteLetter                 // hand the payload, a Letter, to its application at each hop
 )
 
@@ -66,7 +65,7 @@ type Route struct {
 	Hops uint8
 	// Path is filled for RouteTrace only.
 	Path []Step
-	// Payload is there for RouteDeliver and RouteLetter only.
+	// Payload is there for RouteDeliver and RouteLetter, and may be for RouteRate.
 	Payload Message
 }
 
@@ -117,9 +116,10 @@ func (m *HopAck) Code(c *codec.Codec) {
 type Arrived struct {
 	Request uint64
 	// Via is the peer before the root, unless that was the origin.
-	Via    guid.ID
-	Path   []Step
-	Gap    *Gap
+	Via  guid.ID
+	Path []Step
+	// Need answers RouteRate: how much a joiner at the key would even out the load.
+	Need   uint64
 	Ending Ending
 }
 
@@ -138,22 +138,8 @@ func (m *Arrived) Code(c *codec.Codec) {
 	codec.Uint(c, &m.Request)
 	c.Peer(&m.Via)
 	codec.List(c, &m.Path, MaxHops+1)
-	codec.Optional(c, &m.Gap)
+	codec.Uint(c, &m.Need)
 	codec.Uint(c, &m.Ending)
-}
-
-// Gap is a stretch of the ring without a peer.
-type Gap struct {
-	Middle, Width guid.ID
-	// Need ranks gaps by how much a joiner there would even out the load.
-	Need uint64
-}
-
-// Code implements codec.Coder.
-func (g *Gap) Code(c *codec.Codec) {
-	c.ID(&g.Middle)
-	c.ID(&g.Width)
-	codec.Uint(c, &g.Need)
 }
 
 // ReachAsk asks which keys the receiver is a good next hop for.
