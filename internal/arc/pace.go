@@ -20,6 +20,7 @@ type pace struct {
 	timerSet      bool
 	// Leaders wait here with reads, and with writes.
 	readers, writers []*leader
+	stager           stager
 }
 
 // mayWrite holds proposals back while a sync is under way, which they would have to wait

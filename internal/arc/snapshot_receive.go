@@ -7,7 +7,6 @@ import (
 	"github.com/kringle/kringle/internal/arc/placement"
 	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/internal/wire"
-	"github.com/kringle/kringle/kv"
 )
 
 const (
@@ -19,6 +18,8 @@ const (
 // incoming is a snapshot that is being written to a space of its own. Until it is whole
 // that space is listed as trash, so a crash leaves nothing of it.
 type incoming struct {
+	r        *replica
+	sender   wire.Member
 	transfer uint64
 	nextPage uint32
 	heardAt  time.Duration
@@ -26,6 +27,12 @@ type incoming struct {
 	size    int64
 	restore machine.Restore
 	staging *trash
+
+	// current is the page that is being stored, of which pairs are left. waiting is the next.
+	current, waiting *wire.SnapshotPage
+	pairs            []wire.Pair
+	// queued says that it is in the stager's queue.
+	queued bool
 }
 
 // promisedRoom is what the snapshots under way have yet to write.
@@ -46,42 +53,27 @@ func (r *replica) abandonSnapshot() {
 }
 
 func (r *replica) receivePage(sender wire.Member, m *wire.SnapshotPage) {
-	h := r.h
-	acknowledge := func() { r.send(sender, &wire.SnapshotAck{Transfer: m.Transfer, Page: m.Page}) }
-	refuse := func() {
-		h.health.Tell(sender.Peer) // The reason may be room, of which the leader's news is old.
-		r.send(sender, &wire.SnapshotAck{Transfer: m.Transfer, Page: m.Page, Refused: true})
-	}
 	if m.Page == 0 && (r.incoming == nil || r.incoming.transfer != m.Transfer) {
 		r.beginReceiving(m)
 	}
-	in := r.incoming
-	switch {
+	switch in := r.incoming; {
 	case in == nil || in.transfer != m.Transfer || m.Page > in.nextPage:
-		refuse()
-		return
+		r.refusePage(sender, m)
 	case m.Page < in.nextPage:
-		acknowledge()
-		return
-	}
-	in.nextPage++
-	in.heardAt = h.env.Now()
-	err := r.stage(m.Pairs)
-	installed := false
-	if err == nil && m.State != nil {
-		installed, err = r.install(m.State)
-	}
-	switch {
-	case err != nil:
-		r.abandonSnapshot()
-		refuse()
-	case installed:
-		r.startOnceSaved(acknowledge)
-	case h.state.Behind():
-		h.state.commit(acknowledge) // The sender waits, so pages do not pile up in memory.
+		r.acknowledgePage(sender, m)
 	default:
-		acknowledge()
+		in.waiting, in.sender, in.heardAt = m, sender, r.h.env.Now()
+		r.h.pace.stager.add(in)
 	}
+}
+
+func (r *replica) acknowledgePage(sender wire.Member, m *wire.SnapshotPage) {
+	r.send(sender, &wire.SnapshotAck{Transfer: m.Transfer, Page: m.Page})
+}
+
+func (r *replica) refusePage(sender wire.Member, m *wire.SnapshotPage) {
+	r.h.health.Tell(sender.Peer) // The reason may be room, of which the leader's news is old.
+	r.send(sender, &wire.SnapshotAck{Transfer: m.Transfer, Page: m.Page, Refused: true})
 }
 
 // beginReceiving makes a place for a snapshot, if the peer can take it.
@@ -95,21 +87,7 @@ func (r *replica) beginReceiving(first *wire.SnapshotPage) {
 	region := machine.Region{Space: h.state.newSpace(), Arc: r.arc()}
 	staging := h.trash.add(region, false)
 	staging.inUse = true
-	r.incoming = &incoming{transfer: first.Transfer, size: first.Size, restore: machine.NewRestore(&h.machines, region), staging: staging}
-}
-
-func (r *replica) stage(pairs []wire.Pair) error {
-	if r.h.disk.Full() {
-		return kv.ErrDiskFull
-	}
-	r.h.state.commitSoon()
-	for _, p := range pairs {
-		if err := r.incoming.restore.Add(p); err != nil {
-			return err
-		}
-		r.h.state.commitIfRipe()
-	}
-	return nil
+	r.incoming = &incoming{r: r, transfer: first.Transfer, size: first.Size, restore: machine.NewRestore(&h.machines, region), staging: staging}
 }
 
 // install switches to the new space, unless the replica has passed the snapshot
