@@ -62,7 +62,7 @@ func (e *exporter) addMoment(t Task) error {
 		if item.Change != wire.Written {
 			return nil
 		}
-		return e.addInline(item, t.rt.Clock())
+		return e.addItem(t, item, t.rt.Clock())
 	})
 	if err != nil {
 		return err
@@ -80,16 +80,11 @@ func (e *exporter) addKeys(t Task) error {
 		}
 		arrived := t.rt.Clock()
 		for i := range page {
-			item := &page[i]
-			switch {
-			case e.replaced[item.Key]:
-			case item.Manifest:
-				err = e.addChunked(t, item)
-			default:
-				err = e.addInline(item, asked)
+			if e.replaced[page[i].Key] {
+				continue
 			}
-			if err != nil {
-				return fmt.Errorf("%w (at the key %s)", err, quote(item.Key))
+			if err := e.addItem(t, &page[i], asked); err != nil {
+				return err
 			}
 		}
 		asked = arrived
@@ -97,11 +92,31 @@ func (e *exporter) addKeys(t Task) error {
 	return nil
 }
 
-func (w *fileWriter) addInline(item *wire.Item, now time.Time) error {
-	return w.add(record{item.Key, int64(len(item.Value)), cmp.Or(item.ExpireAt, expiry(now, item.TTL))}, bytes.NewReader(item.Value))
+func (e *exporter) addItem(t Task, item *wire.Item, now time.Time) (err error) {
+	switch {
+	case item.Leased:
+		// It belongs to a running program, and would never end once imported.
+	case item.Manifest:
+		err = e.addChunked(t, item, now)
+	default:
+		err = e.addInline(item, now)
+	}
+	if err != nil {
+		return fmt.Errorf("%w (at the key %s)", err, quote(item.Key))
+	}
+	return nil
 }
 
-func (e *exporter) addChunked(t Task, item *wire.Item) error {
+// expiryOf takes the TTL from a release that gives no exact time.
+func expiryOf(item *wire.Item, now time.Time) int64 {
+	return cmp.Or(item.ExpireAt, expiry(now, item.TTL))
+}
+
+func (w *fileWriter) addInline(item *wire.Item, now time.Time) error {
+	return w.add(record{item.Key, int64(len(item.Value)), expiryOf(item, now)}, bytes.NewReader(item.Value))
+}
+
+func (e *exporter) addChunked(t Task, item *wire.Item, now time.Time) error {
 	// A record cannot be taken back once begun, so the chunks are counted first.
 	damaged, err := t.isDamaged(item)
 	if err != nil {
@@ -116,7 +131,7 @@ func (e *exporter) addChunked(t Task, item *wire.Item) error {
 	}
 	// Key by key, the value may have changed while earlier ones were written.
 	r, err := t.repeat(wire.Op{Op: kv.Op{Key: item.Key}})
-	if errors.Is(err, kv.ErrNotFound) {
+	if errors.Is(err, kv.ErrNotFound) || r.Leased {
 		return nil
 	}
 	if err != nil {
@@ -127,5 +142,9 @@ func (e *exporter) addChunked(t Task, item *wire.Item) error {
 		return err
 	}
 	defer v.Close()
-	return e.add(record{item.Key, v.Size, cmp.Or(r.ExpireAt, expiry(t.rt.Clock(), v.TTL))}, v)
+	expires := expiryOf(item, now)
+	if !r.Manifest || !bytes.Equal(r.Value, item.Value) {
+		expires = cmp.Or(r.ExpireAt, expiry(t.rt.Clock(), r.TTL))
+	}
+	return e.add(record{item.Key, v.Size, expires}, v)
 }

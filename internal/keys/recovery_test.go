@@ -127,3 +127,14 @@ func TestDiscardSparesAValueThatLostOnlyItsRecord(t *testing.T) {
 		m.expect(task, "k", noise(500))
 	})
 }
+
+func TestLeasedKeysAreNotSetAside(t *testing.T) {
+	newModel(t).run(func(task Task) {
+		totals, _, err := task.SetAside(new(bytes.Buffer), func(yield func(wire.Item, error) bool) {
+			_ = yield(wire.Item{Key: "leased", Leased: true}, nil) && yield(wire.Item{Key: "plain"}, nil)
+		})
+		if err != nil || totals.Keys != 1 {
+			t.Fatalf("%+v, %v", totals, err)
+		}
+	})
+}

@@ -52,8 +52,11 @@ func (t Task) needsChunk(key string) (bool, error) {
 func (t Task) SetAside(out io.Writer, records Records) (totals kv.Totals, incomplete []wire.Item, err error) {
 	w, now := newFileWriter(out), t.rt.Clock()
 	for item, err := range records {
+		if err == nil && item.Leased {
+			continue
+		}
 		if err == nil && item.Manifest {
-			err = t.setAsideChunked(w, record{key: item.Key, expires: expiry(now, item.TTL)}, item.Value)
+			err = t.setAsideChunked(w, record{key: item.Key, expires: expiryOf(&item, now)}, item.Value)
 		} else if err == nil {
 			err = w.addInline(&item, now)
 		}

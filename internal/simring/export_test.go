@@ -234,3 +234,50 @@ func TestRingWithAnOlderReleaseIsExportedOnlyKeyByKey(t *testing.T) {
 		t.Fatalf("the export has %d keys of %d: %v", len(got), len(want), err)
 	}
 }
+
+func TestExportHasWhatCommittedIntentsWillLeave(t *testing.T) {
+	unresolved := false
+	r := txnRing(t, 3, func(op *wire.Op) {
+		if unresolved && op.Kind == wire.Resolve {
+			op.Kind = kv.Stat // It is never sent.
+		}
+	})
+	big, until := bytes.Repeat([]byte("b"), 3*chunkSize), r.Peers[0].Node.Clock().Add(time.Hour).UnixMilli()
+	var txn kv.Txn
+	must(t, r.run(func(task keys.Task) error {
+		err := task.GrantLease("lease", time.Minute)
+		// Each kind comes several times, since the keys of the arc that decides get no intents.
+		for i := range 3 {
+			for kind, op := range []kv.Op{
+				{Kind: kv.Put, Value: []byte("new")},
+				{Kind: kv.Put, Value: []byte("new"), KeepTTL: true},
+				{Kind: kv.Put, Value: []byte("new"), Lease: "lease"},
+				{Kind: kv.Touch, ExpireAt: until + 1},
+				{Kind: kv.Remove},
+			} {
+				op.Key = fmt.Sprint(kind, "/", i)
+				_, unstored := task.Do(kv.Op{Kind: kv.Put, Key: op.Key, Value: big, ExpireAt: until})
+				txn.Then, err = append(txn.Then, op), errors.Join(err, unstored)
+			}
+		}
+		unresolved = true
+		_, undone := task.Transact(txn)
+		return errors.Join(err, undone)
+	}))
+	during := exportOf(t, r)
+	if leftOfTransactions(r.Peers[0]) == nil {
+		t.Fatal("the export met no intent")
+	}
+	unresolved = false
+	r.Run(5 * time.Second)
+	after := exportOf(t, r)
+	if records, err := recordsOf(after); len(records) != 9 || records["3/0"] != string(big) || records["2/0"] != "" {
+		t.Fatalf("the export has %v: %v", records, err)
+	}
+	// The order of the records differs, until a ring has sorted them.
+	other := txnRing(t, 1, nil)
+	importInto(t, other, during, kv.ImportOptions{})
+	if !bytes.Equal(exportOf(t, other), after) {
+		t.Fatal("the export differs from one after the intents were resolved")
+	}
+}

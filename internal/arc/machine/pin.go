@@ -1,7 +1,6 @@
 package machine
 
 import (
-	"cmp"
 	"errors"
 
 	"github.com/kringle/kringle/internal/wire"
@@ -20,14 +19,31 @@ type Pinned struct {
 	Version kv.Version
 
 	view store.View
+	// frozen reads the view, and is never changed.
+	frozen *Machine
 	// now is the time of the moment, from which all TTLs count.
-	now       wire.Time
-	pageBytes int
+	now wire.Time
+}
+
+// viewStore lets a machine read a view. It can do nothing else.
+type viewStore struct {
+	Store
+	view store.View
+}
+
+func (s viewStore) Get(key string, depth store.Depth) (found store.Value, err error) {
+	err = s.view.Scan(key, key+"\x00", depth, func(_ string, v store.Value) bool {
+		found = v
+		return false
+	})
+	return found, err
 }
 
 // Pin holds the records as they are now.
 func (m *Machine) Pin(now wire.Time) *Pinned {
-	return &Pinned{m.Region(), m.header.Version, m.config.Store.View(), now, m.config.PageBytes}
+	view, config := m.config.Store.View(), *m.config
+	config.Store = viewStore{view: view}
+	return &Pinned{m.Region(), m.header.Version, view, New(&config, m.arc, m.header), now}
 }
 
 // Close lets the store free what only this still needs.
@@ -40,35 +56,21 @@ func (p *Pinned) Read(op *wire.Op) (wire.Result, error) {
 		return p.page(n)
 	}
 	get := op.Kind == wire.PinnedGet
-	rec, err := p.load(n, store.WholeIf(get))
+	rec, err := p.frozen.load(n, store.WholeIf(get))
 	if err != nil || !rec.exists() || rec.expired(p.now) {
 		return wire.Result{Status: wire.NotFound}, err
 	}
-	result := wire.Result{Manifest: rec.manifest, Result: kv.Result{
-		Version: rec.version, Size: int64(rec.size), TTL: rec.ttl(p.now), ExpireAt: int64(rec.expires),
-	}}
+	result := wire.Result{Manifest: rec.manifest}
+	result.Result = kv.Result{Version: rec.version, Size: int64(rec.size), TTL: rec.ttl(p.now), ExpireAt: int64(rec.expires), Leased: rec.leased}
 	if get || rec.manifest {
 		result.Value = rec.value
 	}
 	return result, nil
 }
 
-func (p *Pinned) load(n name, depth store.Depth) (record, error) {
-	var found store.Value
-	key := p.Space.recordKey(n)
-	err := p.view.Scan(key, key+"\x00", depth, func(_ string, v store.Value) bool {
-		found = v
-		return false
-	})
-	if err != nil {
-		return record{}, err
-	}
-	return parseRecord(found)
-}
-
 func (p *Pinned) page(from name) (result wire.Result, err error) {
 	result.Last = p.Arc.Last()
-	room, seen, position := p.pageBytes, 0, from.position
+	room, seen, position := p.frozen.config.PageBytes, 0, from.position
 	unread := p.scan(p.view, from, store.Whole, func(n name, v store.Value) bool {
 		// The caller goes on from a position, so a page must not end inside one.
 		if (room <= 0 || seen >= wire.MaxPage/2) && n.position != position {
@@ -76,51 +78,45 @@ func (p *Pinned) page(from name) (result wire.Result, err error) {
 			return false
 		}
 		position = n.position
-		room -= len(n.key) + v.Size + recordOverhead
 		seen++
-		result.Items, err = p.appendItem(result.Items, n, v)
+		var item wire.Item
+		item, err = p.item(n, v)
+		room -= len(n.key) + max(v.Size, len(item.Value)) + recordOverhead
+		if item.Key != "" {
+			result.Items = append(result.Items, item)
+		}
 		return err == nil
 	})
 	return result, errors.Join(unread, err)
 }
 
-func (p *Pinned) appendItem(items []wire.Item, n name, v store.Value) ([]wire.Item, error) {
+// item is empty for a record that a scan passes over.
+func (p *Pinned) item(n name, v store.Value) (wire.Item, error) {
 	rec, err := parseRecord(v)
 	if err != nil || rec.expired(p.now) {
-		return items, err
+		return wire.Item{}, err
 	}
 	if n.table != wire.Intents {
-		return append(items, rec.item(n.key, p.now)), nil
+		return rec.item(n.key, p.now), nil
 	}
 	held, err := parseIntent(rec, nil)
 	if err != nil || !held.writes {
-		return items, err
+		return wire.Item{}, err
 	}
-	next, err := p.afterCommit(n.key, &held)
+	next, err := p.afterCommit(userName(n.key))
 	item := next.item(n.key, p.now)
 	item.Value = append([]byte(held.id.Key()), next.value...)
 	if !next.exists() || next.expired(p.now) {
 		item.Change = wire.Removed
 	}
-	return append(items, item), err
+	return item, err
 }
 
-// afterCommit returns the record that an intent's writes would leave.
-func (p *Pinned) afterCommit(key string, held *intent) (record, error) {
-	steps, err := held.steps()
-	if err != nil {
+// afterCommit returns the record that a key's intent would leave. The update is never committed.
+func (p *Pinned) afterCommit(n name) (record, error) {
+	u := update{machine: p.frozen, header: p.frozen.header, now: p.now}
+	if err := u.fulfil(&target{name: n}); err != nil {
 		return record{}, err
 	}
-	rec, err := p.load(userName(key), store.Head)
-	for _, s := range steps {
-		switch {
-		case s.Action == wire.Delete:
-			rec = record{}
-		case s.KeepTTL:
-			rec = record{version: held.version, value: s.Value, expires: rec.expires}
-		default:
-			rec = record{version: held.version, value: s.Value, expires: cmp.Or(wire.Millis(s.ExpireAt), expiresAfter(p.now, s.TTL))}
-		}
-	}
-	return rec, err
+	return u.get(n, store.Whole)
 }
