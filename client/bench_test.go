@@ -12,7 +12,7 @@ import (
 )
 
 // instant is a store that takes no time, which leaves the protocol's own cost.
-type instant struct{ kv.Store }
+type instant struct{ kv.Database }
 
 func (instant) Submit(_ kv.Op, done func(kv.Result, error)) { done(kv.Result{Version: 1}, nil) }
 

@@ -27,23 +27,42 @@ func (c *Client) submit(ctx context.Context, op kv.Op, done func(kv.Result, erro
 		op.Value = nil
 	}
 	switch {
-	case len(op.Key) > kv.MaxKey:
+	case len(op.Key) > kv.MaxKey || len(op.Lease) > kv.MaxKey:
 		err = errLongKey
+	case op.AbsentSince != 0:
+		err = errEmbeddedOnly
 	case len(op.Value) > kv.MaxBuffered:
 		err = errBuffered
 	case len(op.Value) > rpc.MaxFramed:
 		c.apart(ctx, op, c.putLarge, done)
 	default:
-		err = c.sendAnywhere(op, call{ctx: ctx, key: op.Key, kind: op.Kind, stale: op.Stale, done: done}, 1)
+		err = c.sendAnywhere(rpc.Pack(op), call{ctx: ctx, key: op.Key, writes: !rpc.Reads(op), stale: op.Stale, done: done}, 1)
 	}
 	if err != nil {
 		done(kv.Result{}, err)
 	}
 }
 
+// callPacked makes a call that is no single operation.
+func (c *Client) callPacked(ctx context.Context, kind kv.Kind, packed []byte, writes bool) (kv.Result, error) {
+	// Await takes only the kind from this, to tell what an interruption means.
+	like := kv.Op{Kind: kv.Get}
+	if writes {
+		like.Kind = kv.Put
+	}
+	return keys.Await(ctx, func(_ kv.Op, done func(kv.Result, error)) {
+		if err := c.sendAnywhere(kv.Op{Kind: kind, Value: packed}, call{ctx: ctx, writes: writes, done: done}, 1); err != nil {
+			done(kv.Result{}, err)
+		}
+	}, like)
+}
+
 var (
-	errLongKey  = fmt.Errorf("%w: a key has at most %d bytes", kv.ErrTooLarge, kv.MaxKey)
-	errBuffered = fmt.Errorf("%w: stream a value of over %d MiB with Write and Open", kv.ErrTooLarge, kv.MaxBuffered>>20)
+	errFirstRelease = fmt.Errorf("%w: the peer is of an earlier release, which lacks this; upgrade it", kv.ErrInvalid)
+	errEmbeddedOnly = fmt.Errorf("%w: only an embedded peer takes AbsentSince", kv.ErrInvalid)
+	errLongNote     = fmt.Errorf("%w: a holder's name has at most %d bytes, and its note %d", kv.ErrTooLarge, kv.MaxKey, kv.MaxNote)
+	errLongKey      = fmt.Errorf("%w: a key has at most %d bytes", kv.ErrTooLarge, kv.MaxKey)
+	errBuffered     = fmt.Errorf("%w: stream a value of over %d MiB with Write and Open", kv.ErrTooLarge, kv.MaxBuffered>>20)
 )
 
 // maxLarge is how many calls with a large value have a connection at a time.
@@ -76,5 +95,3 @@ func (c *Client) getLarge(ctx context.Context, op kv.Op) (kv.Result, error) {
 	}
 	return keys.Buffer(v)
 }
-
-func writes(kind kv.Kind) bool { return kind != kv.Get && kind != kv.Stat }

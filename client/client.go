@@ -60,7 +60,7 @@ type Client struct {
 	session *session
 }
 
-var _ kv.Store = (*Client)(nil)
+var _ kv.Database = (*Client)(nil)
 
 // target is where a peer is, and the token for it.
 type target struct {

@@ -27,7 +27,7 @@ import (
 
 // scripted is a store whose calls the test answers, when and if it likes.
 type scripted struct {
-	kv.Store
+	kv.Database
 	calls   chan func(kv.Result, error)
 	written atomic.Int64
 	hang    atomic.Bool
@@ -52,7 +52,7 @@ func (s *scripted) List(context.Context, string) iter.Seq2[kv.Entry, error] {
 	}
 }
 
-func (s *scripted) Watch(ctx context.Context, _ string, _ bool) iter.Seq2[kv.Event, error] {
+func (s *scripted) WatchWith(ctx context.Context, _ string, _ kv.WatchOptions) iter.Seq2[kv.Event, error] {
 	return func(yield func(kv.Event, error) bool) {
 		if yield(kv.Event{Kind: kv.Watching}, nil) {
 			<-ctx.Done()

@@ -25,11 +25,12 @@ var errOverload = fmt.Errorf("%w: too many calls are waiting in this client", kv
 
 // call is an operation that waits for its reply.
 type call struct {
-	ctx   context.Context
-	key   string
-	kind  kv.Kind
-	stale bool
-	done  func(kv.Result, error)
+	ctx           context.Context
+	key           string
+	writes, stale bool
+	// packed tells that a peer of the first release refuses it.
+	packed bool
+	done   func(kv.Result, error)
 	// offset is where its frame starts in the stream.
 	offset int64
 }
@@ -44,6 +45,8 @@ type session struct {
 	calls   map[uint64]call
 	// quiet counts the checks since a reply came or, if none was due, a call went.
 	quiet int
+	// extended tells that the peer is later than the first release. Only run uses it.
+	extended bool
 }
 
 func (c *Client) send(op kv.Op, waiting call) error {
@@ -66,6 +69,7 @@ func (c *Client) send(op kv.Op, waiting call) error {
 		s.quiet = 0
 	}
 	s.request.ID, s.request.Op = s.request.ID+1, op
+	waiting.packed = op.Kind >= rpc.TxnKind
 	waiting.offset = s.out.Add(&s.request)
 	s.request.Op.Value = nil
 	s.calls[s.request.ID] = waiting
@@ -82,7 +86,7 @@ func (c *Client) send(op kv.Op, waiting call) error {
 func (c *Client) run(s *session) {
 	ctx, cancel := context.WithCancelCause(s.tenure)
 	go c.guard(ctx, s, cancel)
-	conn, frames, err := c.upgrade(ctx)
+	conn, frames, err := c.upgrade(ctx, s)
 	if err == nil {
 		context.AfterFunc(ctx, func() { conn.Close() })
 		// After a failed write, the reader still gets the replies that have come.
@@ -99,7 +103,7 @@ func (c *Client) run(s *session) {
 		unsent = 0
 	}
 	for _, left := range s.calls {
-		left.done(kv.Result{}, broken(context.Cause(ctx), writes(left.kind) && left.offset < unsent))
+		left.done(kv.Result{}, broken(context.Cause(ctx), left.writes && left.offset < unsent))
 	}
 }
 
@@ -126,7 +130,7 @@ func (c *Client) guard(ctx context.Context, s *session, cancel context.CancelCau
 	}
 }
 
-func (c *Client) upgrade(ctx context.Context) (net.Conn, *bufio.Reader, error) {
+func (c *Client) upgrade(ctx context.Context, s *session) (net.Conn, *bufio.Reader, error) {
 	t, err := c.find()
 	if err != nil {
 		return nil, nil, err
@@ -139,6 +143,7 @@ func (c *Client) upgrade(ctx context.Context) (net.Conn, *bufio.Reader, error) {
 	r, _ := t.request(ctx, http.MethodGet, rpc.CallsPath, nil)
 	r.Header.Set("Connection", "Upgrade")
 	r.Header.Set("Upgrade", rpc.Protocol)
+	r.Header.Set(rpc.ExtendedHeader, "true")
 	frames := bufio.NewReaderSize(conn, 32<<10)
 	var response *http.Response
 	if err = r.Write(conn); err == nil {
@@ -152,6 +157,7 @@ func (c *Client) upgrade(ctx context.Context) (net.Conn, *bufio.Reader, error) {
 		conn.Close()
 		return nil, nil, err
 	}
+	s.extended = response.Header.Get(rpc.ExtendedHeader) != ""
 	return conn, frames, nil
 }
 
@@ -160,6 +166,7 @@ var errGoodbye = errors.New("the peer is stopping")
 func (c *Client) receive(s *session, frames *bufio.Reader) error {
 	var reply rpc.Reply
 	for {
+		reply = rpc.Reply{}
 		if err := rpc.ReadFrame(frames, &reply); err != nil {
 			return fmt.Errorf("the connection to the peer broke: %w", err)
 		}
@@ -174,6 +181,8 @@ func (c *Client) receive(s *session, frames *bufio.Reader) error {
 		switch {
 		case !ok:
 			return errors.New("the peer answered a call that was not made")
+		case answered.packed && !s.extended:
+			answered.done(kv.Result{}, errFirstRelease)
 		case reply.Failure.Code == "":
 			answered.done(reply.Result, nil)
 		case reply.Failure.Code == rpc.Streamed:

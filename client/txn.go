@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
@@ -15,52 +14,49 @@ import (
 	"github.com/kringle/kringle/kv"
 )
 
-var _ kv.Transactor = (*Client)(nil)
-
 // Transact runs operations on any keys as one, if all its compares hold. kv.Update builds
 // on it, for a function that reads before it decides what to write.
 func (c *Client) Transact(ctx context.Context, txn kv.Txn) (kv.TxnResult, error) {
 	if err := keys.CheckTxn(txn); err != nil {
 		return kv.TxnResult{}, err
 	}
-	// What a transaction reads may not fit in a frame, and cannot be asked for again.
-	if !slices.ContainsFunc(txn.Then, func(op kv.Op) bool { return op.Kind == kv.Get }) {
-		if frame := codec.Append(nil, (*rpc.FramedTxn)(&txn)); len(frame) <= rpc.MaxFramed {
-			return c.transactFramed(ctx, frame, len(txn.Then))
-		}
+	if slices.ContainsFunc(txn.Then, func(op kv.Op) bool { return op.AbsentSince != 0 }) {
+		return kv.TxnResult{}, errEmbeddedOnly
 	}
-	r, err := jsonRequest(http.MethodPost, rpc.TxnPath, rpc.TxnOf(txn))
-	if err != nil {
-		return kv.TxnResult{}, err
-	}
-	response, err := c.do(ctx, r)
-	if errors.Is(err, kv.ErrCondition) {
-		failed, _ := strconv.Atoi(response.Header.Get(rpc.FailedHeader))
-		return kv.TxnResult{Failed: failed}, err
+	packed := codec.Append(nil, (*rpc.FramedTxn)(&txn))
+	var reply kv.Result
+	var err error
+	if len(packed) <= rpc.MaxFramed {
+		writes := slices.ContainsFunc(txn.Then, func(op kv.Op) bool { return !rpc.Reads(op) })
+		reply, err = c.callPacked(ctx, rpc.TxnKind, packed, writes)
+	} else {
+		reply, err = c.transactLarge(ctx, packed)
 	}
 	if err != nil {
-		return kv.TxnResult{}, err
+		return kv.TxnResult{Failed: int(reply.Number)}, err
 	}
-	defer response.Body.Close()
-	var result rpc.TxnResult
-	text, err := io.ReadAll(response.Body)
-	if err != nil {
-		return kv.TxnResult{}, err
+	if len(reply.Value) == 0 {
+		return kv.TxnResult{Results: make([]kv.Result, len(txn.Then))}, nil
 	}
-	if err := json.Unmarshal(text, &result); err != nil {
+	var results rpc.FramedResults
+	if err := codec.Decode(reply.Value, &results); err != nil {
 		return kv.TxnResult{}, broken(err, true)
 	}
-	return result.Result(), nil
+	return kv.TxnResult{Results: results}, nil
 }
 
-func (c *Client) transactFramed(ctx context.Context, frame []byte, ops int) (kv.TxnResult, error) {
-	r, err := keys.Await(ctx, func(op kv.Op, done func(kv.Result, error)) {
-		if err := c.sendAnywhere(op, call{ctx: ctx, kind: op.Kind, done: done}, 1); err != nil {
-			done(kv.Result{}, err)
-		}
-	}, kv.Op{Kind: rpc.TxnKind, Value: frame})
-	if err != nil {
-		return kv.TxnResult{Failed: int(r.Number)}, err
+// transactLarge returns what the reply to a frame would hold.
+func (c *Client) transactLarge(ctx context.Context, packed []byte) (kv.Result, error) {
+	r := request{method: http.MethodPost, path: rpc.TxnPath, header: http.Header{"Content-Type": {rpc.PackedType}}, data: packed}
+	response, err := c.do(ctx, r)
+	if errors.Is(err, kv.ErrCondition) {
+		failed, _ := strconv.ParseInt(response.Header.Get(rpc.FailedHeader), 10, 32)
+		return kv.Result{Number: failed}, err
 	}
-	return kv.TxnResult{Results: make([]kv.Result, ops)}, nil
+	if err != nil {
+		return kv.Result{}, err
+	}
+	defer response.Body.Close()
+	results, err := io.ReadAll(response.Body)
+	return kv.Result{Value: results}, err
 }

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 
@@ -34,11 +35,19 @@ func (c *Client) Write(ctx context.Context, op kv.Op, r io.Reader, size int64) (
 		return kv.Result{}, fmt.Errorf("%w: a value has at most %d GiB", kv.ErrTooLarge, kv.MaxValue>>30)
 	case op.KeepTTL && op.TTL != 0 || op.If > kv.IfVersion || size < kv.UnknownSize:
 		return kv.Result{}, rpc.Invalidf("the options of this put contradict each other, or are out of range")
-	case op.KeepTTL:
-		path += "?ttl=keep"
-	case op.TTL != 0:
-		path += "?ttl=" + url.QueryEscape(op.TTL.String())
 	}
+	q := url.Values{}
+	setText(q, "lease", op.Lease)
+	if op.KeepTTL {
+		q.Set("ttl", "keep")
+	}
+	if op.TTL != 0 {
+		q.Set("ttl", op.TTL.String())
+	}
+	if op.ExpireAt != 0 {
+		q.Set("expire_at", strconv.FormatInt(op.ExpireAt, 10))
+	}
+	path += "?" + q.Encode()
 	header := http.Header{}
 	switch op.If {
 	case kv.IfAbsent:
@@ -84,8 +93,10 @@ func (c *Client) Open(ctx context.Context, op kv.Op) (*kv.Value, error) {
 		return nil, broken(errors.New("the answer has no version or size"), false)
 	}
 	ttl, _ := time.ParseDuration(response.Header.Get(rpc.TTLHeader))
+	expireAt, _ := strconv.ParseInt(response.Header.Get(rpc.ExpireAtHeader), 10, 64)
+	leased := response.Header.Get(rpc.LeasedHeader) != ""
 	r := &valueReader{ctx: ctx, client: c, path: path, version: version, size: response.ContentLength, body: response.Body}
-	return &kv.Value{ReadSeekCloser: r, Version: version, Size: r.size, TTL: ttl}, nil
+	return &kv.Value{ReadSeekCloser: r, Version: version, Size: r.size, TTL: ttl, ExpireAt: expireAt, Leased: leased}, nil
 }
 
 // valueReader reads one version of a value.
@@ -138,19 +149,4 @@ func (r *valueReader) Seek(offset int64, whence int) (int64, error) {
 func (r *valueReader) Close() error {
 	r.closed = true
 	return r.body.Close()
-}
-
-// Lease takes, renews or releases a lock's lease, and returns a fencing token.
-func (c *Client) Lease(ctx context.Context, op kv.LeaseOp) (kv.Version, error) {
-	path, err := keyPath("/v1/locks/", op.Name)
-	if err != nil {
-		return 0, err
-	}
-	if int(op.Step) >= len(rpc.LeaseSteps) {
-		return 0, rpc.Invalidf("%d is not a step of a lease", op.Step)
-	}
-	var fence rpc.Fence
-	in := rpc.Lease{Step: rpc.LeaseSteps[op.Step], Holder: op.Holder, TTL: rpc.Duration(op.TTL)}
-	err = c.Call(ctx, http.MethodPost, path, in, &fence)
-	return fence.Token, err
 }

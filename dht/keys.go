@@ -2,6 +2,7 @@ package dht
 
 import (
 	"context"
+	"errors"
 	"io"
 	"iter"
 
@@ -13,8 +14,6 @@ import (
 	"github.com/kringle/kringle/ring"
 	"github.com/kringle/kringle/store"
 )
-
-var _ kv.Store = (*Node)(nil)
 
 func (n *Node) startKeys(cfg *core.Config) {
 	service := keys.NewService(keys.Config{Do: n.do, Led: n.led, Full: n.diskFull, Dir: n.Dir(), Logger: n.log})
@@ -64,12 +63,26 @@ func (n *Node) Write(ctx context.Context, op kv.Op, r io.Reader, size int64) (kv
 // Open streams the value of op.Key, for as long as ctx lasts. Close the value.
 func (n *Node) Open(ctx context.Context, op kv.Op) (*kv.Value, error) { return n.keys.Open(ctx, op) }
 
-// List yields each key that starts with prefix, or fails.
+// List yields each key that starts with prefix, sorted by name, or fails. While a peer of
+// the first release leads an arc, they come in no useful order.
 func (n *Node) List(ctx context.Context, prefix string) iter.Seq2[kv.Entry, error] {
-	return n.keys.List(ctx, prefix)
+	return func(yield func(kv.Entry, error) bool) {
+		begun := false
+		for item, err := range n.Range(ctx, kv.Range{Prefix: prefix}) {
+			if !begun && errors.Is(err, kv.ErrTooNew) {
+				n.keys.List(ctx, prefix)(yield)
+				return
+			}
+			begun = true
+			if !yield(item.Entry, err) {
+				return
+			}
+		}
+	}
 }
 
-// Scan returns one page of List. The first cursor and the last are 0.
+// Scan returns some of those keys, in no useful order, and the cursor of the next page.
+// The first cursor and the last are 0.
 func (n *Node) Scan(ctx context.Context, prefix string, cursor uint64, count int) (page []kv.Entry, next uint64, err error) {
 	return n.keys.Scan(ctx, prefix, cursor, count)
 }

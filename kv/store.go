@@ -40,10 +40,10 @@ type Store interface {
 	// Open is a Get that streams the value, for as long as ctx lasts. Only op.Key
 	// and op.Stale count.
 	Open(ctx context.Context, op Op) (*Value, error)
-	// List yields each key that starts with prefix once, in the order of their
-	// GUIDs. It ends with an error rather than skip keys that it cannot reach.
+	// List yields each key that starts with prefix once, sorted by name. It ends
+	// with an error rather than skip keys that it cannot reach.
 	List(ctx context.Context, prefix string) iter.Seq2[Entry, error]
-	// Scan returns one page of List, of about count keys (0 picks a number), and
+	// Scan returns about count of those keys (0 picks a number), in no useful order, and
 	// the cursor of the next page. The first cursor and the last are 0. A page may
 	// be empty. Cursors never expire, and work on any peer.
 	Scan(ctx context.Context, prefix string, cursor uint64, count int) (page []Entry, next uint64, err error)
@@ -56,8 +56,8 @@ type Store interface {
 	// Import stores the keys of an export file. It reads all of r first, and
 	// refuses a cut or damaged file with ErrInvalid before it writes anything.
 	Import(ctx context.Context, r io.Reader, o ImportOptions) (Totals, error)
-	// Lease takes, renews or releases a lock's lease without waiting, and returns
-	// a fencing token. It fails with ErrCondition if another holds the lock or,
+	// Lease takes one step in holding a lock, and returns a fencing token.
+	// It fails with ErrCondition if another holds the lock or,
 	// for Renew, if the lease has ended.
 	Lease(ctx context.Context, op LeaseOp) (Version, error)
 }
@@ -70,6 +70,9 @@ type Value struct {
 	Size    int64
 	// TTL is the time that the key had left when it was opened, or 0.
 	TTL time.Duration
+	// ExpireAt and Leased are those of a Result.
+	ExpireAt int64
+	Leased   bool
 }
 
 // Entry is a key that List or Scan found.

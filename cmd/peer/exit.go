@@ -27,6 +27,14 @@ type usageError struct{ error }
 
 func usageErrorf(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
+// asUsage blames the command line for a request that the peer found invalid.
+func asUsage(err error) error {
+	if errors.Is(err, kv.ErrInvalid) {
+		return usageError{err}
+	}
+	return err
+}
+
 // exitStatus ends a command with this code and no message.
 type exitStatus int
 

@@ -26,6 +26,7 @@ func keyCommands() []*cli.Command {
 		Flags: clientFlags(
 			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, TakesFile: true, Usage: "read the value from `F`"},
 			spanFlag("ttl", "make the key expire after `D`, such as 30s or 7d", 0),
+			&cli.StringFlag{Name: "lease", Usage: "make the key go when the lease `NAME` ends"},
 			ifVersion(), boolFlag("if-absent", "only if the key does not exist")),
 	}, {
 		Name: "get", ArgsUsage: "KEY", Category: groupKeys, Action: connected(get),
@@ -36,8 +37,12 @@ func keyCommands() []*cli.Command {
 		Name: "stat", ArgsUsage: "KEY", Category: groupKeys, Action: connected(stat),
 		Usage: "show a key's version, size and time to live", Flags: clientFlags(stale()),
 	}, {
-		Name: "remove", Aliases: []string{"rm"}, ArgsUsage: "KEY", Category: groupKeys, Action: connected(remove),
-		Usage: "remove a key; removing an absent key succeeds", Flags: clientFlags(ifVersion()),
+		Name: "remove", Aliases: []string{"rm"}, ArgsUsage: "[KEY]", Category: groupKeys, Action: connected(remove),
+		Usage: "remove a key, or all that start with it; removing an absent key succeeds",
+		Flags: clientFlags(ifVersion(),
+			boolFlag("prefix", "remove all keys that start with KEY: up to 65,536 at one moment, and more one by one"),
+			boolFlag("atomic", "with --prefix, remove nothing if they cannot all go at one moment"),
+			boolFlag("all", "remove every key")),
 	}, {
 		Name: "add", ArgsUsage: "KEY [AMOUNT]", Category: groupKeys, Action: connected(add),
 		Usage:       "add to a whole number, and print the sum",
@@ -83,6 +88,8 @@ func aboutKey(op kv.Op, found kv.Version, err error) error {
 		return fmt.Errorf("%w: %s", kv.ErrNotFound, printable(op.Key))
 	case errors.Is(err, kv.ErrNotNumber):
 		return fmt.Errorf(`%w: %s; "peer put" a number there first, or remove it`, kv.ErrNotNumber, printable(op.Key))
+	case errors.Is(err, kv.ErrCondition) && op.Lease != "":
+		return err // It says whether the lease or the key was the cause.
 	case errors.Is(err, kv.ErrCondition) && found == 0:
 		return fmt.Errorf("%w: %s does not exist", kv.ErrCondition, printable(op.Key))
 	case errors.Is(err, kv.ErrCondition):
@@ -96,7 +103,11 @@ func put(c *cli.Context, cl *client.Client) error {
 	if err != nil {
 		return err
 	}
-	op.TTL = spanOf(c, "ttl")
+	op.TTL, op.Lease = spanOf(c, "ttl"), c.String("lease")
+	// A variable that is not set must not make a key last for ever.
+	if c.IsSet("lease") && op.Lease == "" {
+		return usageErrorf(`--lease is empty; give the name from "peer lease grant NAME"`)
+	}
 	var result kv.Result
 	write := func(r io.Reader, size int64) (err error) {
 		result, err = cl.Write(c.Context, op, r, size)
@@ -174,15 +185,28 @@ func stat(c *cli.Context, cl *client.Client) error {
 	if err != nil {
 		return aboutKey(op, 0, err)
 	}
-	return report(c, rpc.RecordOf(kv.Entry{Key: op.Key, Version: r.Version, Size: r.Size, TTL: r.TTL}), func(w io.Writer) {
+	record := struct {
+		rpc.Record
+		Leased bool `json:"leased,omitempty"`
+	}{rpc.RecordOf(kv.Entry{Key: op.Key, Version: r.Version, Size: r.Size, TTL: r.TTL}), r.Leased}
+	return report(c, record, func(w io.Writer) {
 		fmt.Fprintf(w, "version\t%d\nsize\t%d\n", r.Version, r.Size)
 		if r.TTL > 0 {
 			fmt.Fprintf(w, "ttl\t%v\n", r.TTL.Round(time.Millisecond))
+		}
+		if r.Leased {
+			fmt.Fprintln(w, "leased\tyes")
 		}
 	})
 }
 
 func remove(c *cli.Context, cl *client.Client) error {
+	switch {
+	case c.Bool("prefix") || c.Bool("all"):
+		return removePrefix(c, cl)
+	case c.NArg() == 0:
+		return usageErrorf("KEY is missing")
+	}
 	op, err := opOf(c, kv.Remove)
 	if err != nil {
 		return err

@@ -31,7 +31,8 @@ func commands() []*cli.Command {
 	return slices.Concat(
 		[]*cli.Command{upCommand(), testnetCommand(), lockCommand(), txnCommand(), tokenCommand(), recoverCommand(), replicasCommand()},
 		statusCommands(), memberCommands(), networkCommands(),
-		keyCommands(), listCommands(), exportCommands(), multicastCommands(), cacheCommands(),
+		keyCommands(), []*cli.Command{listCommand(), watchCommand(), leaseCommand(), locksCommand()},
+		exportCommands(), multicastCommands(), cacheCommands(),
 		[]*cli.Command{coordCommand(), benchCommand(), completionCommand(), versionCommand()},
 	)
 }

@@ -1,9 +1,12 @@
 package main
 
 import (
+	"bufio"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"os"
 	"strconv"
 	"strings"
@@ -29,6 +32,29 @@ func report(c *cli.Context, v any, text func(w io.Writer)) error {
 	}
 	w := columns(c.App.Writer)
 	text(w)
+	return w.Flush()
+}
+
+// reportEach prints a list as it comes: each item's form as a line of JSON under --json, and
+// otherwise what text writes.
+func reportEach[T, J any](c *cli.Context, items iter.Seq2[T, error], form func(T) J, text func(io.Writer, T) error) error {
+	w := bufio.NewWriter(c.App.Writer)
+	if lines := jsonLines(w); c.Bool("json") {
+		text = func(_ io.Writer, item T) error { return lines.Encode(form(item)) }
+	}
+	begun := false
+	for item, err := range items {
+		if err == nil {
+			err = text(w, item)
+		}
+		if err != nil && !begun {
+			return err
+		}
+		if err != nil {
+			return errors.Join(fmt.Errorf("the list is incomplete: %w", err), w.Flush())
+		}
+		begun = true
+	}
 	return w.Flush()
 }
 
@@ -67,6 +93,22 @@ func printable(s string) string {
 		return strconv.Quote(s)
 	}
 	return s
+}
+
+// oneWord is printable for a name that other words follow.
+func oneWord(s string) string {
+	if strings.Contains(s, " ") {
+		return strconv.Quote(s)
+	}
+	return printable(s)
+}
+
+// describeValue is printable for a value, and gives only the size of one that was left out.
+func describeValue(value []byte, size int64) string {
+	if int64(len(value)) != size {
+		return "(" + humanize.IBytes(uint64(size)) + ")"
+	}
+	return printable(string(value))
 }
 
 func unprintable(r rune) bool { return !unicode.IsGraphic(r) }

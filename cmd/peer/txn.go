@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
 
@@ -29,11 +28,8 @@ func runTxn(c *cli.Context, cl *client.Client) error {
 		txn, err = rpc.ReadTxn(r)
 		return err
 	})
-	if errors.Is(err, kv.ErrInvalid) {
-		return usageError{err}
-	}
 	if err != nil {
-		return err
+		return asUsage(err)
 	}
 	result, err := cl.Transact(c.Context, txn)
 	if err != nil {
@@ -42,9 +38,11 @@ func runTxn(c *cli.Context, cl *client.Client) error {
 	return report(c, rpc.TxnResultOf(txn, result), func(w io.Writer) {
 		for i, r := range result.Results {
 			switch op := txn.Then[i]; {
-			case op.Kind != kv.Get:
+			case !rpc.Reads(op):
 			case r.Version == 0:
 				fmt.Fprintf(w, "%s\tabsent\n", printable(op.Key))
+			case op.Kind == kv.Stat:
+				fmt.Fprintf(w, "%s\t%d\n", printable(op.Key), r.Version)
 			default:
 				fmt.Fprintf(w, "%s\t%d\t%s\n", printable(op.Key), r.Version, printable(string(r.Value)))
 			}

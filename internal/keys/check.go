@@ -12,6 +12,7 @@ func Check(op kv.Op) error {
 		return err
 	}
 	reads := op.Kind == kv.Get || op.Kind == kv.Stat
+	expires := op.TTL > 0 || op.ExpireAt > 0
 	switch {
 	case op.Kind > kv.Touch:
 		return invalid("there is no operation of kind %d", op.Kind)
@@ -32,9 +33,13 @@ func Check(op kv.Op) error {
 		return invalid("a version counts only with the condition IfVersion")
 	case op.TTL < 0 || op.TTL > kv.MaxTTL:
 		return invalid("a TTL of %v is out of range; give up to 100 years, or none", op.TTL)
-	case op.TTL > 0 && op.Kind != kv.Put && op.Kind != kv.Touch && op.Kind != kv.Add:
+	case op.ExpireAt < 0 || op.ExpireAt > kv.MaxExpireAt:
+		return invalid("%d is no time of expiry; give Unix milliseconds, before the year 10000", op.ExpireAt)
+	case op.TTL > 0 && op.ExpireAt > 0:
+		return invalid("give a TTL or a time of expiry, not both")
+	case expires && op.Kind != kv.Put && op.Kind != kv.Touch && op.Kind != kv.Add:
 		return invalid("only a put, an add or a touch takes a TTL")
-	case op.KeepTTL && (op.TTL > 0 || op.Kind != kv.Put):
+	case op.KeepTTL && (expires || op.Kind != kv.Put):
 		return invalid("only a put without a TTL can keep the old one")
 	case op.Lease != "" && op.Kind != kv.Put:
 		return invalid("only a put takes a lease")

@@ -54,6 +54,8 @@ func (f *failure) Unwrap() error {
 	return kv.ErrUnknown
 }
 
+func (f *failure) Is(target error) bool { return f.status == wire.TooNew && target == kv.ErrTooNew }
+
 func (f *failure) Error() string { return f.Unwrap().Error() + ": " + f.cause() }
 
 func (f *failure) cause() string {

@@ -46,7 +46,7 @@ func Buffer(v *kv.Value) (kv.Result, error) {
 	if _, err := io.ReadFull(v, data); err != nil {
 		return kv.Result{}, err
 	}
-	return kv.Result{Value: data, Version: v.Version, Size: v.Size, TTL: v.TTL}, nil
+	return kv.Result{Value: data, Version: v.Version, Size: v.Size, TTL: v.TTL, ExpireAt: v.ExpireAt, Leased: v.Leased}, nil
 }
 
 // plainResult replaces a manifest with the size of its value.
@@ -73,7 +73,7 @@ func (t Task) Open(op kv.Op) (*kv.Value, error) {
 }
 
 func (t Task) valueOf(r wire.Result) (*kv.Value, error) {
-	v := &kv.Value{Version: r.Version, TTL: r.TTL}
+	v := &kv.Value{Version: r.Version, TTL: r.TTL, ExpireAt: r.ExpireAt, Leased: r.Leased}
 	if !r.Manifest {
 		v.ReadSeekCloser, v.Size = inlineReader{bytes.NewReader(r.Value)}, int64(len(r.Value))
 		return v, nil
@@ -86,11 +86,13 @@ func (t Task) valueOf(r wire.Result) (*kv.Value, error) {
 		return nil, err
 	}
 	stop := t.keep(m.upload)
+	room := &loan{from: &t.chunks}
 	release := sync.OnceFunc(func() {
 		stop()
+		room.close()
 		t.transfers.give(1)
 	})
-	v.ReadSeekCloser, v.Size = &chunkReader{task: t, manifest: m, release: release}, m.size
+	v.ReadSeekCloser, v.Size = &chunkReader{task: t, manifest: m, release: release, room: room}, m.size
 	return v, nil
 }
 
@@ -114,6 +116,7 @@ type chunkReader struct {
 	// it, so a short range costs one chunk.
 	run  int
 	line pace
+	room *loan
 }
 
 func (c *chunkReader) Read(p []byte) (int, error) {
@@ -136,7 +139,9 @@ func (c *chunkReader) load() error {
 	if len(c.ahead) == 0 {
 		c.next = index
 	}
-	for ; len(c.ahead) < min(2*c.run+1, c.task.window(), c.line.window()) && c.next*c.stride < c.size; c.next++ {
+	// Chunks that were asked for already stay borrowed.
+	window := c.room.window(max(min(2*c.run+1, c.task.window(), c.line.window()), len(c.ahead)))
+	for ; len(c.ahead) < window && c.next*c.stride < c.size; c.next++ {
 		// A chunk never changes, so any copy that passes its checksum will do.
 		op := chunkOp(kv.Get, c.upload, c.next)
 		op.Stale = true

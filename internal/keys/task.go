@@ -42,6 +42,7 @@ type shared struct {
 	// inline is the size of the largest value, or chunk, that one record holds.
 	inline    int
 	transfers allowance
+	chunks    allowance
 	polls     allowance
 	txns      transactions
 	settling  settling
@@ -51,6 +52,7 @@ func newShared(inline int) *shared {
 	return &shared{
 		inline:    inline,
 		transfers: allowance{limit: maxTransfers, what: "transfers of big values"},
+		chunks:    allowance{limit: sharedWindow},
 		polls:     allowance{limit: maxPolls, what: "watches"},
 	}
 }
@@ -63,11 +65,18 @@ type allowance struct {
 }
 
 func (a *allowance) take(n int64) error {
-	if a.used.Add(n) > a.limit {
-		a.give(n)
+	if !a.try(n) {
 		return fmt.Errorf("%w: this peer serves too many %s; try again, or ask another peer", kv.ErrUnavailable, a.what)
 	}
 	return nil
+}
+
+func (a *allowance) try(n int64) bool {
+	if a.used.Add(n) > a.limit {
+		a.give(n)
+		return false
+	}
+	return true
 }
 
 func (a *allowance) give(n int64) { a.used.Add(-n) }

@@ -29,7 +29,7 @@ func (t Task) Write(op kv.Op, r io.Reader, size int64) (kv.Result, error) {
 	if size > int64(t.inline) {
 		return t.writeChunked(op, r)
 	}
-	head, err := io.ReadAll(io.LimitReader(r, int64(t.inline)+1))
+	head, err := t.readHead(r, size)
 	if err != nil {
 		return kv.Result{}, unreadable(err)
 	}
@@ -39,6 +39,16 @@ func (t Task) Write(op kv.Op, r io.Reader, size int64) (kv.Result, error) {
 	op.Value = head
 	result, err := t.onceWithLease(wire.Op{Op: op})
 	return result.Result, err
+}
+
+// readHead reads a value that fits in one record, or else one byte more than that.
+func (t Task) readHead(r io.Reader, size int64) ([]byte, error) {
+	if size == kv.UnknownSize {
+		return io.ReadAll(io.LimitReader(r, int64(t.inline)+1))
+	}
+	head := make([]byte, size)
+	_, err := io.ReadFull(r, head)
+	return head, err
 }
 
 func (t Task) writeChunked(op kv.Op, r io.Reader) (kv.Result, error) {
@@ -105,6 +115,8 @@ func (t Task) sendChunks(id string, r io.Reader) (manifest, error) {
 	m := manifest{upload: id, stride: int64(t.inline - sumSize)}
 	var sent pipeline
 	var line pace
+	room := loan{from: &t.chunks}
+	defer room.close()
 	for index, more := int64(0), true; more; index++ {
 		chunk := make([]byte, t.inline)
 		n, err := fill(r, chunk[:m.stride])
@@ -119,7 +131,7 @@ func (t Task) sendChunks(id string, r io.Reader) (manifest, error) {
 			op.Value = binary.BigEndian.AppendUint32(chunk[:n], chunkSum(op.Key, chunk[:n]))
 			sent.push(t.start(op))
 		}
-		for len(sent) >= min(t.window(), line.window()) {
+		for len(sent) >= room.window(min(t.window(), line.window())) {
 			oldest := sent.pop()
 			if _, err := t.insist(oldest); err != nil {
 				return m, notDone(err)

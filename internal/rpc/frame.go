@@ -14,13 +14,17 @@ import (
 const (
 	CallsPath = "/v1/calls"
 	Protocol  = "kringle-calls/1"
+	// ExtendedHeader is sent by a client or peer that is later than the first release.
+	// Replies then have more fields, and a quiet watch tells its progress.
+	ExtendedHeader = "Kringle-Extended"
 )
 
 const (
 	// MaxFramed is the size of the largest value in a frame. A larger one is
 	// streamed by a request of its own.
 	MaxFramed = kv.MaxInline
-	maxFrame  = MaxFramed + kv.MaxKey + 128
+	// MaxRequest bounds the frame of a Request. A Reply may hold all that a transaction has read.
+	MaxRequest = MaxFramed + 2*kv.MaxKey + 256
 	// Goodbye is the ID of a last Reply, which says that no call that is still
 	// unanswered was started, or will be.
 	Goodbye = 0
@@ -45,19 +49,24 @@ type Reply struct {
 	Result kv.Result
 	// Failure has no Code if the call succeeded.
 	Failure Error
+	// Extended adds the fields that the first release refuses. It is not sent.
+	Extended bool
 }
 
 // Code lists the fields.
 func (r *Reply) Code(c *codec.Codec) {
 	codec.Uint(c, &r.ID)
-	wire.CodeResult(c, &r.Result)
+	codeResult(c, &r.Result)
 	c.String(&r.Failure.Code)
 	c.String(&r.Failure.Message)
+	if r.Extended || c.Reading() {
+		(*resultExtras)(&r.Result).Fields(c)
+	}
 }
 
 // ReadFrame fills v from the next frame. What v points to is its own.
 func ReadFrame(r io.Reader, v codec.Coder) error {
-	body, err := codec.ReadFrame(r, maxFrame)
+	body, err := codec.ReadFrame(r, maxPacked)
 	if err != nil {
 		return err
 	}

@@ -68,6 +68,13 @@ func (o *Outbox) Backlog() int {
 	return o.queue.Len() + int(o.taken-o.written)
 }
 
+// Written returns the offset up to which the stream has been written.
+func (o *Outbox) Written() int64 {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.written
+}
+
 // Open reports whether frames are still taken.
 func (o *Outbox) Open() bool {
 	o.mu.Lock()

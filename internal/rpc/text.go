@@ -11,8 +11,15 @@ import (
 	"github.com/kringle/kringle/ring"
 )
 
-// TTLHeader gives the time that a key has left, if it expires.
-const TTLHeader = "Kringle-Ttl"
+// The headers that describe a value.
+const (
+	// TTLHeader gives the time that a key has left, if it expires.
+	TTLHeader = "Kringle-Ttl"
+	// ExpireAtHeader gives the time at which it does, in Unix milliseconds.
+	ExpireAtHeader = "Kringle-Expire-At"
+	// LeasedHeader is there if the key belongs to a lease.
+	LeasedHeader = "Kringle-Leased"
+)
 
 // NoTTL is the time to live of a key that does not expire.
 const NoTTL = "none"
@@ -75,11 +82,40 @@ type Record struct {
 
 // RecordOf returns an entry's JSON form.
 func RecordOf(e kv.Entry) Record {
-	r := Record{Key: e.Key, Version: e.Version, Size: &e.Size, TTL: Duration(e.TTL)}
-	if !utf8.ValidString(e.Key) {
-		r.Key, r.KeyBase64 = "", []byte(e.Key)
+	r := RecordOfKey(e.Key)
+	r.Version, r.Size, r.TTL = e.Version, &e.Size, Duration(e.TTL)
+	return r
+}
+
+// RecordOfKey returns a record with only a key.
+func RecordOfKey(key string) (r Record) {
+	r.Key, r.KeyBase64 = textOrBytes(key)
+	return r
+}
+
+func textOrBytes(s string) (text string, bytes []byte) {
+	if utf8.ValidString(s) {
+		return s, nil
+	}
+	return "", []byte(s)
+}
+
+// RecordWithValue is RecordOf with the item's value, unless that was too large to list.
+func RecordWithValue(i kv.Item) Record {
+	r := RecordOf(i.Entry)
+	if int64(len(i.Value)) == i.Size {
+		r.SetValue(i.Value)
 	}
 	return r
+}
+
+// Item is the inverse of RecordOf and RecordWithValue.
+func (r Record) Item() kv.Item {
+	item := kv.Item{Entry: r.Entry()}
+	if value, _ := r.value(); len(value) > 0 {
+		item.Value = value
+	}
+	return item
 }
 
 // SumOf returns the JSON form of an Add's result.
@@ -109,48 +145,29 @@ func (r Record) Entry() kv.Entry {
 type Change struct {
 	Kind kv.EventKind `json:"event"`
 	Record
+	Token string `json:"token,omitempty"`
 }
 
 // ChangeOf returns an event's JSON form.
 func ChangeOf(e kv.Event) Change {
-	c := Change{e.Kind, RecordOf(kv.Entry{Key: e.Key, Version: e.Version, Size: e.Size})}
-	if e.Kind != kv.Written {
-		c.Size = nil
-	} else if int64(len(e.Value)) == e.Size {
-		c.SetValue(e.Value)
+	c := Change{Kind: e.Kind, Record: RecordOfKey(e.Key), Token: e.Token}
+	if e.Kind == kv.Written || e.Kind == kv.Present {
+		c.Record = RecordWithValue(kv.Item{Entry: kv.Entry{Key: e.Key, Size: e.Size}, Value: e.Value})
 	}
+	c.Version = e.Version
 	return c
 }
 
 // Event is the inverse of ChangeOf.
 func (c Change) Event() kv.Event {
-	entry := c.Entry()
-	e := kv.Event{Kind: c.Kind, Key: entry.Key, Version: entry.Version, Size: entry.Size, Value: c.ValueBase64}
-	if c.Value != nil && *c.Value != "" {
-		e.Value = []byte(*c.Value)
-	}
-	return e
+	item := c.Item()
+	return kv.Event{Kind: c.Kind, Key: item.Key, Version: item.Version, Size: item.Size, Value: item.Value, Token: c.Token}
 }
 
 // Page is one step of a scan.
 type Page struct {
 	Keys []Record `json:"keys"`
 	Next uint64   `json:"next,string"`
-}
-
-// LeaseSteps names the steps of a lease, in the order of their numbers.
-var LeaseSteps = []string{"take", "renew", "release"}
-
-// Lease asks for a step in holding a lock.
-type Lease struct {
-	Step   string   `json:"step"`
-	Holder string   `json:"holder"`
-	TTL    Duration `json:"ttl,omitempty"`
-}
-
-// Fence answers a Lease.
-type Fence struct {
-	Token kv.Version `json:"token,string"`
 }
 
 // Invite asks for a ticket.

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kringle/kringle/internal/codec"
-	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
 )
 
@@ -22,23 +20,6 @@ const (
 	// MaxTxnText bounds a Txn as JSON, in which one byte of a value can take six.
 	MaxTxnText = 7 * kv.MaxTxnBytes
 )
-
-// TxnKind marks a framed Op whose Value is a FramedTxn. The reply's Number is TxnResult.Failed.
-const TxnKind kv.Kind = 64
-
-// FramedTxn is a transaction that reads nothing, and so needs no more than a frame's reply.
-type FramedTxn kv.Txn
-
-// Code lists the fields.
-func (t *FramedTxn) Code(c *codec.Codec) {
-	codec.Slice(c, &t.If, kv.MaxTxnItems, func(c *codec.Codec, compare *kv.Compare) {
-		c.String(&compare.Key)
-		codec.Uint(c, &compare.If)
-		codec.Uint(c, &compare.Version)
-		c.Bytes(&compare.Value)
-	})
-	codec.Slice(c, &t.Then, kv.MaxTxnItems, wire.CodeOp)
-}
 
 // Txn is a transaction in JSON.
 type Txn struct {
@@ -53,55 +34,26 @@ type Compare struct {
 	Present bool `json:"present,omitempty"`
 }
 
-// TxnOp is a "get", a "put" or a "remove".
+// TxnOp is a "get", a "stat", a "put", a "touch" or a "remove".
 type TxnOp struct {
 	Op string `json:"op"`
 	Record
-	KeepTTL bool `json:"keep_ttl,omitempty"`
+	KeepTTL bool   `json:"keep_ttl,omitempty"`
+	Lease   string `json:"lease,omitempty"`
 }
 
-// TxnResult has a record for each TxnOp. Only a get that found its key has more than the key.
+// TxnResult has a record for each TxnOp. Only a read that found its key has more than the key.
 type TxnResult struct {
 	Results []Record `json:"results"`
 }
 
-var (
-	txnKinds = map[string]kv.Kind{"get": kv.Get, "put": kv.Put, "remove": kv.Remove}
-	txnWords = map[kv.Kind]string{kv.Get: "get", kv.Put: "put", kv.Remove: "remove"}
-)
-
-func recordOfKey(key string) Record {
-	r := RecordOf(kv.Entry{Key: key})
-	r.Size = nil
-	return r
-}
+var txnKinds = map[string]kv.Kind{"get": kv.Get, "stat": kv.Stat, "put": kv.Put, "touch": kv.Touch, "remove": kv.Remove}
 
 func (r Record) value() (value []byte, given bool) {
 	if r.Value != nil {
 		return []byte(*r.Value), true
 	}
 	return r.ValueBase64, r.ValueBase64 != nil
-}
-
-// TxnOf returns the JSON form of a transaction that has passed its check.
-func TxnOf(txn kv.Txn) (t Txn) {
-	for _, c := range txn.If {
-		compare := Compare{Record: recordOfKey(c.Key), Absent: c.If == kv.IfAbsent, Present: c.If == kv.IfPresent}
-		compare.Version = c.Version
-		if c.If == kv.IfValue {
-			compare.SetValue(c.Value)
-		}
-		t.If = append(t.If, compare)
-	}
-	for _, op := range txn.Then {
-		o := TxnOp{Op: txnWords[op.Kind], Record: recordOfKey(op.Key), KeepTTL: op.KeepTTL}
-		o.TTL = Duration(op.TTL)
-		if op.Kind == kv.Put {
-			o.SetValue(op.Value)
-		}
-		t.Then = append(t.Then, o)
-	}
-	return t
 }
 
 // ReadTxn reads one Txn. It refuses what it does not know, since a misspelt compare would
@@ -155,13 +107,13 @@ func (t Txn) parse() (txn kv.Txn, err error) {
 		value, hasValue := o.value()
 		switch {
 		case !known:
-			return txn, Invalidf(`"op" of operation %d is "get", "put" or "remove", not %q`, i+1, o.Op)
+			return txn, Invalidf(`"op" of operation %d is "get", "stat", "put", "touch" or "remove", not %q`, i+1, o.Op)
 		case hasValue != (kind == kv.Put):
 			return txn, Invalidf(`operation %d: a put needs a "value" or a "value_base64", and no other takes one`, i+1)
 		case o.Version != 0 || o.Size != nil:
 			return txn, Invalidf(`operation %d takes no "version" or "size"; give a version as a compare, under "if"`, i+1)
 		}
-		txn.Then = append(txn.Then, kv.Op{Kind: kind, Key: o.Entry().Key, Value: value, TTL: time.Duration(o.TTL), KeepTTL: o.KeepTTL})
+		txn.Then = append(txn.Then, kv.Op{Kind: kind, Key: o.Entry().Key, Value: value, TTL: time.Duration(o.TTL), KeepTTL: o.KeepTTL, Lease: o.Lease})
 	}
 	return txn, nil
 }
@@ -170,21 +122,13 @@ func (t Txn) parse() (txn kv.Txn, err error) {
 func TxnResultOf(txn kv.Txn, result kv.TxnResult) TxnResult {
 	records := make([]Record, len(result.Results))
 	for i, r := range result.Results {
-		records[i] = recordOfKey(txn.Then[i].Key)
+		records[i] = RecordOfKey(txn.Then[i].Key)
 		if r.Version != 0 {
 			records[i] = RecordOf(kv.Entry{Key: txn.Then[i].Key, Version: r.Version, Size: r.Size, TTL: r.TTL})
+		}
+		if r.Version != 0 && txn.Then[i].Kind == kv.Get {
 			records[i].SetValue(r.Value)
 		}
 	}
 	return TxnResult{records}
-}
-
-// Result is the inverse of TxnResultOf.
-func (t TxnResult) Result() (result kv.TxnResult) {
-	for _, r := range t.Results {
-		e := r.Entry()
-		value, _ := r.value()
-		result.Results = append(result.Results, kv.Result{Value: value, Version: e.Version, Size: e.Size, TTL: e.TTL})
-	}
-	return result
 }

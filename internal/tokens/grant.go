@@ -29,9 +29,8 @@ type Grant struct {
 }
 
 var (
-	_ kv.Store      = (*Grant)(nil)
-	_ kv.Transactor = (*Grant)(nil)
-	_ pubsub.Bus    = (*Grant)(nil)
+	_ kv.Database = (*Grant)(nil)
+	_ pubsub.Bus  = (*Grant)(nil)
 )
 
 func newGrant(peer Peer, t ring.Token) *Grant {
@@ -59,7 +58,14 @@ func (g *Grant) check() error {
 	return nil
 }
 
-// resolve returns the ring's name for a key, lock or channel of this token.
+func (g *Grant) mayWrite() error {
+	if g.token.ReadOnly {
+		return errReadOnly
+	}
+	return g.check()
+}
+
+// resolve returns the ring's name for a key, lock, lease or channel of this token.
 func (g *Grant) resolve(name string, writes bool) (string, error) {
 	switch {
 	case writes && g.token.ReadOnly:
@@ -73,7 +79,10 @@ func (g *Grant) resolve(name string, writes bool) (string, error) {
 // confine returns the operation that the ring is to run.
 func (g *Grant) confine(op kv.Op) (_ kv.Op, err error) {
 	op.Key, err = g.resolve(op.Key, op.Kind != kv.Get && op.Kind != kv.Stat)
-	if g.token.KeyTTL == 0 {
+	if op.Lease != "" {
+		op.Lease = g.token.Prefix + op.Lease
+	}
+	if g.token.KeyTTL == 0 || op.ExpireAt != 0 {
 		return op, err
 	}
 	if op.KeepTTL && op.If == kv.IfAbsent && op.TTL == 0 {
@@ -88,7 +97,7 @@ func (g *Grant) confine(op kv.Op) (_ kv.Op, err error) {
 // mayLastForever reports whether op would make a key without a lifetime, if it is absent.
 // Such a put is made as one of two: for a key that is present, or for one that is absent.
 func (g *Grant) mayLastForever(op kv.Op) bool {
-	return g.token.KeyTTL > 0 && op.KeepTTL && op.If == kv.Always
+	return g.token.KeyTTL > 0 && op.KeepTTL && op.ExpireAt == 0 && op.If == kv.Always
 }
 
 func ifPresent(op kv.Op) kv.Op {

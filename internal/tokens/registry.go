@@ -25,8 +25,7 @@ import (
 
 // Peer is what a Registry needs of its member. *dht.Node is one.
 type Peer interface {
-	kv.Store
-	kv.Transactor
+	kv.Database
 	pubsub.Bus
 	OpenSetting(name string, apply func(value []byte)) (ring.Setting, error)
 }

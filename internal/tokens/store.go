@@ -7,6 +7,7 @@ import (
 	"iter"
 	"strings"
 
+	"github.com/kringle/kringle/internal/feed"
 	"github.com/kringle/kringle/kv"
 	"github.com/kringle/kringle/pubsub"
 )
@@ -90,10 +91,6 @@ func filter[T any](g *Grant, items iter.Seq2[T, error], show func(*T) bool) iter
 	}
 }
 
-func refuse[T any](err error) iter.Seq2[T, error] {
-	return func(yield func(T, error) bool) { yield(*new(T), err) }
-}
-
 // List implements kv.Store.
 func (g *Grant) List(ctx context.Context, prefix string) iter.Seq2[kv.Entry, error] {
 	return filter(g, g.peer.List(ctx, g.token.Prefix+prefix), func(e *kv.Entry) bool { return g.strip(&e.Key) })
@@ -111,16 +108,6 @@ func (g *Grant) Scan(ctx context.Context, prefix string, cursor uint64, count in
 		}
 	}
 	return page, next, err
-}
-
-// Watch implements kv.Store.
-func (g *Grant) Watch(ctx context.Context, key string, prefix bool) iter.Seq2[kv.Event, error] {
-	if key == "" && !prefix {
-		return refuse[kv.Event](errNoName)
-	}
-	return filter(g, g.peer.Watch(ctx, g.token.Prefix+key, prefix), func(e *kv.Event) bool {
-		return e.Key == "" || g.strip(&e.Key)
-	})
 }
 
 // Export implements kv.Store, and is refused.
@@ -154,7 +141,7 @@ func (g *Grant) Publish(ctx context.Context, channel string, data []byte) error 
 func (g *Grant) Subscribe(ctx context.Context, channel string) iter.Seq2[pubsub.Event, error] {
 	channel, err := g.resolve(channel, false)
 	if err != nil {
-		return refuse[pubsub.Event](err)
+		return feed.Refuse[pubsub.Event](err)
 	}
 	return filter(g, g.peer.Subscribe(ctx, channel), func(*pubsub.Event) bool { return true })
 }

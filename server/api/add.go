@@ -1,10 +1,10 @@
 package api
 
 import (
-	"cmp"
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/kringle/kringle/internal/rpc"
 	"github.com/kringle/kringle/kv"
@@ -13,7 +13,8 @@ import (
 func (s *Server) add(w http.ResponseWriter, r *http.Request) error {
 	q := options(r, "by", "ttl")
 	ttl := q.duration("ttl")
-	op, err := bodiless(r, q, kv.Add)
+	q.refuseBody(r)
+	op, err := conditional(r, q, kv.Add)
 	if err != nil {
 		return err
 	}
@@ -32,28 +33,23 @@ func (s *Server) add(w http.ResponseWriter, r *http.Request) error {
 
 func (s *Server) touch(w http.ResponseWriter, r *http.Request) error {
 	q := options(r, "ttl")
-	if !q.Has("ttl") {
+	var ttl time.Duration
+	switch q.Get("ttl") {
+	case "":
 		q.refuse("give the key's new time to live, as ?ttl=30s, or ?ttl=none to keep it for ever")
+	case rpc.NoTTL:
+	default:
+		ttl = q.duration("ttl")
 	}
-	op, err := bodiless(r, q, kv.Touch)
-	if q.Get("ttl") != rpc.NoTTL {
-		op.TTL = q.duration("ttl")
-	}
-	if err := cmp.Or(err, q.err); err != nil {
+	q.refuseBody(r)
+	op, err := conditional(r, q, kv.Touch)
+	if err != nil {
 		return err
 	}
+	op.TTL = ttl
 	result, err := s.storeOf(r).Do(r.Context(), op)
 	replyWritten(w, rpc.Record{Version: result.Version}, result.Version, err)
 	return nil
-}
-
-// bodiless is conditional for a write whose operands are all options. An amount in the
-// body must not pass for the default.
-func bodiless(r *http.Request, q *query, kind kv.Kind) (kv.Op, error) {
-	if n, _ := r.Body.Read(make([]byte, 1)); n > 0 {
-		q.refuse("this route takes no body; give options in the query, as in ?by=5 or ?ttl=30s")
-	}
-	return conditional(r, q, kind)
 }
 
 // replyWritten is Reply with the version that the key has now, if that is known.

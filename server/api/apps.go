@@ -67,7 +67,7 @@ func withGrant(r *http.Request, grant *tokens.Grant) *http.Request {
 }
 
 // storeOf returns the keys as the request's token sees them.
-func (s *Server) storeOf(r *http.Request) kv.Store {
+func (s *Server) storeOf(r *http.Request) kv.Database {
 	if grant, ok := r.Context().Value(grantKey{}).(*tokens.Grant); ok {
 		return grant
 	}

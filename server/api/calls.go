@@ -3,7 +3,6 @@ package api
 import (
 	"bufio"
 	"context"
-	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -11,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kringle/kringle/internal/budget"
+	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/internal/rpc"
 	"github.com/kringle/kringle/kv"
 )
@@ -22,9 +23,9 @@ const (
 	pipeBacklog = 4 << 20
 	// Past pipeOverflow, all but tiny values are left for the client to fetch.
 	pipeOverflow = 4 * pipeBacklog
-	tinyValue    = 4 << 10
 
-	switching = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: " + rpc.Protocol + "\r\n\r\n"
+	switching = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: " + rpc.Protocol + "\r\n" +
+		rpc.ExtendedHeader + ": true\r\n\r\n"
 )
 
 // calls turns a connection into a pipe of frames.
@@ -43,7 +44,8 @@ func (s *Server) calls(w http.ResponseWriter, r *http.Request) error {
 	defer conn.Close()
 	if _, err := io.WriteString(conn, switching); err == nil {
 		p := newPipe(s, s.storeOf(r), conn)
-		p.serve(io.MultiReader(io.LimitReader(buffered, int64(buffered.Reader.Buffered())), p))
+		p.extended = r.Header.Get(rpc.ExtendedHeader) != ""
+		p.serve(context.WithoutCancel(r.Context()), io.MultiReader(io.LimitReader(buffered, int64(buffered.Reader.Buffered())), p))
 	}
 	return nil
 }
@@ -52,9 +54,16 @@ func (s *Server) calls(w http.ResponseWriter, r *http.Request) error {
 // that writes.
 type pipe struct {
 	server *Server
-	store  kv.Store
+	store  kv.Database
 	conn   net.Conn
+	client *budget.Client
 	out    *rpc.Outbox
+	// extended tells that the client takes the fields of a reply that the first release lacks.
+	extended bool
+	// reading ends when the pipe takes no more calls.
+	reading context.Context
+	// waiting counts the calls that wait for a lock.
+	waiting sync.WaitGroup
 
 	mu   sync.Mutex
 	room sync.Cond
@@ -63,29 +72,44 @@ type pipe struct {
 	// usual is the size of the latest values read. A get counts as that many bytes,
 	// so that few replies overflow and are read twice.
 	usual int
+	// unsent holds the memory of the replies in out.
+	unsent []unsent
 }
 
-func newPipe(s *Server, store kv.Store, conn net.Conn) *pipe {
+// unsent is the memory of the reply that starts at offset.
+type unsent struct {
+	offset int64
+	hold   *budget.Hold
+}
+
+func newPipe(s *Server, store kv.Database, conn net.Conn) *pipe {
 	p := &pipe{server: s, store: store, conn: conn, out: rpc.NewOutbox()}
 	p.room.L = &p.mu
 	return p
 }
 
-func (p *pipe) serve(in io.Reader) {
+func (p *pipe) serve(ctx context.Context, in io.Reader) {
 	var writer sync.WaitGroup
 	writer.Go(func() {
-		if p.out.Run(p.conn, p.wake) != nil {
+		if p.out.Run(p.conn, p.wrote) != nil {
 			p.conn.Close()
 		}
 	})
-	forget := context.AfterFunc(p.server.stopping, func() { _ = p.conn.SetReadDeadline(time.Now()) })
-	frames := bufio.NewReaderSize(in, 32<<10)
-	var request rpc.Request
-	for rpc.ReadFrame(frames, &request) == nil && p.out.Open() && p.server.stopping.Err() == nil {
-		p.start(request.ID, request.Op)
+	var stopReading context.CancelFunc
+	p.client = clientOf(ctx)
+	p.reading, stopReading = context.WithCancel(ctx)
+	forget := context.AfterFunc(p.server.stopping, func() {
+		stopReading()
+		_ = p.conn.SetReadDeadline(time.Now())
+	})
+	frames := bufio.NewReaderSize(in, 8<<10)
+	for request := new(rpc.Request); p.next(frames, request); {
+		request.Op.Value = nil
 	}
 	forget()
+	stopReading()
 
+	p.waiting.Wait()
 	p.mu.Lock()
 	for p.calls > 0 {
 		p.room.Wait()
@@ -94,6 +118,9 @@ func (p *pipe) serve(in io.Reader) {
 	p.out.Add(&rpc.Reply{ID: rpc.Goodbye})
 	p.out.Close()
 	writer.Wait()
+	for _, u := range p.unsent {
+		u.hold.Release()
+	}
 	// Closing with input unread resets the connection, and the goodbye may be lost.
 	_ = p.conn.SetReadDeadline(time.Now().Add(200 * time.Millisecond))
 	_, _ = io.Copy(io.Discard, p.conn)
@@ -108,40 +135,60 @@ func (p *pipe) Read(b []byte) (int, error) {
 	return p.conn.Read(b)
 }
 
-func (p *pipe) wake() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.room.Signal()
+// next reads a call into request and starts it. It reports whether more may follow.
+func (p *pipe) next(frames io.Reader, request *rpc.Request) bool {
+	size, err := codec.ReadHeader(frames, rpc.MaxRequest)
+	if err != nil {
+		return false
+	}
+	p.awaitRoom()
+	hold, refusal := p.server.reserve(p.reading, int64(size))
+	body := make([]byte, size)
+	p.client.Begin()
+	n, err := io.ReadFull(frames, body)
+	p.client.End(n)
+	if err != nil || codec.Decode(body, request) != nil || !p.out.Open() || p.server.stopping.Err() != nil {
+		hold.Release()
+		return false
+	}
+	if refusal != nil {
+		p.reply(request.ID, kv.Result{}, refusal, nil)
+		return true
+	}
+	p.start(request.ID, request.Op, hold)
+	return true
 }
 
-func (p *pipe) start(id uint64, op kv.Op) {
-	size, get := len(op.Value), op.Kind == kv.Get
+func (p *pipe) awaitRoom() {
 	p.mu.Lock()
+	defer p.mu.Unlock()
 	for p.calls >= pipeCalls || p.bytes >= pipeBytes || p.out.Backlog() >= pipeBacklog {
 		p.room.Wait()
 	}
-	if get {
-		size = p.usual
-	}
-	p.calls, p.bytes = p.calls+1, p.bytes+size
-	p.mu.Unlock()
+}
 
-	op.Inline = get
-	p.submit(op, func(result kv.Result, err error) {
-		reply := rpc.Reply{ID: id, Result: result}
-		switch n := len(result.Value); {
-		case n > rpc.MaxFramed, n > tinyValue && p.out.Backlog() >= pipeOverflow, get && errors.Is(err, kv.ErrTooLarge):
-			reply = rpc.Reply{ID: id, Failure: rpc.Error{Code: rpc.Streamed}}
-		case err != nil:
-			reply.Failure = *rpc.ErrorOf(err)
-		}
+// reply queues an answer. hold is released once that is written.
+func (p *pipe) reply(id uint64, result kv.Result, err error, hold *budget.Hold) {
+	reply := rpc.Reply{ID: id, Result: result, Extended: p.extended}
+	if err != nil {
+		reply.Failure = *rpc.ErrorOf(err)
+	}
+	if hold == nil {
 		p.out.Add(&reply)
-		p.out.Kick()
+	} else {
 		p.mu.Lock()
-		if p.calls, p.bytes = p.calls-1, p.bytes-size; get {
-			p.usual += (len(result.Value) - p.usual) / 4
-		}
-		p.room.Signal()
+		p.unsent = append(p.unsent, unsent{p.out.Add(&reply), hold})
 		p.mu.Unlock()
-	})
+	}
+	p.out.Kick()
+}
+
+func (p *pipe) wrote() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for len(p.unsent) > 0 && p.unsent[0].offset < p.out.Written() {
+		p.unsent[0].hold.Release()
+		p.unsent = p.unsent[1:]
+	}
+	p.room.Signal()
 }

@@ -28,6 +28,7 @@ func (l *listener) Accept() (net.Conn, error) {
 			return nil, err
 		}
 		c := &conn{Conn: raw, from: l}
+		c.client.Drop = func() { c.Close() }
 		if l.server.conns.admit(c) {
 			return c, nil
 		}
@@ -42,6 +43,7 @@ type conn struct {
 	from *listener
 	// stream carries the client's bytes, in the clear.
 	stream io.ReadWriter
+	client budget.Client
 	// The table's lock guards these.
 	list  *list.List
 	place *list.Element
@@ -75,7 +77,9 @@ func (c *conn) Write(p []byte) (n int, err error) {
 	for n < len(p) && err == nil {
 		var m int
 		_ = c.SetWriteDeadline(time.Now().Add(c.from.server.limits.Stall))
+		c.client.Begin()
 		m, err = c.stream.Write(p[n:min(n+256<<10, len(p))])
+		c.client.End(m)
 		n += m
 	}
 	return n, err

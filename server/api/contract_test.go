@@ -135,7 +135,7 @@ func TestTheServerKeepsToItsOpenAPIFile(t *testing.T) {
 	c := newContract(t)
 	app, err := c.server.tokens.Create(t.Context(), ring.Token{Name: "app"})
 	c.must(err)
-	forApps := regexp.MustCompile(`^/v1/(keys|add|touch|scan|watch|locks|txn|channels|calls)\b`)
+	forApps := regexp.MustCompile(`^/v1/(keys|add|touch|scan|watch|locks|leases|txn|channels|calls)\b`)
 	for pattern, audience := range c.server.audiences {
 		public := audience == everyone
 		method, path, _ := strings.Cut(pattern, " ")
@@ -154,6 +154,9 @@ func TestTheServerKeepsToItsOpenAPIFile(t *testing.T) {
 	}
 	c.useKeys()
 	c.useCounters()
+	c.useRanges()
+	c.useLocks()
+	c.useLeases()
 	c.useRing()
 	for pattern := range c.server.audiences {
 		if method, _, _ := strings.Cut(pattern, " "); !c.seen[c.described(method, pattern)] {
@@ -234,29 +237,6 @@ func (c *contract) useKeys() {
 	}
 	c.ask(400, "POST /v1/txn", `{"iff": []}`)
 	c.ask(101, "GET /v1/calls", "", "Connection", "Upgrade", "Upgrade", "kringle-calls/1")
-}
-
-// want fails unless the answer is 200 and holds some text.
-func (c *contract) want(text, request, body string, headers ...string) {
-	c.Helper()
-	if _, got := c.ask(200, request, body, headers...); !strings.Contains(got, text) {
-		c.Errorf("%s: got %s, want %s in it", request, got, text)
-	}
-}
-
-func (c *contract) useCounters() {
-	c.want(`"value":"1"`, "POST /v1/add/n//1?ttl=1h", "")
-	c.want(`"value":"6"`, "POST /v1/add/n//1?by=+5&ttl=9h", "")
-	c.want(`"ttl":"59m`, "GET /v1/keys?prefix=n//1", "")
-	c.ask(409, "POST /v1/add/n//1?by=9223372036854775807", "")
-	c.ask(412, "POST /v1/add/n//1", "", "If-None-Match", "*")
-	c.ask(400, "POST /v1/add/n//1", "5")
-	c.ask(400, "POST /v1/add/n//1?by=1.5", "")
-	c.ask(400, "POST /v1/touch/n//1", "")
-	c.ask(400, "POST /v1/touch/n//1?ttl=5", "")
-	c.ask(404, "POST /v1/touch/n/1?ttl=5s", "")
-	c.ask(200, "POST /v1/touch/n//1?ttl=none", "")
-	c.want(`"size":1}`, "GET /v1/keys?prefix=n//1", "")
 }
 
 func (c *contract) useRing() {

@@ -7,9 +7,11 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
+	"github.com/kringle/kringle/internal/budget"
 	"github.com/kringle/kringle/internal/rpc"
 	"github.com/kringle/kringle/kv"
 )
@@ -31,9 +33,10 @@ func (s *Server) keyRoutes() {
 	s.handleForApps("POST /v1/add/{key...}", handler(s.add))
 	s.handleForApps("POST /v1/touch/{key...}", handler(s.touch))
 	s.handleForApps("GET /v1/keys", handler(s.list))
+	s.handleForApps("DELETE /v1/keys", handler(s.removePrefix))
 	s.handleForApps("GET /v1/scan", handler(s.scan))
 	s.handleForApps("GET /v1/watch/{key...}", handler(s.watch))
-	s.handleForApps("POST /v1/locks/{key...}", handler(s.lease))
+	s.lockRoutes()
 	s.handleForApps("POST "+rpc.TxnPath, handler(s.txn))
 	s.Handle("GET /v1/export", handler(s.export))
 	s.Handle("POST /v1/import", handler(s.importKeys))
@@ -41,7 +44,7 @@ func (s *Server) keyRoutes() {
 }
 
 // named are the paths that end in a key, which is any bytes.
-var named = []string{"/v1/keys/", "/v1/add/", "/v1/touch/", "/v1/watch/", "/v1/locks/", "/v1/locate/", rpc.ChannelsPath}
+var named = []string{"/v1/keys/", "/v1/add/", "/v1/touch/", "/v1/watch/", rpc.LocksPath + "/", rpc.LeasesPath + "/", "/v1/locate/", rpc.ChannelsPath}
 
 // shieldName escapes the slashes and dots in a key, or ServeMux would redirect
 // "a//b" and "a/../b" to other keys.
@@ -63,30 +66,36 @@ func (s *Server) get(w http.ResponseWriter, r *http.Request) error {
 	if q.err != nil {
 		return q.err
 	}
-	v, err := s.storeOf(r).Open(r.Context(), op)
+	v, hold, err := s.open(r, op)
 	if err != nil {
 		return err
 	}
+	defer hold.Release()
 	defer v.Close()
-	if r.Method == http.MethodGet {
-		release, err := s.reserve(r.Context(), v.Size)
-		if err != nil {
-			return err
-		}
-		defer release()
-	}
 	w.Header().Set("ETag", rpc.ETag(v.Version))
 	w.Header().Set("Content-Type", "application/octet-stream")
 	if v.TTL > 0 {
 		w.Header().Set(rpc.TTLHeader, v.TTL.String())
+	}
+	if v.ExpireAt > 0 {
+		w.Header().Set(rpc.ExpireAtHeader, strconv.FormatInt(v.ExpireAt, 10))
+	}
+	if v.Leased {
+		w.Header().Set(rpc.LeasedHeader, "true")
 	}
 	http.ServeContent(w, r, "", time.Time{}, v)
 	return nil
 }
 
 func (s *Server) put(w http.ResponseWriter, r *http.Request) error {
-	q := options(r, "ttl")
+	q := options(r, "ttl", "expire_at", "lease")
+	expireAt := int64(q.number("expire_at", 63))
+	// A variable that is not set must not make a key last for ever.
+	if q.Has("lease") && q.Get("lease") == "" || q.Has("expire_at") && expireAt == 0 {
+		q.refuse("lease needs a name, and expire_at a time in Unix milliseconds")
+	}
 	op, err := conditional(r, q, kv.Put)
+	op.ExpireAt, op.Lease = expireAt, q.Get("lease")
 	switch {
 	case err != nil:
 		return err
@@ -104,23 +113,19 @@ func (s *Server) put(w http.ResponseWriter, r *http.Request) error {
 	body, size := io.Reader(s.upload(w, r)), r.ContentLength
 	if size < 0 {
 		// Most values of unknown size are small, and need not wait for memory.
-		head, err := io.ReadAll(io.LimitReader(body, freeValue+1))
+		head, err := io.ReadAll(io.LimitReader(body, budget.FreeValue+1))
 		if err != nil {
 			return err
 		}
-		if body = io.MultiReader(bytes.NewReader(head), body); len(head) <= freeValue {
+		if body = io.MultiReader(bytes.NewReader(head), body); len(head) <= budget.FreeValue {
 			size = int64(len(head))
 		}
 	}
-	need := size
-	if size < 0 {
-		need = kv.MaxValue
-	}
-	release, err := s.reserve(r.Context(), need)
+	hold, err := s.reserve(r.Context(), inMemory(size))
 	if err != nil {
 		return err
 	}
-	defer release()
+	defer hold.Release()
 	result, err := s.storeOf(r).Write(r.Context(), op, body, size)
 	replyWritten(w, rpc.Record{Version: result.Version}, result.Version, err)
 	return nil
@@ -162,19 +167,4 @@ func conditional(r *http.Request, q *query, kind kv.Kind) (kv.Op, error) {
 		op.If, op.Version = kv.IfVersion, version
 	}
 	return op, q.err
-}
-
-func (s *Server) lease(w http.ResponseWriter, r *http.Request) error {
-	var l rpc.Lease
-	if err := Decode(r, &l); err != nil {
-		return err
-	}
-	step := slices.Index(rpc.LeaseSteps, l.Step)
-	if step < 0 {
-		return rpc.Invalidf("step is one of %q", rpc.LeaseSteps)
-	}
-	op := kv.LeaseOp{Step: kv.LeaseStep(step), Name: r.PathValue("key"), Holder: l.Holder, TTL: time.Duration(l.TTL)}
-	token, err := s.storeOf(r).Lease(r.Context(), op)
-	Reply(w, rpc.Fence{Token: token}, err)
-	return nil
 }

@@ -2,7 +2,6 @@ package api
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -23,21 +22,11 @@ type Limits struct {
 	// Stall is how long a client may neither send nor take a byte that it owes:
 	// 30 s. Headers get a third of that, and an idle connection four times as long.
 	Stall time.Duration
-	// Memory is how many bytes the values in transit may take: 128 MiB.
-	Memory int64
 }
-
-const (
-	// A value up to freeValue is no larger than its connection's buffers, so it
-	// never waits for memory behind slow transfers.
-	freeValue = 64 << 10
-	// streamedValue is what a value in chunks is taken to hold at a time.
-	streamedValue = 4 * kv.MaxInline
-)
 
 func (l Limits) withDefaults() Limits {
 	connections := cmp.Or(l.Connections, min(4096, budget.ClientLimit()))
-	return Limits{connections, cmp.Or(l.Stall, 30*time.Second), cmp.Or(l.Memory, 128<<20)}
+	return Limits{connections, cmp.Or(l.Stall, 30*time.Second)}
 }
 
 // share is how many connections may be watches, and how many may be pipes.
@@ -47,30 +36,17 @@ func busy(what string) error {
 	return fmt.Errorf("%w: this peer has too many %s; try again, or ask another peer", kv.ErrUnavailable, what)
 }
 
-// reserve waits briefly for the memory to move a value of this size.
-func (s *Server) reserve(ctx context.Context, size int64) (release func(), err error) {
-	if size <= freeValue {
-		return func() {}, nil
-	}
-	size = min(size, streamedValue, s.limits.Memory)
-	ctx, cancel := context.WithTimeout(ctx, s.limits.Stall/3)
-	defer cancel()
-	if s.memory.Acquire(ctx, size) != nil {
-		return nil, busy("large values in transit")
-	}
-	return func() { s.memory.Release(size) }, nil
-}
-
 // upload is a request's body that may take any time, as long as it moves.
 type upload struct {
 	body    io.Reader
 	control *http.ResponseController
 	stall   time.Duration
+	client  *budget.Client
 	err     error
 }
 
 func (s *Server) upload(w http.ResponseWriter, r *http.Request) *upload {
-	u := &upload{body: r.Body, control: http.NewResponseController(w), stall: s.limits.Stall}
+	u := &upload{body: r.Body, control: http.NewResponseController(w), stall: s.limits.Stall, client: clientOf(r.Context())}
 	if r.ContentLength == 0 {
 		u.err = io.EOF
 	}
@@ -81,7 +57,10 @@ func (u *upload) Read(p []byte) (n int, err error) {
 	// Past the body's end, a deadline would cancel the request.
 	if u.err == nil {
 		_ = u.control.SetReadDeadline(time.Now().Add(u.stall))
-		if n, u.err = u.body.Read(p); u.err != nil && !errors.Is(u.err, io.EOF) {
+		u.client.Begin()
+		n, u.err = u.body.Read(p)
+		u.client.End(n)
+		if u.err != nil && !errors.Is(u.err, io.EOF) {
 			u.err = fmt.Errorf("%w: the request's body broke off: %w", kv.ErrUnavailable, u.err)
 		}
 	}

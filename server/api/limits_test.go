@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/kringle/kringle/internal/access"
+	"github.com/kringle/kringle/internal/budget"
 	"github.com/kringle/kringle/internal/rpc"
 	"github.com/kringle/kringle/kv"
 )
@@ -26,7 +27,7 @@ const (
 
 // sink is a store that takes every write, and has a large value under every key.
 type sink struct {
-	kv.Store
+	kv.Database
 	submitted, writing atomic.Int64
 }
 
@@ -146,11 +147,12 @@ func TestStalledClientsAreDropped(t *testing.T) {
 }
 
 func TestSlowUploadsDoNotHoldUpSmallValues(t *testing.T) {
-	f := serveSink(t, Limits{Memory: streamedValue})
+	f := serveSink(t, Limits{})
+	f.memory = budget.NewMemory(1<<20, kv.MaxInline, 0)
 	slow := f.send(putText(1<<30, "a"))
 	f.until("the slow put starts", func() bool { return f.writing.Load() == 1 })
-	waiting := f.send(putText(freeValue+1, strings.Repeat("a", freeValue+1)))
-	f.expect(f.send(putText(1, "a")), http.StatusOK)
+	waiting := f.send(putText(budget.SmallValue+1, strings.Repeat("a", budget.SmallValue+1)))
+	f.expect(f.send(putText(budget.SmallValue, strings.Repeat("a", budget.SmallValue))), http.StatusOK)
 	if n := f.writing.Load(); n != 2 {
 		t.Errorf("%d puts started, with memory for one large one", n)
 	}
@@ -207,7 +209,7 @@ func FuzzPipe(f *testing.F) {
 	f.Fuzz(func(t *testing.T, input []byte) {
 		near, far := net.Pipe()
 		p, ended := newPipe(s, s.store, far), make(chan struct{})
-		go func() { p.serve(bytes.NewReader(input)); close(ended) }()
+		go func() { p.serve(t.Context(), bytes.NewReader(input)); close(ended) }()
 		reply, frames := rpc.Reply{ID: 1}, bufio.NewReader(near)
 		for reply.ID != rpc.Goodbye {
 			if err := rpc.ReadFrame(frames, &reply); err != nil {

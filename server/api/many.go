@@ -6,21 +6,47 @@ import (
 	"iter"
 	"net/http"
 
+	"github.com/kringle/kringle/internal/feed"
 	"github.com/kringle/kringle/internal/rpc"
 	"github.com/kringle/kringle/kv"
 )
 
-// convert returns the items in another form.
-func convert[A, B any](items iter.Seq2[A, error], form func(A) B) iter.Seq2[B, error] {
-	return func(yield func(B, error) bool) {
-		items(func(item A, err error) bool { return yield(form(item), err) })
+func (s *Server) list(w http.ResponseWriter, r *http.Request) error {
+	q := options(r, "prefix", "from", "after", "before", "limit", "values")
+	selected := kv.Range{
+		Prefix: q.Get("prefix"), From: q.Get("from"), After: q.Get("after"), Before: q.Get("before"),
+		Limit: int(q.number("limit", 31)), Values: q.flag("values"),
 	}
+	if q.err != nil {
+		return q.err
+	}
+	if selected == (kv.Range{Prefix: selected.Prefix}) {
+		// Unlike Range, this works while the ring is being upgraded.
+		stream(newLines(w), feed.Convert(s.storeOf(r).List(r.Context(), selected.Prefix), rpc.RecordOf), false)
+		return nil
+	}
+	form := func(i kv.Item) rpc.Record { return rpc.RecordOf(i.Entry) }
+	if selected.Values {
+		form = rpc.RecordWithValue
+	}
+	stream(newLines(w), feed.Convert(s.storeOf(r).Range(r.Context(), selected), form), false)
+	return nil
 }
 
-func (s *Server) list(w http.ResponseWriter, r *http.Request) error {
-	q := options(r, "prefix")
+// removePrefix answers as a stream of one line, because many keys take long.
+func (s *Server) removePrefix(w http.ResponseWriter, r *http.Request) error {
+	q := options(r, "prefix", "all", "atomic", "below")
+	o := kv.RemoveOptions{All: q.flag("all"), Atomic: q.flag("atomic"), Below: q.flag("below")}
+	switch {
+	case r.Header.Get("If-Match")+r.Header.Get("If-None-Match") != "":
+		q.refuse("the removal of a prefix takes no condition; use a transaction")
+	case q.Get("prefix") == "" && !o.All:
+		q.refuse("give ?prefix=P, or ?all=true to remove every key")
+	}
 	if q.err == nil {
-		stream(newLines(w), convert(s.storeOf(r).List(r.Context(), q.Get("prefix")), rpc.RecordOf), false)
+		stream(newLines(w), func(yield func(kv.Removal, error) bool) {
+			yield(s.storeOf(r).RemovePrefix(r.Context(), q.Get("prefix"), o))
+		}, false)
 	}
 	return q.err
 }
@@ -41,13 +67,14 @@ func (s *Server) scan(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *Server) watch(w http.ResponseWriter, r *http.Request) error {
-	q := options(r, "prefix")
-	prefix := q.flag("prefix")
+	q := options(r, "prefix", "since", "initial", "progress")
+	o := kv.WatchOptions{Prefix: q.flag("prefix"), Since: q.Get("since"), Initial: q.flag("initial"), Progress: q.flag("progress")}
+	o.Progress = o.Progress || r.Header.Get(rpc.ExtendedHeader) != ""
 	if q.err != nil {
 		return q.err
 	}
 	return follow(s, w, r, func(ctx context.Context, _ *lines) iter.Seq2[rpc.Change, error] {
-		return convert(s.storeOf(r).Watch(ctx, r.PathValue("key"), prefix), rpc.ChangeOf)
+		return feed.Convert(s.storeOf(r).WatchWith(ctx, r.PathValue("key"), o), rpc.ChangeOf)
 	})
 }
 
@@ -96,11 +123,11 @@ func (s *Server) export(w http.ResponseWriter, r *http.Request) error {
 	if q.err != nil {
 		return q.err
 	}
-	release, err := s.reserve(r.Context(), kv.MaxValue)
+	hold, err := s.reserve(r.Context(), fileMemory)
 	if err != nil {
 		return err
 	}
-	defer release()
+	defer hold.Release()
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set("Trailer", rpc.OutcomeTrailer)
 	out := &download{ResponseWriter: w}
@@ -123,11 +150,11 @@ func (s *Server) importKeys(w http.ResponseWriter, r *http.Request) error {
 	if q.err != nil {
 		return q.err
 	}
-	release, err := s.reserve(r.Context(), kv.MaxValue)
+	hold, err := s.reserve(r.Context(), fileMemory)
 	if err != nil {
 		return err
 	}
-	defer release()
+	defer hold.Release()
 	// Nothing may be sent before the whole file is read, so no signs of life.
 	l := newLines(w)
 	l.close()

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"net/http"
 
+	"github.com/kringle/kringle/internal/feed"
 	"github.com/kringle/kringle/internal/rpc"
 	"github.com/kringle/kringle/pubsub"
 )
@@ -26,11 +27,11 @@ func (s *Server) publish(w http.ResponseWriter, r *http.Request) error {
 	if size < 0 {
 		size = pubsub.MaxMessage
 	}
-	release, err := s.reserve(r.Context(), size)
+	hold, err := s.reserve(r.Context(), size)
 	if err != nil {
 		return err
 	}
-	defer release()
+	defer hold.Release()
 	// One byte too many is enough for Publish to refuse it.
 	data, err := io.ReadAll(io.LimitReader(s.upload(w, r), pubsub.MaxMessage+1))
 	if err != nil {
@@ -45,6 +46,6 @@ func (s *Server) subscribe(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	return follow(s, w, r, func(ctx context.Context, _ *lines) iter.Seq2[rpc.Delivery, error] {
-		return convert(s.busOf(r).Subscribe(ctx, r.PathValue("channel")), rpc.DeliveryOf)
+		return feed.Convert(s.busOf(r).Subscribe(ctx, r.PathValue("channel")), rpc.DeliveryOf)
 	})
 }

@@ -41,6 +41,8 @@ paths:
           in: query
           description: The time after which the key expires, such as 30s or 7d; or "keep" to leave it as it is.
           schema: {type: string}
+        - {name: expire_at, in: query, description: "In place of ttl, the time of expiry in Unix milliseconds.", schema: {type: integer, format: int64}}
+        - {name: lease, in: query, description: "The key goes when this lease ends. If it has ended, the answer is 412.", schema: {type: string}}
       requestBody:
         content:
           application/octet-stream: {schema: {type: string, format: binary}}
@@ -102,18 +104,44 @@ paths:
         default: {$ref: "#/components/responses/Error"}
   /v1/keys:
     get:
-      summary: List keys, in the order of their GUIDs
+      summary: List keys, sorted by the bytes of their names
       parameters:
         - $ref: "#/components/parameters/prefix"
+        - {name: from, in: query, description: Start at this name., schema: {type: string}}
+        - {name: after, in: query, description: "Start after this name, such as the last of the page before.", schema: {type: string}}
+        - {name: before, in: query, description: Stop before this name., schema: {type: string}}
+        - {name: limit, in: query, description: The most keys to give; 0 is all., schema: {type: integer, minimum: 0}}
+        - {name: values, in: query, description: Give the values of up to 1 MiB too., schema: {type: boolean}}
       responses:
         "200":
           description: One line for each key. A later error is the last line, and cuts the response off.
           content:
             application/x-ndjson: {schema: {$ref: "#/components/schemas/Record"}}
         default: {$ref: "#/components/responses/Error"}
+    delete:
+      summary: Remove the keys that start with a prefix
+      description: Up to 65,536 keys go at one moment. More go one by one, and after "unknown" some may be left.
+      parameters:
+        - $ref: "#/components/parameters/prefix"
+        - {name: all, in: query, description: "Allow an empty prefix, which removes every key.", schema: {type: boolean}}
+        - {name: atomic, in: query, description: Answer 413 and remove nothing if they cannot go at one moment., schema: {type: boolean}}
+        - {name: below, in: query, description: Spare the key that is the prefix itself., schema: {type: boolean}}
+      responses:
+        "200":
+          description: One line, perhaps after spaces that keep the connection alive.
+          content:
+            application/x-ndjson:
+              schema:
+                type: object
+                required: [keys, atomic]
+                additionalProperties: false
+                properties:
+                  keys: {type: integer}
+                  atomic: {type: boolean, description: They all went at one moment.}
+        default: {$ref: "#/components/responses/Error"}
   /v1/scan:
     get:
-      summary: List one page of keys
+      summary: List one page of keys, in no useful order
       parameters:
         - $ref: "#/components/parameters/prefix"
         - {name: cursor, in: query, description: The last page's "next"., schema: {$ref: "#/components/schemas/Number"}}
@@ -137,17 +165,24 @@ paths:
       parameters:
         - $ref: "#/components/parameters/key"
         - {name: prefix, in: query, description: Take the key as a prefix; it may then be empty., schema: {type: boolean}}
+        - {name: since, in: query, description: Resume after the event that had this token., schema: {type: string}}
+        - {name: initial, in: query, description: 'Give each key that exists as "present" before "watching", also after a gap.', schema: {type: boolean}}
+        - {name: progress, in: query, description: 'Give a newer token as "progress" now and then while nothing changes.', schema: {type: boolean}}
       responses:
         "200":
-          description: One line for each event, "watching" first. After "gap", read the keys again.
+          description: One line for each event. Once "watching" has come, every change is reported. After "gap", read the keys again.
           content:
             application/x-ndjson: {schema: {$ref: "#/components/schemas/Record"}}
         default: {$ref: "#/components/responses/Error"}
-  /v1/locks/{key}:
+  /v1/locks/{name}:
+    parameters:
+      - $ref: "#/components/parameters/name"
     post:
-      summary: Take, renew or release a lock's lease, without waiting
-      parameters:
-        - $ref: "#/components/parameters/key"
+      summary: Take one step in holding a lock
+      description: >-
+        "take" gets a lock that is free. "queue" also keeps a place in its queue, and waits for at most "wait"; repeat
+        it after 412. "renew" extends the lease, "release" ends it or gives up the place, and "note" changes the
+        holder's note. Each step is safe to repeat.
       requestBody:
         content:
           application/json:
@@ -155,15 +190,81 @@ paths:
               type: object
               required: [step, holder]
               properties:
-                step: {type: string, enum: [take, renew, release]}
+                step: {type: string, enum: [take, queue, renew, release, note]}
                 holder: {type: string, description: Any text that no other contender uses.}
                 ttl: {type: string, example: 15s}
+                note: {type: string, description: "Shown to those who read the lock, such as an address."}
+                wait: {type: string, description: "It is cut to 5s, and to a fifth of ttl."}
       responses:
         "200":
           description: The fencing token. If another holds the lock, the answer is 412.
           content:
             application/json:
               schema: {type: object, required: [token], properties: {token: {$ref: "#/components/schemas/Number"}}}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      summary: Read or follow a lock's holder, note and queue
+      parameters:
+        - {name: watch, in: query, description: "Give a line at once, and another after each change.", schema: {type: boolean}}
+      responses:
+        "200":
+          description: A free lock is no error.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Lock"}}
+            application/x-ndjson: {schema: {$ref: "#/components/schemas/Lock"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/locks:
+    get:
+      summary: List the locks that are held, sorted by name
+      parameters:
+        - $ref: "#/components/parameters/prefix"
+      responses:
+        "200":
+          description: One line for each lock.
+          content:
+            application/x-ndjson: {schema: {$ref: "#/components/schemas/Lock"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/leases/{name}:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    put:
+      summary: Start a lease of keys, or renew one with a new length
+      parameters:
+        - {name: ttl, in: query, description: It ends this long after its last renewal., schema: {type: string, default: 15s}}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      summary: Renew a lease; if it has ended, the answer is 412
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      summary: End a lease and remove its keys; ending one that has ended succeeds
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      summary: Describe a lease, or list its keys
+      parameters:
+        - {name: keys, in: query, description: Give a line for each of its keys instead., schema: {type: boolean}}
+      responses:
+        "200":
+          description: If the lease has ended, the answer is 404.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Lease"}}
+            application/x-ndjson: {schema: {$ref: "#/components/schemas/Record"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/leases:
+    get:
+      summary: List the leases, sorted by name
+      parameters:
+        - $ref: "#/components/parameters/prefix"
+      responses:
+        "200":
+          description: One line for each lease.
+          content:
+            application/x-ndjson: {schema: {$ref: "#/components/schemas/Lease"}}
         default: {$ref: "#/components/responses/Error"}
   /v1/txn:
     post:
@@ -194,17 +295,18 @@ paths:
                     type: object
                     required: [op]
                     properties:
-                      op: {type: string, enum: [get, put, remove]}
+                      op: {type: string, enum: [get, stat, put, touch, remove]}
                       key: {type: string}
                       key_base64: {type: string, format: byte}
                       value: {type: string}
                       value_base64: {type: string, format: byte}
                       ttl: {type: string, example: 30s}
                       keep_ttl: {type: boolean}
+                      lease: {type: string}
       responses:
         "200":
           description: >-
-            One result for each operation. Only a get that found its key has more than the key. If a compare does not
+            One result for each operation. Only a get or stat that found its key has more than the key. If a compare does not
             hold, the answer is 412, and the header Kringle-Failed-Compare has its index.
           content:
             application/json:
@@ -781,11 +883,12 @@ components:
       type: http
       scheme: bearer
       description: >-
-        The text of the file "token" in the peer's folder or, for keys, locks and channels, an
+        The text of the file "token" in the peer's folder or, for keys, locks, leases and channels, an
         application's token. Either also works as the password of Basic authentication.
   parameters:
     key: {name: key, in: path, required: true, description: "1 to 4,096 bytes of any kind, percent-encoded.", schema: {type: string}}
-    prefix: {name: prefix, in: query, description: Only the keys that start with these bytes., schema: {type: string}}
+    name: {name: name, in: path, required: true, description: "1 to 4,096 bytes of any kind, percent-encoded.", schema: {type: string}}
+    prefix: {name: prefix, in: query, description: Only the names that start with these bytes., schema: {type: string}}
     stale: {name: stale, in: query, description: "Read any one replica, which may be behind.", schema: {type: boolean}}
     ifMatch: {name: If-Match, in: header, description: "Only if the key has this ETag or, with *, exists.", schema: {type: string}}
   headers:
@@ -809,6 +912,8 @@ components:
       headers:
         ETag: {$ref: "#/components/headers/ETag"}
         Kringle-Ttl: {description: "The time that the key has left, if it expires.", schema: {type: string}}
+        Kringle-Expire-At: {description: "The time at which it does, in Unix milliseconds.", schema: {type: integer}}
+        Kringle-Leased: {description: The key belongs to a lease., schema: {type: boolean}}
       content:
         application/octet-stream: {schema: {type: string, format: binary}}
     Status:
@@ -836,6 +941,30 @@ components:
     IDs: {type: array, items: {$ref: "#/components/schemas/ID"}}
     Number: {type: string, pattern: "^[0-9]+$", description: "64 bits, as a string because many JSON readers round."}
     Role: {type: string, enum: [member, guest, read-only, cache-only], default: member}
+    Lock:
+      type: object
+      description: Bytes that are not UTF-8 come in name_base64, holder_base64 and note_base64.
+      required: [held, waiters]
+      properties:
+        name: {type: string}
+        held: {type: boolean}
+        holder: {type: string}
+        note: {type: string}
+        ttl: {type: string, description: The time that the holder has left unless it renews.}
+        token: {$ref: "#/components/schemas/Number"}
+        waiters:
+          type: array
+          description: The queue, the next holder first.
+          items: {type: object, properties: {holder: {type: string}, note: {type: string}, ttl: {type: string}}}
+    Lease:
+      type: object
+      required: [length]
+      additionalProperties: false
+      properties:
+        name: {type: string}
+        name_base64: {type: string, format: byte}
+        length: {type: string, description: What each renewal gives it.}
+        ttl: {type: string, description: The time that it has left.}
     Mirror:
       type: object
       required: [name]
@@ -946,13 +1075,14 @@ components:
       description: Bytes that are not UTF-8 come in the base64 fields.
       additionalProperties: false
       properties:
-        event: {type: string, enum: [watching, put, removed, expired, gap], description: Only in a watch.}
+        event: {type: string, enum: [watching, present, put, removed, expired, gap, progress], description: Only in a watch.}
+        token: {type: string, description: Only in a watch. It marks the place just after this event.}
         key: {type: string}
         key_base64: {type: string, format: byte}
         version: {$ref: "#/components/schemas/Number"}
         size: {type: integer}
         ttl: {type: string, example: 4m30s}
-        value: {type: string, description: "Only in a transaction, and up to 64 KiB in a watch."}
+        value: {type: string, description: "Left out if it is over 1 MiB in a list, or over 64 KiB in a watch."}
         value_base64: {type: string, format: byte}
     Status:
       type: object

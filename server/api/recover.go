@@ -3,6 +3,7 @@ package api
 import (
 	"net/http"
 
+	"github.com/kringle/kringle/internal/feed"
 	"github.com/kringle/kringle/internal/rpc"
 	"github.com/kringle/kringle/ring"
 )
@@ -25,7 +26,7 @@ func (s *Server) damaged(w http.ResponseWriter, r *http.Request) error {
 	if err := options(r).err; err != nil {
 		return err
 	}
-	Stream(w, convert(s.ring.Damaged(r.Context()), rpc.RecordOf))
+	Stream(w, feed.Convert(s.ring.Damaged(r.Context()), rpc.RecordOf))
 	return nil
 }
 

@@ -190,3 +190,11 @@ func (q *query) duration(name string) time.Duration {
 	}
 	return d
 }
+
+// refuseBody is for routes whose operands are all options: one in the body must not pass
+// for the default.
+func (q *query) refuseBody(r *http.Request) {
+	if n, _ := r.Body.Read(make([]byte, 1)); n > 0 {
+		q.refuse("this route takes no body; give options in the query, as in ?ttl=30s")
+	}
+}

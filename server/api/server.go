@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/kringle/kringle/internal/access"
+	"github.com/kringle/kringle/internal/budget"
 	"github.com/kringle/kringle/internal/rpc"
 	"github.com/kringle/kringle/internal/tokens"
 	"github.com/kringle/kringle/kv"
@@ -27,7 +28,7 @@ var openAPI []byte
 // Config is what a Server needs.
 type Config struct {
 	// Store, if set, adds the routes of keys.
-	Store kv.Store
+	Store kv.Database
 	// Ring, if set, adds the routes that report on the ring and change it.
 	Ring Ring
 	// Token is what clients must show. TLS is derived from it too.
@@ -40,7 +41,7 @@ type Config struct {
 
 // Server is the HTTP API of one peer.
 type Server struct {
-	store  kv.Store
+	store  kv.Database
 	ring   Ring
 	token  []byte
 	limits Limits
@@ -52,7 +53,7 @@ type Server struct {
 	audiences map[string]audience
 
 	conns          *connTable
-	memory         *semaphore.Weighted
+	memory         *budget.Memory
 	watches, pipes *semaphore.Weighted
 
 	// stopping ends the requests that would never end by themselves.
@@ -81,7 +82,7 @@ func New(cfg Config) (*Server, error) {
 		tokens: cfg.Tokens,
 		mux:    http.NewServeMux(), audiences: map[string]audience{},
 		conns:   &connTable{limit: limits.Connections},
-		memory:  semaphore.NewWeighted(limits.Memory),
+		memory:  budget.Values,
 		watches: semaphore.NewWeighted(limits.share()),
 		pipes:   semaphore.NewWeighted(limits.share()),
 	}
@@ -91,7 +92,7 @@ func New(cfg Config) (*Server, error) {
 		ReadHeaderTimeout: limits.Stall / 3,
 		ReadTimeout:       limits.Stall,
 		IdleTimeout:       4 * limits.Stall,
-		MaxHeaderBytes:    32 << 10,
+		MaxHeaderBytes:    64 << 10,
 		ErrorLog:          slog.NewLogLogger(cfg.Logger.Handler(), slog.LevelWarn),
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
 			return context.WithValue(ctx, connKey{}, c)
