@@ -190,8 +190,8 @@ func (t *tasks) transactions(period time.Duration) func() error {
 			if err := t.run(func(task keys.Task) error { return g.readAll(t, task) }); err != nil {
 				return fmt.Errorf("the last read of %s: %w", g.name, err)
 			}
-			g.history = slices.DeleteFunc(g.history, func(op porcupine.Operation) bool { return op.Input.(txnCall).changesNothing(op.Output.(txnOutcome)) })
-			if !porcupine.CheckOperations(txnModel, g.history) {
+			history := slices.DeleteFunc(slices.Clone(g.history), func(op porcupine.Operation) bool { return op.Input.(txnCall).changesNothing(op.Output.(txnOutcome)) })
+			if !porcupine.CheckOperations(txnModel, history) {
 				return fmt.Errorf("the history of %s is not strictly serializable:\n%s", g.name, g)
 			}
 		}
