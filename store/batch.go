@@ -3,6 +3,7 @@ package store
 import (
 	"hash/crc32"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"unsafe"
 
@@ -27,14 +28,76 @@ func (p Part) offsetOf(inner []byte) (int, bool) {
 }
 
 // Batch is a set of changes to the state.
-type Batch struct{ changes btree.Map[string, change] }
+type Batch struct {
+	// pairs holds each key once, in the order of arrival, and at says where.
+	pairs []pair
+	at    map[string]int
+	// sorted has the first inSorted of the pairs. It is filled only for views, since a tree
+	// costs several times what a map does.
+	sorted   btree.Map[string, change]
+	inSorted int
+}
+
+type pair struct {
+	key string
+	change
+}
 
 // Set changes a key. A nil value deletes it.
-func (b *Batch) Set(key string, value []byte) { b.changes.Set(key, change{data: value}) }
+func (b *Batch) Set(key string, value []byte) { b.set(key, change{data: value}) }
+
+// set returns the change that it has replaced, if any.
+func (b *Batch) set(key string, c change) (old change, replaced bool) {
+	i, replaced := b.at[key]
+	if !replaced {
+		if b.at == nil {
+			b.at = map[string]int{}
+		}
+		b.at[key] = len(b.pairs)
+		b.pairs = append(b.pairs, pair{key, c})
+		return change{}, false
+	}
+	old, b.pairs[i].change = b.pairs[i].change, c
+	if i < b.inSorted {
+		b.sorted.Set(key, c)
+	}
+	return old, true
+}
+
+func (b *Batch) get(key string) (change, bool) {
+	i, ok := b.at[key]
+	if !ok {
+		return change{}, false
+	}
+	return b.pairs[i].change, true
+}
+
+// tree returns the changes for a view. Only the event loop may call it.
+func (b *Batch) tree() *btree.Map[string, change] {
+	for _, p := range b.pairs[b.inSorted:] {
+		b.sorted.Set(p.key, p.change)
+	}
+	b.inSorted = len(b.pairs)
+	return &b.sorted
+}
+
+// inOrder returns the changes in the order of their keys.
+func (b *Batch) inOrder() []*pair {
+	pairs := make([]*pair, len(b.pairs))
+	for i := range pairs {
+		pairs[i] = &b.pairs[i]
+	}
+	slices.SortFunc(pairs, func(a, b *pair) int { return strings.Compare(a.key, b.key) })
+	return pairs
+}
 
 // All yields the changes in the order of their keys.
 func (b *Batch) All(yield func(key string, value []byte) bool) {
-	b.changes.Scan(func(key string, c change) bool { return yield(key, c.value(Whole).Data) })
+	for _, p := range b.inOrder() {
+		if !yield(p.key, p.value(Whole).Data) {
+			return
+		}
+	}
 }
 
 // change is a key's new value. That is data, unless the log has all but its head.
@@ -63,6 +126,14 @@ func (c change) size() int {
 		return HeadSize + len(c.logged.rest)
 	}
 	return len(c.data)
+}
+
+// cost is about what the change takes of Badger.
+func (c change) cost() int {
+	if c.size() > SmallSize {
+		return pointerSize
+	}
+	return c.size()
 }
 
 func (c change) value(depth Depth) Value {

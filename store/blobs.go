@@ -78,6 +78,8 @@ type blobs struct {
 	// Other reads open it anew, so a scrub notices one that has gone.
 	open *lru.Cache[fileID, file]
 
+	live liveBytes
+
 	useMu sync.Mutex
 	// lastUse is the last commit that points into each segment.
 	lastUse map[uint64]uint64
@@ -135,6 +137,8 @@ func (b *blobs) read(p pointer, depth Depth) (Value, error) {
 	}
 	data := make([]byte, p.size)
 	switch err := b.readAt(data[copy(data, p.head):], p.address, depth == Quick); {
+	case errors.Is(err, errUncached):
+		return Value{p.head, int(p.size)}, nil
 	case errors.Is(err, fs.ErrNotExist) || isUnreadable(err):
 		return Value{}, ErrDamaged
 	case err != nil && !errors.Is(err, io.EOF):
@@ -145,13 +149,13 @@ func (b *blobs) read(p pointer, depth Depth) (Value, error) {
 	return Value{data, len(data)}, nil
 }
 
-func (b *blobs) readAt(data []byte, at address, keepOpen bool) error {
+func (b *blobs) readAt(data []byte, at address, quick bool) error {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
-	if keepOpen {
+	if quick {
 		if f, ok := b.open.Get(at.file); ok {
 			// Another reader may have pushed it out meanwhile.
-			if _, err := f.ReadAt(data, at.offset); !errors.Is(err, os.ErrClosed) {
+			if err := readQuickly(f, data, at.offset); !errors.Is(err, os.ErrClosed) {
 				return err
 			}
 		}
@@ -164,13 +168,26 @@ func (b *blobs) readAt(data []byte, at address, keepOpen bool) error {
 	if err != nil {
 		return err
 	}
-	_, err = f.ReadAt(data, at.offset)
-	if keepOpen {
-		if known, _ := b.open.ContainsOrAdd(at.file, f); !known {
-			return err
-		}
+	if !quick {
+		_, err = f.ReadAt(data, at.offset)
+		return errors.Join(err, f.Close())
+	}
+	err = readQuickly(f, data, at.offset)
+	if known, _ := b.open.ContainsOrAdd(at.file, f); !known {
+		return err
 	}
 	return errors.Join(err, f.Close())
+}
+
+var errUncached = errors.New("the bytes are not in memory")
+
+// readQuickly fails with errUncached rather than wait for the disk, where the system can tell.
+func readQuickly(f file, data []byte, offset int64) error {
+	if err := readCached(f, data, offset); !errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
+	_, err := f.ReadAt(data, offset)
+	return err
 }
 
 // use reports where a commit may point for a value in the log, if anywhere.
@@ -241,5 +258,6 @@ func (b *blobs) remove(id fileID) error {
 	}
 	b.useMu.Unlock()
 	b.mu.Unlock()
+	b.live.forget(id)
 	return b.fs.Remove(b.path(id))
 }

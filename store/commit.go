@@ -33,13 +33,15 @@ func (r *records) writeAlone(b *Batch) error {
 	before := r.view(true)
 	defer before.Close()
 	var c *commit
+	pairs := b.inOrder()
 	err := r.waiter.retry(func() error {
-		c = &commit{before: before, next: before.at.next(), entries: make([]entry, 0, b.changes.Len()+1)}
-		return c.prepare(b)
+		c = &commit{before: before, next: before.at.next(), entries: make([]entry, 0, len(pairs)+1), large: fileBytes{}}
+		return c.prepare(pairs)
 	})
 	if err != nil {
 		return err
 	}
+	r.blobs.live.change(c.large, c.next.commit)
 	if err := r.publish(c.entries, c.next, c.overfull); err != nil {
 		return err
 	}
@@ -89,11 +91,6 @@ func (v view) cutPages(firstKeys []string) error {
 	return nil
 }
 
-type pair struct {
-	key string
-	change
-}
-
 // commit is a batch on its way to Badger, with the index that will follow it.
 type commit struct {
 	before   view
@@ -102,32 +99,36 @@ type commit struct {
 	overfull []string
 	garbage  garbage
 	added    int64
-	arena    []byte // spares two allocations a key
-	err      error
+	// large is how the live bytes of each file of large values change.
+	large fileBytes
+	arena []byte // spares two allocations a key
+	err   error
 }
 
 // prepare does all but write to Badger. It may be tried again.
-func (c *commit) prepare(b *Batch) error {
-	var loose []pair
-	b.changes.Scan(func(key string, value change) bool {
-		c.added += int64(value.size())
-		if value.size() <= SmallSize {
-			c.set(key, inBadger, value.data)
-		} else if at, ok := c.before.blobs.use(value.logged, c.next.commit); ok {
-			c.point(key, value.pointer(at))
+func (c *commit) prepare(pairs []*pair) error {
+	var loose []*pair
+	for _, p := range pairs {
+		c.added += int64(p.size())
+		if p.size() <= SmallSize {
+			c.set(p.key, inBadger, p.data)
+		} else if at, ok := c.before.blobs.use(p.logged, c.next.commit); ok {
+			c.point(p.key, p.pointer(at))
 		} else {
-			loose = append(loose, pair{key, value})
+			loose = append(loose, p)
 		}
-		return c.err == nil
-	})
+	}
 	err := c.pack(loose)
 	return errors.Join(err, c.err)
 }
 
 func (c *commit) set(key string, place byte, value []byte) {
+	if c.err != nil {
+		return
+	}
 	need := len(key) + storedHead + len(value)
 	if cap(c.arena)-len(c.arena) < need {
-		c.arena = make([]byte, 0, max(need, min(256<<10, cap(c.entries)*need)))
+		c.arena = make([]byte, 0, max(need, min(128<<10, cap(c.entries)*need)))
 	}
 	c.arena = append(c.arena[len(c.arena):], key...)
 	e := entry{key: slices.Clip(c.arena)}
@@ -135,20 +136,26 @@ func (c *commit) set(key string, place byte, value []byte) {
 		c.arena = appendStored(c.arena, e.key, place, value)
 		e.stored = c.arena[len(key):]
 	}
-	old, err := c.before.lookup(e.key)
-	if err != nil {
-		c.err = err
-		return
+	// The next index differs only for other keys, so one search of it serves throughout.
+	at := c.next.pageOf(key)
+	var old []byte
+	if at.mayHave(e.key) {
+		old = c.before.cached(e.key, at.page)
+		if old == nil {
+			old, c.err = c.before.lookup(e.key)
+		}
 	}
-	if old != nil || e.stored != nil {
+	if c.err == nil && (old != nil || e.stored != nil) {
 		c.entries = append(c.entries, e)
 		c.before.cache.set(e.key, e.stored, c.next.commit)
-		c.account(key, e, old)
+		c.account(key, at, e, old)
 	}
 }
 
 // account enters a change in the next index.
-func (c *commit) account(key string, e entry, old []byte) {
+func (c *commit) account(key string, at placedPage, e entry, old []byte) {
+	c.large.add(e.stored, 1)
+	c.large.add(old, -1)
 	var freed int64
 	if old != nil {
 		freed = tableBytes(len(key), len(old))
@@ -157,15 +164,15 @@ func (c *commit) account(key string, e entry, old []byte) {
 	c.next.bytes -= freed
 	if e.stored == nil {
 		c.garbage.deleted += freed
-		c.next.remove(key, markOf(e.key, old))
+		c.next.remove(at, markOf(e.key, old))
 		return
 	}
 	c.next.bytes += tableBytes(len(key), len(e.stored))
 	if old != nil {
-		c.next.replace(key, markOf(e.key, old), markOf(e.key, e.stored))
+		c.next.replace(at, markOf(e.key, old), markOf(e.key, e.stored))
 		return
 	}
-	from, overfull := c.next.add(key, markOf(e.key, e.stored))
+	from, overfull := c.next.add(key, at, markOf(e.key, e.stored))
 	if overfull {
 		c.overfull = append(c.overfull, from)
 	}
@@ -176,7 +183,7 @@ func (c *commit) point(key string, p pointer) {
 }
 
 // pack stores large values that the log does not have, as those of a snapshot.
-func (c *commit) pack(values []pair) error {
+func (c *commit) pack(values []*pair) error {
 	total, largest := 0, 0
 	for _, v := range values {
 		total, largest = total+keyCost+len(v.key)+v.size(), max(largest, v.size())

@@ -12,6 +12,7 @@ import (
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
+	"github.com/dgraph-io/badger/v4/pb"
 )
 
 const (
@@ -45,6 +46,7 @@ type engine struct {
 	db     *badger.DB
 	guard  *guard
 	copies *copies
+	idler  idler
 	// memtable is the number of the newest one whose name is synced.
 	memtable int
 	damage   atomic.Pointer[error]
@@ -128,10 +130,11 @@ func trimMemtable(fsys fileSystem, path string) error {
 // put writes and syncs entries at one version, in as many transactions as it takes.
 func (e *engine) put(entries []entry, version uint64) error {
 	for len(entries) > 0 {
-		n := 0
-		for size := 0; n < min(len(entries), txnEntries) && size < txnBytes; n++ {
+		n, size := 0, 0
+		for ; n < min(len(entries), txnEntries) && size < txnBytes; n++ {
 			size += keyCost + len(entries[n].key) + len(entries[n].stored)
 		}
+		e.idler.note(size)
 		if err := e.waiter.retry(func() error { return needRoom(e.dir) }); err != nil {
 			return err
 		}
@@ -146,21 +149,27 @@ func (e *engine) put(entries []entry, version uint64) error {
 	return nil
 }
 
+// transact writes what one of Badger's transactions would. Those keep their entries in a
+// map, which costs time and loses the order that makes a memtable cheap to fill.
 func (e *engine) transact(entries []entry, version uint64) error {
-	err := e.failure()
-	txn := e.db.NewTransactionAt(version, true)
-	defer txn.Discard()
-	for i := 0; err == nil && i < len(entries); i++ {
-		if entries[i].stored == nil {
-			err = txn.Delete(entries[i].key)
-		} else {
-			err = txn.Set(entries[i].key, entries[i].stored)
-		}
-	}
-	if err != nil {
+	if err := e.failure(); err != nil {
 		return err
 	}
-	if err := txn.CommitAt(version, nil); err != nil {
+	loader := e.db.NewKVLoader(1)
+	kv := pb.KV{Version: version, Meta: []byte{0}}
+	var err error
+	for i := 0; err == nil && i < len(entries); i++ {
+		kv.Key, kv.Value, kv.Meta[0] = entries[i].key, entries[i].stored, flagInTxn
+		if kv.Value == nil {
+			kv.Meta[0] |= flagDeleted
+		}
+		err = loader.Set(&kv)
+	}
+	kv.Key, kv.Value, kv.Meta[0] = []byte(txnEndKey), strconv.AppendUint(nil, version, 10), flagEndsTxn
+	if err == nil {
+		err = errors.Join(loader.Set(&kv), loader.Finish())
+	}
+	if err != nil {
 		// Badger may be left without a memtable. Only a new opening mends that.
 		return e.condemn(fmt.Errorf("%w: Badger failed to write: %w", ErrDamagedTable, err))
 	}
@@ -208,6 +217,7 @@ func (e *engine) failure() error {
 
 func (e *engine) close() error {
 	e.guard.closing()
+	e.idler.resume()
 	err := e.db.Close()
 	err = errors.Join(err, e.copies.syncClosed())
 	if err == nil {

@@ -145,7 +145,7 @@ func (f *Folder) writeLog() {
 func (f *Folder) writeState() {
 	for jobs := range f.commits.batches {
 		for i, job := range jobs {
-			if job.batch.changes.Len() > 0 && !f.succeeded(f.records.write(job.batch)) {
+			if len(job.batch.pairs) > 0 && !f.succeeded(f.records.write(job.batch)) {
 				return
 			}
 			// A commit is done once a frame of the log has its number. Otherwise damage

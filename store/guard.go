@@ -54,7 +54,11 @@ func newGuard(e *engine) *guard {
 	return g
 }
 
-func (g *guard) Infof(string, ...any) {}
+func (g *guard) Infof(format string, _ ...any) {
+	if format == flattenBegins {
+		g.e.idler.hold()
+	}
+}
 
 func (g *guard) Errorf(format string, args ...any) {
 	g.e.logger.Error("Badger failed", "error", strings.TrimSpace(fmt.Sprintf(format, args...)))
@@ -118,6 +122,7 @@ func (g *guard) finish(compactor int, failure error) {
 		return // It wrote nothing.
 	}
 	g.running = nil
+	g.e.idler.note(memtable)
 	g.idle.Broadcast()
 	var written uint64
 	for _, t := range g.e.db.Tables() {
@@ -179,6 +184,12 @@ func (g *guard) closing() {
 	defer g.mu.Unlock()
 	g.pin()
 	g.ending = true
+}
+
+func (g *guard) compacting() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.running != nil
 }
 
 func (g *guard) isEnding() bool {

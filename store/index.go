@@ -1,9 +1,11 @@
 package store
 
 import (
+	"bytes"
 	"encoding/binary"
 	"hash/crc32"
 	"slices"
+	"unsafe"
 
 	"github.com/tidwall/btree"
 )
@@ -52,15 +54,30 @@ const (
 	maxPage  = 256
 )
 
+// find returns the place of the first mark that starts with some bytes, or -1. It
+// searches the page as plain bytes, which the processor does 32 at a time.
+func (p page) find(start []byte) int {
+	const size = len(mark{})
+	all := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(p))), len(p)*size)
+	for from := 0; ; {
+		i := bytes.Index(all[from:], start)
+		if i < 0 {
+			return -1
+		}
+		from += i
+		if from%size == 0 {
+			return from / size
+		}
+		from++
+	}
+}
+
+func (p page) has(m mark) bool { return p.find(m[:]) >= 0 }
+
 // mayHave is false only if the key is absent.
 func (p page) mayHave(key []byte) bool {
 	want := keyMark(key)
-	for i := range p {
-		if [2]byte(p[i][:2]) == [2]byte(want[:2]) {
-			return true
-		}
-	}
-	return false
+	return p.find(want[:2]) >= 0
 }
 
 func (p page) digest() (d digest) {
@@ -95,19 +112,25 @@ func (x *index) next() *index {
 	return &index{commit: x.commit + 1, digest: x.digest, log: x.log, bytes: x.bytes, pages: x.pages.Copy()}
 }
 
-func (x *index) pageOf(key string) (from string, p page) {
+// placedPage is a page and its first key.
+type placedPage struct {
+	from string
+	page
+}
+
+func (x *index) pageOf(key string) (at placedPage) {
 	x.pages.Descend(key, func(first string, marks page) bool {
-		from, p = first, marks
+		at = placedPage{first, marks}
 		return false
 	})
-	return from, p
+	return at
 }
 
 // add counts a new record. It returns the page's first key, and whether the page
 // has just become too large.
-func (x *index) add(key string, m mark) (from string, overfull bool) {
+func (x *index) add(key string, at placedPage, m mark) (from string, overfull bool) {
 	x.digest.add(m)
-	from, p := x.pageOf(key)
+	from, p := at.from, at.page
 	if len(p) == 0 {
 		from = key // Scans skip the deleted keys before it, which may be very many.
 	}
@@ -120,24 +143,24 @@ func (x *index) add(key string, m mark) (from string, overfull bool) {
 }
 
 // replace changes the mark of a record.
-func (x *index) replace(key string, old, m mark) {
+func (x *index) replace(at placedPage, old, m mark) {
 	x.digest.remove(old)
 	x.digest.add(m)
-	from, p := x.pageOf(key)
+	from, p := at.from, at.page
 	// A commit's keys come in order, so one copy serves all that are on a page.
 	if &p[0] != x.own {
 		p = slices.Clone(p)
 		x.own = &p[0]
 		x.pages.Set(from, p)
 	}
-	p[slices.Index(p, old)] = m
+	p[p.find(old[:])] = m
 }
 
-func (x *index) remove(key string, old mark) {
+func (x *index) remove(at placedPage, old mark) {
 	x.digest.remove(old)
-	from, p := x.pageOf(key)
+	from, p := at.from, at.page
 	if len(p) > 1 {
-		i := slices.Index(p, old)
+		i := p.find(old[:])
 		x.pages.Set(from, slices.Concat(p[:i], p[i+1:]))
 		return
 	}

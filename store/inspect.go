@@ -23,6 +23,8 @@ type inspection struct {
 	newest uint64
 	// dead is the bytes of old versions and deletions.
 	dead int64
+	// large is the live bytes in each file of large values.
+	large fileBytes
 	// flaws says what is wrong with each damaged file, by its name.
 	flaws map[string]string
 	// strays is how many tables the MANIFEST does not list.
@@ -70,7 +72,7 @@ func (in *inspection) passes(past history) bool {
 // inspect reads a folder. It shows each live record to visit, unless that is nil.
 func inspect(fsys fileSystem, dir string, reach reach, visit func(entry) error) (*inspection, error) {
 	m := newMerger(fsys, dir)
-	in := &inspection{index: newIndex(), flaws: m.flaws, reach: reach}
+	in := &inspection{index: newIndex(), large: fileBytes{}, flaws: m.flaws, reach: reach}
 	if err := in.gather(m); err != nil {
 		return nil, err
 	}
@@ -85,6 +87,7 @@ func inspect(fsys fileSystem, dir string, reach reach, visit func(entry) error) 
 		pages.add(e.key, mark)
 		in.index.digest.add(mark)
 		in.index.bytes += size
+		in.large.add(e.stored, 1)
 		if visit == nil {
 			return nil
 		}

@@ -176,7 +176,7 @@ func TestMoveOfAValueYieldsToALaterWrite(t *testing.T) {
 	b.set("key", old)
 	var moves []move
 	v := b.records.view(true)
-	_, err := v.pointers(nil, func(key []byte, p pointer) bool {
+	err := v.pointers(nil, func(key []byte, p pointer) bool {
 		moves = append(moves, move{string(key), old, p.address})
 		return true
 	})

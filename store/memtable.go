@@ -19,6 +19,8 @@ const (
 	flagInTxn     = 1 << 6
 	flagEndsTxn   = 1 << 7
 	maxEntryField = 1 << 16
+	// txnEndKey is the key of the entry that ends a transaction. Its value is the version.
+	txnEndKey = "!badger!txn"
 )
 
 // memtableEntry parses the entry at the start of data. Its size is 0 if there is none.

@@ -22,8 +22,9 @@ const (
 // Each commit has a number, which is its Badger timestamp.
 type records struct {
 	*engine
-	blobs *blobs
-	cache cache
+	blobs  *blobs
+	cache  cache
+	misses misses
 	// logEnd is how far the log is synced.
 	logEnd *atomic.Pointer[position]
 	// These are held for each commit, and for each sweep.
@@ -47,6 +48,7 @@ func openRecords(at site, l *log, found *inspection) (*records, error) {
 		return nil, err
 	}
 	r := &records{engine: e, blobs: l.blobs, logEnd: &l.end, latest: found.index, views: map[*index]int{}}
+	r.blobs.live.change(found.large, 0)
 	r.garbage = garbage{found.dead, found.dead}
 	if len(found.undo) == 0 {
 		return r, nil

@@ -7,14 +7,16 @@ import (
 )
 
 const (
-	// batchCost keeps most batches within one of Badger's transactions. A larger one
-	// is as atomic, but takes more syncs.
-	batchCost = 224 << 10
+	// batchCost bounds a batch, because writers may have to wait until one is committed.
+	batchCost = 1 << 20
+	// A batch whose keys are written again and again may grow to hotCost, since Badger
+	// then sees only the last value of each.
+	hotCost = 4 << 20
 	// batchBytes bounds a batch of large values, which cost Badger little.
-	batchBytes = 4 << 20
+	batchBytes = 8 << 20
 	keyCost    = 64
 	// maxSealed is how far the disk may fall behind before writers should wait.
-	maxSealed = 3
+	maxSealed = 2
 )
 
 // State is a Disk's state as the event loop sees it: changes show at once, and
@@ -23,8 +25,10 @@ type State struct {
 	disk        Disk
 	open        *Batch
 	cost, bytes int
-	sealed      []*Batch // on their way to the disk, oldest first
-	recent      recent
+	// repeats counts the changes that have replaced one in the open batch.
+	repeats int
+	sealed  []*Batch // on their way to the disk, oldest first
+	recent  recent
 }
 
 // NewState returns the state of disk.
@@ -45,13 +49,15 @@ func (s *State) PutLogged(key string, header, body []byte, in Part) {
 }
 
 func (s *State) set(key string, c change) {
-	s.open.changes.Set(key, c)
-	s.recent.forget(key)
-	if s.bytes += c.size(); c.size() > SmallSize {
-		s.Reserve(len(key) + pointerSize)
-	} else {
-		s.Reserve(len(key) + c.size())
+	old, replaced := s.open.set(key, c)
+	s.bytes += c.size() - old.size()
+	if replaced {
+		s.cost += c.cost() - old.cost()
+		s.repeats++
+		return
 	}
+	s.recent.forget(key)
+	s.Reserve(len(key) + c.cost())
 }
 
 // Delete removes a key.
@@ -61,7 +67,10 @@ func (s *State) Delete(key string) { s.Put(key, nil) }
 func (s *State) Reserve(n int) { s.cost += keyCost + n }
 
 // Ripe reports that the open batch should be committed before more is put.
-func (s *State) Ripe() bool { return s.cost >= batchCost || s.bytes >= batchBytes }
+func (s *State) Ripe() bool {
+	hot := s.repeats > len(s.open.pairs)/8
+	return s.cost >= hotCost || s.cost >= batchCost && !hot || s.bytes >= batchBytes
+}
 
 // Behind reports that the disk is not keeping up.
 func (s *State) Behind() bool { return len(s.sealed) > maxSealed }
@@ -69,7 +78,10 @@ func (s *State) Behind() bool { return len(s.sealed) > maxSealed }
 // Commit sends all changes so far to the disk, and calls done once they are safe.
 func (s *State) Commit(done func()) {
 	batch := s.open
-	s.open, s.cost, s.bytes = new(Batch), 0, 0
+	// The next is likely to be as large, and growing would cost more than filling.
+	n := len(batch.pairs)
+	s.open = &Batch{pairs: make([]pair, 0, n+n/8), at: make(map[string]int, n)}
+	s.cost, s.bytes, s.repeats = 0, 0, 0
 	s.sealed = append(s.sealed, batch)
 	s.disk.Commit(batch, func() {
 		s.sealed[0] = nil
@@ -80,15 +92,15 @@ func (s *State) Commit(done func()) {
 
 // Get reads a key.
 func (s *State) Get(key string, depth Depth) (Value, error) {
-	if data, ok := s.recent.get(key); ok {
-		return Value{data, len(data)}, nil
-	}
-	c, ok := s.open.changes.Get(key)
+	c, ok := s.open.get(key)
 	for i := len(s.sealed) - 1; !ok && i >= 0; i-- {
-		c, ok = s.sealed[i].changes.Get(key)
+		c, ok = s.sealed[i].get(key)
 	}
 	if ok {
 		return c.value(depth), nil
+	}
+	if data, ok := s.recent.get(key); ok {
+		return Value{data, len(data)}, nil
 	}
 	v, err := s.disk.Get(key, depth)
 	if err == nil && depth >= Quick && len(v.Data) == v.Size && v.Size <= recentValue {
@@ -101,9 +113,12 @@ func (s *State) Get(key string, depth Depth) (Value, error) {
 func (s *State) View() View {
 	view := s.disk.View()
 	for _, b := range s.sealed {
-		view = layer{&b.changes, view}
+		view = layer{b.tree(), view}
 	}
-	return layer{s.open.changes.Copy(), view}
+	if len(s.open.pairs) == 0 {
+		return view
+	}
+	return layer{s.open.tree().Copy(), view}
 }
 
 // layer is a batch on top of a view.

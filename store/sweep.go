@@ -8,13 +8,30 @@ import (
 	"time"
 )
 
-// sweeper decides when to sweep, which reads every key.
+const (
+	// busySpare is how much dead room, beyond as much as is live, stays while large
+	// values are being written. Most of what a sweep would move then is about to die.
+	busySpare = 256 << 20
+	// calmAfter is how long after such writes that room is freed.
+	calmAfter = 10 * time.Second
+)
+
+// sweeper decides when to sweep.
 type sweeper struct {
 	// seen is what the last sweep saw.
-	seen struct{ horizon, trimmed uint64 }
+	seen sweepSight
 	// The next comes after a rest, or once so many bytes were added.
 	restUntil time.Time
 	dueAt     int64
+	// added is the bytes that were added until the last look, and busyUntil follows the last
+	// look that found many more.
+	added     int64
+	busyUntil time.Time
+}
+
+type sweepSight struct {
+	horizon, trimmed uint64
+	busy             bool
 }
 
 func (s *sweeper) consider(f *Folder) error {
@@ -26,17 +43,22 @@ func (s *sweeper) consider(f *Folder) error {
 	r.blobs.mu.RLock()
 	now.trimmed = r.blobs.trimmed
 	r.blobs.mu.RUnlock()
+	if added-s.added > batchBytes {
+		s.busyUntil = time.Now().Add(calmAfter)
+	}
+	s.added, now.busy = added, time.Now().Before(s.busyUntil) && f.Room() > 4*busySpare
 	if now == s.seen || added < s.dueAt && time.Now().Before(s.restUntil) && !f.Full() {
 		return nil
 	}
 	free, _ := FreeBytes(f.dir) // If that is unknown, nothing moves.
 	// Moving a file that is half dead costs a write for each byte that it frees.
-	plan := sweepPlan{below: 0.5, room: int64(free / 4)}
+	plan := sweepPlan{below: 0.5, room: int64(free / 4), busy: now.busy}
 	if f.Full() {
 		plan.below = 0.98
 	}
+	began := time.Now()
 	result, err := r.sweep(plan, f.stop)
-	s.seen, s.restUntil, s.dueAt = now, time.Now().Add(50*result.reading), added+max(result.needed/4, 64<<20)
+	s.seen, s.restUntil, s.dueAt = now, time.Now().Add(50*time.Since(began)), added+max(result.needed/4, 64<<20)
 	if result.moved {
 		s.dueAt = 0
 	}
@@ -44,17 +66,17 @@ func (s *sweeper) consider(f *Folder) error {
 }
 
 // sweepPlan says which files to vacate: those whose live share is below a limit,
-// until room bytes have moved.
+// until room bytes have moved. If busy, only the dead room beyond busySpare counts.
 type sweepPlan struct {
 	below float64
 	room  int64
+	busy  bool
 }
 
 type sweepResult struct {
-	// needed is the size of all live records, and reading how long it took to see them.
-	needed  int64
-	reading time.Duration
-	moved   bool
+	// needed is the size of all live records.
+	needed int64
+	moved  bool
 }
 
 // sweep frees the room of large values that no reader can reach any more. It
@@ -62,35 +84,34 @@ type sweepResult struct {
 func (r *records) sweep(plan sweepPlan, stop <-chan struct{}) (result sweepResult, err error) {
 	r.sweeping.Lock()
 	defer r.sweeping.Unlock()
-	began := time.Now()
 	sizes, err := r.blobs.list()
-	v := r.view(false)
-	defer v.Close()
-	maps.DeleteFunc(sizes, func(id fileID, _ int64) bool {
-		commit, _ := r.blobs.usedUntil(id)
-		return commit > v.at.commit
-	})
-	if len(sizes) == 0 || err != nil {
+	if err != nil {
 		return result, err
 	}
-	live := map[fileID]int64{}
-	result.needed, err = v.pointers(stop, func(_ []byte, p pointer) bool {
-		live[p.file] += int64(p.size)
-		return true
-	})
-	result.reading = time.Since(began)
-	if err != nil || closed(stop) {
-		return result, err
+	v := r.view(false)
+	defer v.Close()
+	result.needed = v.at.bytes
+	live, excess := fileBytes{}, int64(-busySpare)
+	for id, size := range sizes {
+		used, _ := r.blobs.usedUntil(id)
+		bytes, changed := r.blobs.live.of(id)
+		result.needed += bytes
+		excess += size - 2*bytes
+		// Otherwise the count is not that of the oldest view.
+		if max(used, changed) <= v.at.commit {
+			live[id] = bytes
+		}
 	}
 	share := func(id fileID) float64 { return float64(live[id]) / float64(sizes[id]+1) }
 	sparse := map[fileID]bool{}
-	for _, id := range slices.SortedFunc(maps.Keys(sizes), func(a, b fileID) int { return cmp.Compare(share(a), share(b)) }) {
+	for _, id := range slices.SortedFunc(maps.Keys(live), func(a, b fileID) int { return cmp.Compare(share(a), share(b)) }) {
 		switch {
 		case live[id] == 0:
 			err = errors.Join(err, r.blobs.remove(id))
-		case share(id) < plan.below && live[id] <= plan.room:
+		case share(id) < plan.below && live[id] <= plan.room && (!plan.busy || excess > 0):
 			sparse[id], plan.room = true, plan.room-live[id]
 		}
+		excess -= sizes[id] - live[id]
 	}
 	if len(sparse) > 0 && err == nil && needRoom(r.dir) == nil {
 		result.moved, err = v.vacate(sparse, stop)
@@ -98,14 +119,12 @@ func (r *records) sweep(plan sweepPlan, stop <-chan struct{}) (result sweepResul
 	return result, err
 }
 
-// pointers visits the pointers of all large values, and returns the size of the records.
-func (v view) pointers(stop <-chan struct{}, visit func(key []byte, p pointer) bool) (size int64, err error) {
-	err = v.walk("", afterAll, func(key, stored []byte) bool {
+// pointers visits the pointers of all large values, for which it reads every key.
+func (v view) pointers(stop <-chan struct{}, visit func(key []byte, p pointer) bool) error {
+	return v.walk("", afterAll, func(key, stored []byte) bool {
 		p, large := pointerIn(stored)
-		size += int64(len(key)+len(stored)) + int64(p.size)
 		return !closed(stop) && (!large || visit(key, p))
 	})
-	return size, err
 }
 
 // vacate writes the live values of some files anew.
@@ -118,7 +137,7 @@ func (v view) vacate(files map[fileID]bool, stop <-chan struct{}) (moved bool, e
 		}
 		moves, cost, bytes = nil, 0, 0
 	}
-	_, unread := v.pointers(stop, func(key []byte, p pointer) bool {
+	unread := v.pointers(stop, func(key []byte, p pointer) bool {
 		if !files[p.file] {
 			return true
 		}

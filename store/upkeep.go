@@ -28,6 +28,7 @@ func (r *records) compact(full bool, stop <-chan struct{}) error {
 	if err := r.flush(at.commit, full, stop); err != nil || closed(stop) {
 		return err
 	}
+	r.idler.resume()
 	if err := r.db.Flatten(1); err != nil {
 		return err
 	}
@@ -107,21 +108,29 @@ func (f *Folder) every(interval time.Duration, work func()) {
 	}
 }
 
+// verifyWaits is how long a check of all records waits for a second without writes.
+const verifyWaits = 5 * time.Minute
+
 // upkeep frees what is dead and looks for damage.
 func (f *Folder) upkeep() {
 	r := f.records
 	var sweep sweeper
 	// The opening has just read everything.
-	verify := chore{least: 10 * time.Second, rest: 500, next: time.Now().Add(10 * time.Second)}
+	verify := chore{least: 10 * time.Second, rest: 2000, next: time.Now().Add(10 * time.Second)}
 	compact := chore{rest: 2}
 	var last uint64
 	f.every(time.Second, func() {
 		if r.failure() != nil {
 			return
 		}
-		err := errors.Join(verify.run(func() error { return r.verify(f.stop) }), sweep.consider(f))
+		r.idler.tick(r.engine)
+		err := sweep.consider(f)
+		quiet := r.committed() == last
+		if quiet || time.Since(verify.next) > verifyWaits {
+			err = errors.Join(err, verify.run(func() error { return r.verify(f.stop) }))
+		}
 		// A compaction of ours holds up Badger's own, so it waits for a quiet second.
-		if full := f.Full(); full || r.committed() == last {
+		if full := f.Full(); full || quiet {
 			err = errors.Join(err, compact.run(func() error { return r.compact(full, f.stop) }))
 		}
 		last = r.committed()

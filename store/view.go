@@ -6,6 +6,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"unsafe"
 
 	"github.com/dgraph-io/badger/v4"
 )
@@ -42,27 +43,30 @@ func (v view) lookup(key []byte) (stored []byte, err error) {
 	if err := v.failure(); err != nil {
 		return nil, err
 	}
-	from, p := v.at.pageOf(string(key))
-	if !p.mayHave(key) {
+	at := v.at.pageOf(unsafe.String(unsafe.SliceData(key), len(key)))
+	if !at.mayHave(key) {
 		return nil, nil
 	}
-	stored = v.cache.get(key, v.at.commit)
-	if stored != nil && slices.Contains(p, markOf(key, stored)) {
+	if stored := v.cached(key, at.page); stored != nil {
 		return stored, nil
 	}
-	stored, err = v.ask(key)
-	if err != nil {
-		return nil, err
+	if !v.misses.crowd(at.from) {
+		stored, err = v.ask(key)
+		if err != nil {
+			return nil, err
+		}
+		if sound(key, stored) && at.has(markOf(key, stored)) {
+			v.remember(key, stored)
+			return stored, nil
+		}
 	}
-	if sound(key, stored) && slices.Contains(p, markOf(key, stored)) {
-		v.remember(key, stored)
-		return stored, nil
-	}
-	// Most likely another key has the same hash. The whole page tells.
+	// Its neighbours are in demand too, or most likely another key has the same hash. The
+	// whole page tells.
 	stored = nil
 	c := v.cursor()
 	defer c.close()
-	err = c.read(from, p, func(k, value []byte) {
+	err = c.read(at.from, at.page, func(k, value []byte) {
+		v.remember(k, value) // What is cached is believed only if the index agrees.
 		if bytes.Equal(k, key) {
 			stored = bytes.Clone(value)
 		}
@@ -71,6 +75,15 @@ func (v view) lookup(key []byte) (stored []byte, err error) {
 		return nil, err
 	}
 	return stored, nil
+}
+
+// cached returns a key's value if the cache has the one that its page vouches for.
+func (v view) cached(key []byte, p page) []byte {
+	stored := v.cache.get(key, v.at.commit)
+	if stored == nil || !p.has(markOf(key, stored)) {
+		return nil
+	}
+	return stored
 }
 
 // remember caches what was read, unless a later commit may have replaced it.
@@ -132,8 +145,7 @@ func (v view) walk(from, to string, visit func(key, stored []byte) bool) error {
 		buf = append(buf, b...)
 		fields = append(fields, buf[len(buf)-len(b):])
 	}
-	start, _ := v.at.pageOf(from)
-	v.at.pages.Ascend(start, func(first string, p page) bool {
+	v.at.pages.Ascend(v.at.pageOf(from).from, func(first string, p page) bool {
 		if first >= to {
 			return false
 		}
@@ -186,6 +198,17 @@ func (c *cursor) seek(key string) {
 	c.it.Seek([]byte(key))
 }
 
+// skipKey moves past the older versions of the last key, of which a hot one has many.
+func (c *cursor) skipKey() {
+	for range 32 {
+		c.it.Next()
+		if !c.it.Valid() || !bytes.Equal(c.it.Item().Key(), c.last) {
+			return
+		}
+	}
+	c.it.Seek(append(slices.Clip(c.last), 0))
+}
+
 // read visits the records of a page. They are true only if it returns no error.
 func (c *cursor) read(from string, p page, visit func(key, stored []byte)) (err error) {
 	if len(p) == 0 {
@@ -202,11 +225,8 @@ func (c *cursor) read(from string, p page, visit func(key, stored []byte)) (err 
 		return nil
 	}
 	c.last = c.last[:0]
-	for c.seek(from); err == nil && seen.count < uint64(len(p)) && c.it.Valid(); c.it.Next() {
+	for c.seek(from); err == nil && seen.count < uint64(len(p)) && c.it.Valid(); c.skipKey() {
 		item := c.it.Item()
-		if bytes.Equal(item.Key(), c.last) {
-			continue // an older version
-		}
 		c.last = append(c.last[:0], item.Key()...)
 		if !item.IsDeletedOrExpired() && string(c.last) != commitKey {
 			err = item.Value(take)

@@ -11,9 +11,9 @@ const (
 	// reserveStep is how far ahead of small frames a segment is filled with zeros.
 	// A sync that changes no file size needs no journal write, and is much faster.
 	reserveStep = 1 << 20
-	// A frame with a part of directSize goes past the page cache, which would cost
+	// A frame of directSize goes past the page cache, which would cost
 	// more processor time than all the rest of a large put.
-	directSize = 256 << 10
+	directSize = 128 << 10
 	// blockSize is what such writes must be aligned to.
 	blockSize = 4096
 )
@@ -27,7 +27,7 @@ type buffers struct {
 }
 
 func newBuffers() (b buffers, err error) {
-	b.small = make([]byte, directSize)
+	b.small = make([]byte, 2*directSize)
 	b.large, b.free, err = directBuffer(4 << 20)
 	return b, err
 }
@@ -65,7 +65,7 @@ func (w *segmentWriter) write(b buffers, parts []Part, commit uint64) error {
 	var partial []byte
 	// EINVAL says that the disk wants other blocks than these.
 	err := error(syscall.EINVAL)
-	if w.direct != nil && slices.ContainsFunc(parts, func(p Part) bool { return len(p.Data) >= directSize }) {
+	if w.direct != nil && size >= directSize {
 		partial, err = w.put(w.direct, b.large, frame)
 	}
 	if errors.Is(err, syscall.EINVAL) {
