@@ -43,7 +43,7 @@ func (d *door) sendBody(x *exchange, req *request, a *answer) (status int, sent 
 		sent, err = sendWhole(w, r, a.kept)
 	default:
 		w.WriteHeader(status)
-		sent, err = relay(&flusher{ResponseWriter: w}, a.body(r.Context()))
+		sent, err = relay(&flusher{ResponseWriter: w}, r, a)
 	}
 	return status, sent, err
 }
@@ -94,9 +94,18 @@ func sendRange(w http.ResponseWriter, r *http.Request, a *answer) (status int, s
 }
 
 // relay copies a body that may pause. The headers leave before its first byte.
-func relay(w *flusher, body io.Reader) (int64, error) {
+func relay(w *flusher, r *http.Request, a *answer) (sent int64, err error) {
 	w.flush()
-	return pump(w, body)
+	body := a.body(r.Context())
+	// Without a length, net/http would hold bytes back to frame them.
+	if file, ok := w.ResponseWriter.(io.ReaderFrom); ok && a.kept != nil && a.head.Length > objects.ChunkSize && connOf(r) != nil {
+		sent, err = a.kept.Follow(file)
+		if err != nil {
+			return sent, err
+		}
+	}
+	rest, err := pump(w, body)
+	return sent + rest, err
 }
 
 func pump(w io.Writer, body io.Reader) (int64, error) {

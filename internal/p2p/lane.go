@@ -28,6 +28,11 @@ func newYamux(c net.Conn, isServer bool, scope network.PeerScope) (network.Muxed
 	config.AcceptBacklog, config.MaxIncomingStreams = maxStreams/2, maxStreams
 	// At 150 ms, this window carries 200 Mbit/s.
 	config.MaxStreamWindowSize = 8 << 20
+	// Only members are dialled, so that side can risk more. On a fast line the
+	// window never grows, and a small one wakes the sender for each 128 KiB.
+	if !isServer {
+		config.InitialStreamWindowSize = 1 << 20
+	}
 	// The patrol notices a dead peer, and much sooner.
 	config.EnableKeepAlive, config.ConnectionWriteTimeout = false, writeTimeout
 	return config.NewConn(c, isServer, scope)

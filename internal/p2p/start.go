@@ -70,6 +70,7 @@ func (t *Transport) Close() error {
 	t.mu.Unlock()
 	// The ports go first, so that a peer that sees its link end is refused at once.
 	if own, ok := t.host.(*ownHost); ok {
+		t.tcp.closing.Store(true)
 		own.swarm.ListenClose(own.swarm.ListenAddresses()...)
 	}
 	t.cfg.Listeners.Close()

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/network"
@@ -39,6 +40,7 @@ type tcpTransport struct {
 	// listeners is nil for a transport that only dials.
 	listeners *Listeners
 	lobby     lobby
+	closing   atomic.Bool
 	complain  func(message, who string, err error)
 }
 
@@ -55,7 +57,9 @@ func newTCP(key trust.Key, dial Dialer, listeners *Listeners) (*tcpTransport, er
 func (*tcpTransport) Protocols() []int { return []int{ma.P_TCP} }
 func (*tcpTransport) Proxy() bool      { return false }
 
-func (*tcpTransport) CanDial(m ma.Multiaddr) bool { return isTCP(m) }
+// CanDial turns dials away before the swarm closes. One that is sorting its
+// addresses at that moment finds no transport, and panics.
+func (t *tcpTransport) CanDial(m ma.Multiaddr) bool { return isTCP(m) && !t.closing.Load() }
 
 // SkipResolve leaves names to the dialer, which may be the user's.
 func (*tcpTransport) SkipResolve(context.Context, ma.Multiaddr) bool { return true }

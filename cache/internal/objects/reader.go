@@ -83,16 +83,10 @@ func (r *Reader) Read(p []byte) (int, error) {
 		r.pos += int64(n)
 		return n, nil
 	}
-	body := r.entry.progress.now()
-	for r.pos >= body.size && !body.done {
-		select {
-		case <-body.changed:
-			body = r.entry.progress.now()
-		case <-r.ctx.Done():
-			return 0, r.ctx.Err()
-		}
-	}
+	body, err := r.await()
 	switch {
+	case err != nil:
+		return 0, err
 	case r.pos < body.size && body.done:
 		part, err := r.checked(&body.sums, r.pos)
 		n := copy(p, part)
@@ -113,6 +107,20 @@ func (r *Reader) Read(p []byte) (int, error) {
 	}
 	r.rest = rest
 	return rest.Read(p)
+}
+
+// await returns the body's state once there is more to read, or never will be.
+func (r *Reader) await() (state, error) {
+	body := r.entry.progress.now()
+	for r.pos >= body.size && !body.done {
+		select {
+		case <-body.changed:
+			body = r.entry.progress.now()
+		case <-r.ctx.Done():
+			return body, r.ctx.Err()
+		}
+	}
+	return body, nil
 }
 
 // checked returns the body from pos to the end of that chunk. If the chunk is
@@ -168,25 +176,6 @@ func (r *Reader) Seek(offset int64, whence int) (int64, error) {
 	}
 	r.pos = offset
 	return offset, nil
-}
-
-// Send writes a whole body to w, and counts its bytes.
-func (r *Reader) Send(w io.Writer) (sent int64, err error) {
-	if r.data != nil {
-		n, err := w.Write(r.data)
-		return int64(n), err
-	}
-	for body := r.entry.progress.now(); sent < body.size; {
-		part, err := r.checked(&body.sums, sent)
-		if err != nil {
-			return sent, err
-		}
-		n, err := w.Write(part)
-		if sent += int64(n); err != nil {
-			return sent, err
-		}
-	}
-	return sent, nil
 }
 
 // Close lets go of the object.

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"context"
+	"io"
 	"net"
 	"net/http"
 
@@ -26,6 +27,15 @@ func withConn(ctx context.Context, conn net.Conn) context.Context {
 	return context.WithValue(ctx, connKey{}, conn)
 }
 
+// connOf returns nil if the handler runs on a server of the caller's.
+func connOf(r *http.Request) *clientConn {
+	conn, _ := r.Context().Value(connKey{}).(*clientConn)
+	return conn
+}
+
+// ReadFrom lets net/http send files by sendfile(2).
+func (c *clientConn) ReadFrom(r io.Reader) (int64, error) { return io.Copy(c.Conn, r) }
+
 func (c *clientConn) Write(p []byte) (int, error) {
 	if c.held == nil {
 		return c.CountedConn.Write(p)
@@ -36,8 +46,8 @@ func (c *clientConn) Write(p []byte) (int, error) {
 
 // sendWhole writes a body that has arrived, and a small one together with its headers.
 func sendWhole(w http.ResponseWriter, r *http.Request, body *objects.Reader) (int64, error) {
-	conn, ours := r.Context().Value(connKey{}).(*clientConn)
-	if !ours || body.Length() > maxCorked || body.Length() < 2<<10 {
+	conn := connOf(r)
+	if conn == nil || body.Length() > maxCorked || body.Length() < 2<<10 {
 		return body.Send(w)
 	}
 	buffer := objects.Chunks.Get().(*[objects.ChunkSize]byte)
