@@ -76,6 +76,8 @@ type Cache struct {
 	// proxied and unnamed stand in for a mirror in requests that have none here.
 	proxied, unnamed *site
 	pins             atomic.Pointer[pinSet]
+	// repinned wakes keepPins, which sleeps while there are none.
+	repinned chan struct{}
 	// unsecured says that a pinned file may lack its second copy.
 	unsecured atomic.Bool
 	// opened is closed once the store is open, and told once a guest knows the mirrors.
@@ -135,7 +137,7 @@ func newCache(r Ring, cfg Config) *Cache {
 	c := &Cache{
 		ring: r, allow: cfg.Allow, log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
 		patience: cmp.Or(cfg.Patience, time.Second), originPatience: cmp.Or(cfg.OriginPatience, 10*time.Second),
-		opened: make(chan struct{}), told: make(chan struct{}),
+		opened: make(chan struct{}), told: make(chan struct{}), repinned: make(chan struct{}, 1),
 		flights: map[flightKey]*flight{}, silent: map[silence]time.Time{}, counters: map[string]*counters{}, followers: map[guid.ID]*follower{},
 	}
 	options := origin.Options{Dial: cfg.Dial, TLS: cfg.TLS, Patience: c.originPatience, Announce: c.announceSilence, Logger: c.log}

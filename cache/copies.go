@@ -128,16 +128,18 @@ func (c *Cache) keepPins() {
 	var peers []guid.ID
 	var began time.Time
 	secured := map[guid.ID]bool{}
-	ticker := time.NewTicker(min(c.patience, time.Second))
-	defer ticker.Stop()
 	for {
+		var next <-chan time.Time
+		changed := c.repinned
+		if len(c.pins.Load().list) > 0 {
+			next, changed = time.After(min(c.patience, time.Second)), nil
+		}
 		select {
-		case <-ticker.C:
+		case <-next:
+		case <-changed:
+			continue
 		case <-c.ctx.Done():
 			return
-		}
-		if len(c.pins.Load().list) == 0 {
-			continue
 		}
 		now := c.nearest(c.ring.ID())
 		if !slices.Equal(now, peers) || time.Since(began) > securePeriod {

@@ -35,6 +35,10 @@ func (c *Cache) applyPins(value []byte) {
 	}
 	c.pins.Store(&pinSet{list, all.matcher()})
 	select {
+	case c.repinned <- struct{}{}:
+	default:
+	}
+	select {
 	case <-c.opened:
 		c.store.Repin()
 	default: // the store asks as it opens

@@ -130,7 +130,7 @@ func (l *lane) send(batch []*codec.Page) error {
 			return err
 		}
 	}
-	l.flush() // An offer may have left a rest.
+	l.flush()
 	return nil
 }
 
@@ -146,21 +146,18 @@ func (l *lane) flush() {
 func (l *lane) sendPage(p *codec.Page) error {
 	l.writing.Lock()
 	defer l.writing.Unlock()
-	for data, large := range p.Pieces() {
+	for data := range p.Pieces() {
 		for piece := range slices.Chunk(data, pageSize) {
 			if _, err := l.tls.Write(piece); err != nil {
 				return err
 			}
-			if !large {
-				continue
-			}
 			// The socket's buffer stays small enough for the processor's cache.
-			if err := l.raw.release(); err != nil {
+			if err := l.raw.releaseOver(pageSize); err != nil {
 				return err
 			}
 		}
 	}
-	return l.raw.release()
+	return nil
 }
 
 // reserve reports whether offer may be called, which it then must be.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"slices"
 	"strconv"
@@ -343,28 +342,3 @@ func TestDrainDeliversLastWords(t *testing.T) {
 }
 
 // BenchmarkEcho bounces small messages between two peers, so many at a time.
-func BenchmarkEcho(b *testing.B) {
-	for _, inFlight := range []int{1, 64} {
-		b.Run(fmt.Sprint(inFlight), func(b *testing.B) {
-			near := found(b)
-			far := near.add(ring.Member)
-			near.inbox, far.inbox = make(chan received, inFlight), make(chan received, inFlight)
-			bounce := func(p *testPeer, n int) {
-				for range n {
-					r := <-p.inbox
-					if p.Send(r.from, r.m); len(p.inbox) == 0 {
-						p.Flush()
-					}
-				}
-				p.Flush()
-			}
-			for range inFlight {
-				near.send(far.self, &wire.Letter{Data: make([]byte, 128)})
-			}
-			b.ReportAllocs()
-			b.ResetTimer()
-			go bounce(far, b.N)
-			bounce(near, b.N)
-		})
-	}
-}

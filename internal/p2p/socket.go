@@ -5,7 +5,6 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	ma "github.com/multiformats/go-multiaddr"
@@ -27,7 +26,7 @@ type socket struct {
 	// remote is nil for a relayed connection, which holds no file descriptor.
 	remote ma.Multiaddr
 	// direct is nil if Conn is not a plain TCP connection.
-	direct syscall.RawConn
+	direct *quiet.Offerer
 
 	// admitted lifts the limits: the lobby, the deadline and what is left to read.
 	admitted atomic.Bool
@@ -50,8 +49,9 @@ type socket struct {
 func newSocket(c net.Conn, remote ma.Multiaddr, b *lobby) *socket {
 	s := &socket{Conn: quiet.Conn(c), remote: remote, lobby: b, left: strangerBytes, closed: make(chan struct{})}
 	if tcp, ok := c.(*net.TCPConn); ok {
-		s.direct, _ = tcp.SyscallConn()
-		limitUnsent(s.direct)
+		raw, _ := tcp.SyscallConn() // It fails only for a nil connection.
+		limitUnsent(raw)
+		s.direct = quiet.NewOfferer(raw)
 	}
 	s.deadline.Store(time.AfterFunc(handshakeTimeout, func() { s.Close() }))
 	if b != nil {
@@ -138,7 +138,7 @@ func (s *socket) offer() bool {
 		return true
 	}
 	data := s.held.Buf
-	if n := quiet.WriteOnce(s.direct, data); n < len(data) {
+	if n := s.direct.Offer(data); n < len(data) {
 		s.held.Buf = data[:copy(data, data[n:])]
 		return false
 	}
@@ -147,16 +147,19 @@ func (s *socket) offer() bool {
 }
 
 // release sends all that is held.
-func (s *socket) release() error {
+func (s *socket) release() error { return s.releaseOver(0) }
+
+// releaseOver is release if more than size bytes are held.
+func (s *socket) releaseOver(size int) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.held == nil {
+	if s.held == nil || len(s.held.Buf) <= size {
 		return nil
 	}
 	defer s.free()
 	rest := s.held.Buf
 	if s.direct != nil {
-		rest = rest[quiet.WriteOnce(s.direct, rest):]
+		rest = rest[s.direct.Offer(rest):]
 	}
 	if len(rest) == 0 {
 		return nil

@@ -3,7 +3,6 @@ package p2p
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"testing"
 
@@ -77,20 +76,3 @@ func TestEvictingATicketsGuestsEndsTheirStreams(t *testing.T) {
 }
 
 // BenchmarkStream asks for so many bytes, each time on a new stream.
-func BenchmarkStream(b *testing.B) {
-	for _, size := range []int{1 << 10, 16 << 20} {
-		b.Run(fmt.Sprint(size), func(b *testing.B) {
-			far := found(b)
-			near := far.add(ring.Member)
-			data := make([]byte, size)
-			far.Handle("get", ring.Member, func(_ ring.Caller, s ring.Stream) { _, _ = s.Write(data) })
-			buffer := make([]byte, size)
-			b.SetBytes(int64(size))
-			for b.Loop() {
-				s := must(near.Open(b.Context(), far.self, "get"))
-				must(io.ReadFull(s, buffer))
-				s.Close()
-			}
-		})
-	}
-}

@@ -2,8 +2,5 @@
 
 package quiet
 
-import "syscall"
-
-// WriteOnce leaves all to the next Write, for sockets here have no write that
-// cannot wait.
-func WriteOnce(syscall.RawConn, []byte) int { return 0 }
+// Sockets here have no write that cannot wait.
+func writeOnce(uintptr, []byte) int { return 0 }

@@ -96,13 +96,8 @@ func (c *conn) Read(p []byte) (int, error) {
 
 func (c *conn) Write(p []byte) (int, error) { return c.run(&c.out, "write", c.raw.Write, p) }
 
-// WriteOnce returns how much of data the kernel takes without waiting. An error
-// counts as nothing: the next Write meets it again.
-func WriteOnce(c syscall.RawConn, data []byte) int {
+func writeOnce(fd uintptr, data []byte) int {
 	t := transfer{data: data}
-	_ = c.Write(func(fd uintptr) bool {
-		t.send(fd)
-		return true
-	})
+	t.send(fd)
 	return t.done
 }
