@@ -22,7 +22,7 @@ import (
 	"time"
 )
 
-var allRows = []string{"put", "get", "put1", "txn", "kill", "freeze", "steady", "memory", "kad", "kad3"}
+var allRows = []string{"put", "get", "put1", "txn", "kill", "freeze", "steady", "memory", "large", "kad", "kad3"}
 
 // bench is one run's settings and findings.
 type bench struct {
@@ -90,6 +90,7 @@ func (b *bench) run(ctx context.Context) (err error) {
 		{[]string{"txn"}, b.eachCluster(b.transactions)},
 		{[]string{"kill", "freeze"}, b.eachCluster(b.failovers)},
 		{[]string{"memory"}, b.eachCluster(b.memory)},
+		{[]string{"large"}, b.large},
 		{[]string{"kad", "kad3"}, b.embedded},
 	} {
 		if b.wants(part.rows...) {
