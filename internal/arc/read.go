@@ -1,6 +1,7 @@
 package arc
 
 import (
+	"cmp"
 	"encoding/binary"
 	"slices"
 
@@ -158,7 +159,8 @@ func (l *leader) wait(q *request, reading *machine.Reading) {
 	}
 	w := &waiter{request: q, reading: *reading}
 	l.waiters = append(l.waiters, w)
-	w.timer = l.h.env.After(timing.NewsWait, func() {
+	// A read may ask for a shorter wait with its TTL.
+	w.timer = l.h.env.After(min(cmp.Or(q.Op.TTL, timing.NewsWait), timing.NewsWait), func() {
 		l.waiters = slices.DeleteFunc(l.waiters, func(other *waiter) bool { return other == w })
 		l.r.decide(q, wire.Answer{Result: w.reading.Result})
 	})
