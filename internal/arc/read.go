@@ -74,6 +74,13 @@ func (r *replica) read(q *request, now wire.Time) {
 		r.redirect(q, wire.Elsewhere)
 		return
 	}
+	if w := q.Op.Watch; w != nil {
+		if r.lead.audience.lapsing {
+			r.redirect(q, wire.Elsewhere)
+			return
+		}
+		r.lead.noteUse(q.Op.Table, w.Follow)
+	}
 	reading, err := r.machine.Read(&q.Op, q.position, now)
 	r.continueRead(q, &reading, err)
 }

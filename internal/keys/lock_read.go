@@ -114,7 +114,7 @@ func (t Task) WatchLock(name string) iter.Seq2[kv.LockState, error] {
 			return
 		}
 		var last kv.LockState
-		for _, err := range t.lockEvents(name) {
+		for _, err := range t.watchIn(wire.Locks, name, kv.WatchOptions{}) {
 			var state kv.LockState
 			if err == nil {
 				state, err = t.readLockPatiently(name)
@@ -127,15 +127,6 @@ func (t Task) WatchLock(name string) iter.Seq2[kv.LockState, error] {
 				return
 			}
 			last = state
-		}
-	}
-}
-
-func (t Task) lockEvents(name string) iter.Seq2[kv.Event, error] {
-	return func(yield func(kv.Event, error) bool) {
-		w := &watcher{Task: t, op: wire.Op{Op: kv.Op{Kind: wire.Poll, Key: name}, Table: wire.Locks}}
-		if err := w.run(func(e kv.Event) bool { return yield(e, nil) }); err != nil {
-			yield(kv.Event{}, err)
 		}
 	}
 }

@@ -1,189 +1,237 @@
 package keys
 
 import (
+	"errors"
 	"iter"
+	"strings"
+	"sync/atomic"
 	"time"
 
+	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
 )
 
 const (
-	// firstArcs is the number of arcs that a ring starts with.
-	firstArcs = 16
-	// maxPolls bounds the watches of a peer. One of a prefix counts firstArcs times.
-	maxPolls    = 4096
-	repollPause = 250 * time.Millisecond
+	maxWatches    = 50_000
+	progressAfter = 30 * time.Second
 )
 
-// span is a watched range of positions, which lies in one arc until that splits.
-type span struct {
-	first, last uint64
-	// version is that of the last change seen, or 0 before the first answer.
-	version kv.Version
-	// unmapped says that the span may cover many arcs. It is asked for its extent
-	// first, or each arc would be found only when the last one's poll timed out.
-	unmapped bool
+var (
+	// errEnough ends a watch whose consumer wants no more, and errGap the part that has met one.
+	errEnough = errors.New("the consumer has had enough")
+	errGap    = errors.New("changes are missing")
+)
+
+// watches is what one peer's watches have in common.
+type watches struct {
+	ring guid.ID
+	hubs [wire.Tables]hub
+	// catchingUp counts the watches that read from the arcs by themselves.
+	catchingUp atomic.Int64
 }
 
-type answer struct {
-	span
-	wire.Result
-}
-
-// watcher has one poll under way for each span, and asks again only once the
-// answer is consumed. So a slow consumer costs no memory: it meets a gap.
+// watcher is one watch. It gets its changes from the hub while it keeps up. What it has
+// missed, before it began or while it was slow, it reads from the arcs by itself.
 type watcher struct {
 	Task
-	op      wire.Op
-	answers []answer
-	// failed holds the spans to ask again at retryAt.
-	failed  []span
-	retryAt time.Duration
+	kv.WatchOptions
+	table   wire.Table
+	pattern wire.Pattern
+	seal    seal
+	sub     *subscription
+	yield   func(kv.Event, error) bool
+	// at is the place of the last event, or nil before the first.
+	at *place
+	// listing says that the keys are being reported, so that no token can be resumed from.
+	listing bool
+	// established says that from now on it waits out outages.
+	established bool
 }
 
 // Watch implements kv.Store's Watch.
 func (t Task) Watch(key string, prefix bool) iter.Seq2[kv.Event, error] {
+	return t.WatchWith(key, kv.WatchOptions{Prefix: prefix})
+}
+
+// WatchWith is Watch with options.
+func (t Task) WatchWith(key string, o kv.WatchOptions) iter.Seq2[kv.Event, error] {
+	return t.watchIn(wire.Users, key, o)
+}
+
+// watchIn watches the records of any table that is Watchable.
+func (t Task) watchIn(table wire.Table, key string, o kv.WatchOptions) iter.Seq2[kv.Event, error] {
 	return func(yield func(kv.Event, error) bool) {
-		w := &watcher{Task: t, op: wire.Op{Op: kv.Op{Kind: wire.Poll, Key: key}, Prefix: prefix}}
-		if err := w.run(func(e kv.Event) bool { return yield(e, nil) }); err != nil {
+		p := wire.Pattern{Key: key, Prefix: o.Prefix}
+		w := &watcher{Task: t, WatchOptions: o, table: table, pattern: p, seal: sealOf(t.ring, table, p), yield: yield}
+		if err := w.run(); !errors.Is(err, errEnough) {
 			yield(kv.Event{}, err)
 		}
 	}
 }
 
-func (w *watcher) run(emit func(kv.Event) bool) error {
-	spans, err := w.firstSpans()
+func (w *watcher) run() error {
+	err := checkKey("key", w.pattern.Key)
+	if w.Prefix {
+		err = checkLength("prefix", w.pattern.Key)
+	}
+	var since cursor
+	resumes := strings.TrimSpace(w.Since) != ""
+	if err == nil && resumes {
+		since, err = w.seal.open(w.Since, scopeOf(w.table, w.pattern))
+	}
 	if err != nil {
 		return err
 	}
-	weight := int64(len(spans))
-	if err := w.polls.take(weight); err != nil {
+	if err := w.watchers.take(1); err != nil {
 		return err
 	}
-	defer w.polls.give(weight)
-	if spans, err = w.establish(spans); err != nil || !emit(kv.Event{Kind: kv.Watching}) {
+	defer w.watchers.give(1)
+	w.sub = w.subscribe(w.table, w.pattern)
+	defer w.sub.close()
+	if err := w.awaitConfirmation(); err != nil {
 		return err
 	}
-	for _, s := range spans {
-		w.poll(s)
+	for err = w.begin(since, resumes); err == nil || errors.Is(err, errGap); {
+		if err == nil {
+			err = w.flow()
+		} else {
+			err = w.passGap()
+		}
 	}
-	for {
-		a, err := w.next()
+	return err
+}
+
+// begin reports all up to the place where the subscription flows.
+func (w *watcher) begin(since cursor, resumes bool) error {
+	switch {
+	case since != nil:
+		w.at = placeAt(since)
+		if err := w.announce(); err != nil {
+			return err
+		}
+		return w.catchUp(w.sub.restart(true))
+	case resumes && w.Initial:
+		return errGap
+	case resumes:
+		w.listing = true // The Watching must not get a token that leads past the gap.
+		if err := w.emit(kv.Event{Kind: kv.Watching}); err != nil {
+			return err
+		}
+		return errGap
+	case w.Initial:
+		return w.list()
+	}
+	w.at = placeAt(w.sub.restart(true))
+	return w.announce()
+}
+
+func (w *watcher) announce() error {
+	w.listing, w.established = false, true
+	return w.emit(kv.Event{Kind: kv.Watching})
+}
+
+// passGap reports a gap, and goes on from the present.
+func (w *watcher) passGap() error {
+	w.at, w.listing, w.established = placeAt(w.sub.restart(!w.Initial)), w.Initial, true
+	if err := w.emit(kv.Event{Kind: kv.Gap}); err != nil || !w.Initial {
+		return err
+	}
+	// The hub may have yet to hear of a recovery, which the listing would show.
+	if err := w.confirm(); err != nil {
+		return err
+	}
+	return w.list()
+}
+
+func (w *watcher) emit(e kv.Event) error {
+	var at encoded
+	if !w.listing {
+		at = w.at.encode()
+	}
+	e.Token = w.seal.token(at)
+	if !w.yield(e, nil) {
+		return errEnough
+	}
+	return nil
+}
+
+// confirm waits until the hub has every change whose write has ended by now.
+func (w *watcher) confirm() error {
+	w.sub.locked(func() { w.sub.hub.askToConfirm(w.sub) })
+	return w.awaitConfirmation()
+}
+
+func (w *watcher) awaitConfirmation() (err error) {
+	for s, end := w.sub, w.Now()+patience; ; {
+		var confirmed bool
+		limit := end - w.Now()
+		if w.established {
+			limit = forever
+		}
+		s.locked(func() {
+			confirmed, err = s.round == 0, s.failure
+			if !confirmed && limit <= 0 {
+				err = s.hub.failureOf(s)
+			}
+		})
+		if confirmed || err != nil {
+			return err
+		}
+		if err := w.pause(limit); err != nil {
+			return err
+		}
+	}
+}
+
+// flow reports the hub's changes until the subscription is paused, and then catches up.
+func (w *watcher) flow() error {
+	for due := w.Now() + progressAfter; ; {
+		changes, flowing, err := w.sub.take(w.Progress && w.Now() >= due)
+		switch {
+		case err != nil:
+			return err
+		case len(changes) > 0:
+			err, due = w.report(changes), w.Now()+progressAfter
+		case !flowing:
+			return w.catchUp(w.sub.restart(true))
+		case w.Progress:
+			err = w.pause(due - w.Now())
+		default:
+			err = w.pause(forever)
+		}
 		if err != nil {
 			return err
 		}
-		if rest, split := a.narrow(a.Last); split {
-			w.poll(rest)
+	}
+}
+
+func (w *watcher) pause(limit time.Duration) error {
+	if err := w.rt.Wait(limit); err != nil {
+		return interrupted(false, err)
+	}
+	return nil
+}
+
+func (w *watcher) report(changes []*change) error {
+	// A watch that always has news must still notice that it is to stop.
+	if err := w.pause(0); err != nil {
+		return err
+	}
+	for _, c := range changes {
+		before := w.at
+		w.at = &c.after
+		if !w.Prefix {
+			w.at = placeAt(cursor{{w.sub.scope, c.after.version}})
 		}
-		if !a.unmapped {
-			if !a.report(emit) {
-				return nil
-			}
-			a.version = a.Version
-		}
-		a.unmapped = false
-		w.poll(a.span)
-	}
-}
-
-func (w *watcher) firstSpans() ([]span, error) {
-	if !w.op.Prefix {
-		at := wire.Position(wire.Users, w.op.Key)
-		return []span{{first: at, last: at}}, checkKey("key", w.op.Key)
-	}
-	const width = 1 << 64 / firstArcs
-	spans := make([]span, firstArcs)
-	for i := range spans {
-		spans[i] = span{first: uint64(i) * width, last: uint64(i)*width + width - 1}
-	}
-	return spans, checkLength("prefix", w.op.Key)
-}
-
-// narrow cuts s off where its arc ends, and returns what lies beyond.
-func (s *span) narrow(last uint64) (rest span, split bool) {
-	if last >= s.last || last < s.first {
-		return span{}, false
-	}
-	rest, s.last = span{last + 1, s.last, s.version, true}, last
-	return rest, true
-}
-
-func (w *watcher) opFor(s span) wire.Op {
-	op := w.op
-	if op.From = s.first; !s.unmapped {
-		op.Version = s.version
-	}
-	return op
-}
-
-// establish finds the arcs that make up spans, and each one's present version.
-func (w *watcher) establish(spans []span) ([]span, error) {
-	var asked pipeline
-	for _, s := range spans {
-		asked.push(w.start(w.opFor(s)))
-	}
-	for i := 0; i < len(spans); i++ {
-		r, err := w.insist(asked.pop())
-		if err != nil {
-			return nil, err
-		}
-		if rest, split := spans[i].narrow(r.Last); split {
-			spans = append(spans, rest)
-			asked.push(w.start(w.opFor(rest)))
-		}
-		spans[i].version, spans[i].unmapped = r.Version, false
-	}
-	return spans, nil
-}
-
-func (w *watcher) poll(s span) {
-	w.rt.Start(w.opFor(s), func(r wire.Result) { w.answers = append(w.answers, answer{s, r}) })
-}
-
-// next returns the next good answer, and meanwhile repeats polls that failed.
-func (w *watcher) next() (answer, error) {
-	for {
-		if len(w.failed) > 0 && w.Now() >= w.retryAt {
-			for _, s := range w.failed {
-				w.poll(s)
-			}
-			w.failed = nil
-		}
-		if len(w.answers) == 0 {
-			limit := forever
-			if len(w.failed) > 0 {
-				limit = w.retryAt - w.Now()
-			}
-			if err := w.rt.Wait(limit); err != nil {
-				return answer{}, interrupted(false, err)
-			}
+		if c.event.Kind == kv.Progress && (!w.Progress || before.encode() == w.at.encode()) {
 			continue
 		}
-		a := w.answers[0]
-		w.answers[0], w.answers = answer{}, w.answers[1:]
-		if !passing(a.Status) {
-			return a, failureOf(w.op.Key, &a.Result)
-		}
-		if len(w.failed) == 0 {
-			w.retryAt = w.Now() + repollPause
-		}
-		w.failed = append(w.failed, a.span)
-	}
-}
-
-func (a *answer) report(emit func(kv.Event) bool) bool {
-	if a.Gap && !emit(kv.Event{Kind: kv.Gap}) {
-		return false
-	}
-	for i := range a.Items {
-		item := &a.Items[i]
-		// A replica that has yet to apply a split answers for both halves.
-		if at := wire.Position(wire.Users, item.Key); at >= a.first && at <= a.last && !emit(eventOf(item)) {
-			return false
+		if err := w.emit(c.event); err != nil {
+			return err
 		}
 	}
-	return true
+	return nil
 }
 
 func eventOf(item *wire.Item) kv.Event {
@@ -195,7 +243,7 @@ func eventOf(item *wire.Item) kv.Event {
 		e.Kind = kv.Expired
 	default:
 		e.Kind, e.Size = kv.Written, sizeOf(item)
-		if !item.Manifest {
+		if !item.Manifest && e.Size <= kv.MaxWatched {
 			e.Value = item.Value
 		}
 	}

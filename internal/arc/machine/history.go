@@ -3,14 +3,13 @@ package machine
 import (
 	"slices"
 	"sort"
-	"strings"
 
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
 )
 
-// history is an arc's latest changes, in memory. Every replica keeps it, so a watcher
-// goes on with the next leader where it stopped with the last.
+// history is an arc's latest changes, in memory, whether or not they are watched. It
+// serves the watchers that keep up. For the others, see archive.go.
 type history struct {
 	changes []change
 	bytes   int
@@ -21,8 +20,8 @@ type history struct {
 func (c *change) bytes() int { return len(c.key) + len(c.value) + 96 }
 
 func (h *history) add(c *change) {
-	if c.table == wire.Chunks || ofTransactions(c.table) {
-		return // Nobody watches them, and they would push out what is watched.
+	if c.table == wire.Chunks || c.table > wire.System {
+		return // Nobody asks for them, and they would push out what is watched.
 	}
 	h.changes = append(h.changes, *c)
 	h.bytes += c.bytes()
@@ -61,37 +60,4 @@ func (h *history) after(version kv.Version) []change {
 
 func (h *history) mayHaveChanged(n name, since kv.Version) bool {
 	return since < h.floor || slices.ContainsFunc(h.after(since), func(c change) bool { return c.name == n })
-}
-
-func watches(op *wire.Op, n name) bool {
-	return n.table == op.Table && (n.key == op.Key || op.Prefix && strings.HasPrefix(n.key, op.Key))
-}
-
-// poll returns the changes that a watcher has not seen.
-func (m *Machine) poll(op *wire.Op, now wire.Time) Reading {
-	result := wire.Result{Last: m.arc.Last(), Result: kv.Result{Version: m.header.Version}}
-	if !op.Waits() {
-		return Reading{Result: result}
-	}
-	result.Gap = op.Version < m.history.floor
-	for _, c := range m.history.after(op.Version) {
-		if !watches(op, c.name) {
-			continue
-		}
-		if len(result.Items) == wire.MaxPage {
-			result.Version = c.version - 1
-			break
-		}
-		item := c.item(c.key, now)
-		item.Change = c.kind
-		result.Items = append(result.Items, item)
-	}
-	if len(result.Items) > 0 || result.Gap {
-		return Reading{Result: result}
-	}
-	// Going on from here keeps other keys' changes from being read twice, and from
-	// counting as a gap once they are trimmed.
-	next := *op
-	next.Version = result.Version
-	return Reading{Result: result, Next: &next}
 }
