@@ -62,6 +62,7 @@ func (r *replica) apply(entries []*pb.Entry) {
 		}
 	}
 	if r.lead != nil {
+		r.lead.publish()
 		r.lead.wakeWaiters()
 	}
 }

@@ -63,6 +63,8 @@ func (c *Config) setDefaults() {
 	l.SegmentBytes = cmp.Or(l.SegmentBytes, 32<<20)
 	l.TailBytes = cmp.Or(l.TailBytes, 4<<20)
 	l.PageBytes = cmp.Or(l.PageBytes, 1<<20)
+	l.ArchiveBytes = cmp.Or(l.ArchiveBytes, 8<<20)
+	l.FollowFor = cmp.Or(l.FollowFor, time.Hour)
 	l.Retries = cmp.Or(l.Retries, 4096)
 }
 
@@ -77,6 +79,10 @@ type Limits struct {
 	TailBytes int
 	// PageBytes is the size of a page of a snapshot or a scan.
 	PageBytes int
+	// ArchiveBytes is how much of its latest changes to watched keys an arc keeps on disk,
+	// and FollowFor how long it goes on with that after their last watch.
+	ArchiveBytes int64
+	FollowFor    time.Duration
 	// Retries is how many writes an arc remembers. It is replicated state, so all peers
 	// must agree on it.
 	Retries int

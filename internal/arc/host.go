@@ -54,6 +54,7 @@ type Host struct {
 	pace     pace
 	pins     pins
 	sweeper  sweeper
+	watches
 	// snapshots counts those that are being sent.
 	snapshots int
 }
@@ -69,6 +70,7 @@ func New(env proc.Env, disk store.Disk, ring Ring, config Config) (*Host, error)
 		Env: env, Ticker: h.ticker, Directory: h.directory, Health: h.health, Host: clientHost{h}, Supports: config.Level,
 	})
 	h.server = server{h: h, attempts: map[uint64]uint64{}}
+	h.watches = newWatches(h)
 	h.upkeep = upkeep{h: h, scrubAt: env.Now() + config.ScrubEvery}
 	h.departure.h, h.markers.h, h.backups.h, h.trash.h, h.sweeper.h = h, h, h, h, h
 	if disk != nil {
@@ -81,8 +83,14 @@ func New(env proc.Env, disk store.Disk, ring Ring, config Config) (*Host, error)
 }
 
 // Do makes an operation on whichever peer leads its arc. It calls done within ten
-// seconds, and never before it returns.
-func (h *Host) Do(op wire.Op, done func(wire.Result)) { h.client.Do(op, done) }
+// seconds, but for an Await, and never before it returns.
+func (h *Host) Do(op wire.Op, done func(wire.Result)) {
+	if op.Kind == wire.Await && op.Watch != nil {
+		h.subscriber.await(op, done)
+		return
+	}
+	h.client.Do(op, done)
+}
 
 // Receive handles a message from a member, or one that GuestMay allows, and reports
 // whether it was one of the store's.
@@ -103,6 +111,8 @@ func (h *Host) Receive(from guid.ID, message proc.Message) bool {
 		if !h.stalled() {
 			h.health.Receive(from, m)
 		}
+	case *wire.Subscribe, *wire.News, *wire.Renew, *wire.Renewed:
+		h.receiveWatch(from, m)
 	case *wire.Farewell:
 		h.departure.receiveFarewell(from, m)
 	case *wire.Synced:
@@ -135,7 +145,7 @@ func (h *Host) Deny(from guid.ID, m *wire.Request) { h.server.receive(from, m, w
 // request's operation is allowed is for the caller to judge.
 func GuestMay(m wire.Message) bool {
 	switch m := m.(type) {
-	case *wire.Request, *wire.FindArcs:
+	case *wire.Request, *wire.FindArcs, *wire.Subscribe, *wire.Renew:
 		return true
 	case *wire.Vitals:
 		return m.Life == 0
@@ -189,6 +199,7 @@ func (h *Host) LeafSetChanged() {
 
 // Suspect tells the host that a peer may be down, or may be back.
 func (h *Host) Suspect(id guid.ID) {
+	h.subscriber.suspect(id)
 	if !h.health.Tracks(id) {
 		return
 	}
@@ -201,7 +212,10 @@ func (h *Host) Suspect(id guid.ID) {
 }
 
 // Down tells the host that a peer is down, until it speaks again.
-func (h *Host) Down(id guid.ID) { h.health.MarkDown(id) }
+func (h *Host) Down(id guid.ID) {
+	h.health.MarkDown(id)
+	h.subscriber.giveUp(id)
+}
 
 // Evict has a peer's replicas replaced at once.
 func (h *Host) Evict(id guid.ID) { h.health.Evict(id) }

@@ -29,6 +29,7 @@ type leader struct {
 	confirming []readBatch
 	readSeq    uint64
 	waiters    []*waiter
+	audience   audience
 	fences     []*fence
 	// recheck says that some write may have become blocked, or free.
 	recheck bool
@@ -71,6 +72,7 @@ func (r *replica) resign() {
 	for _, f := range l.followers {
 		l.endSnapshot(f)
 	}
+	l.endSubscriptions()
 	// The next leader may still commit what this one has proposed.
 	for _, q := range slices.Concat(l.proposed...) {
 		r.redirect(q, wire.Unclear)

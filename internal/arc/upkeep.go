@@ -29,6 +29,7 @@ func (u *upkeep) round() {
 	fellows := h.replicas.fellows()
 	h.health.Round(fellows)
 	h.directory.Shrink()
+	h.watchRound()
 	if h.disk == nil {
 		return
 	}

@@ -61,7 +61,7 @@ func (m *model) run(f func(Task)) {
 
 func (m *model) do(op wire.Op, done func(wire.Result)) {
 	delay := time.Millisecond + time.Duration(m.world.Rand().IntN(2000))*time.Microsecond
-	if op.Kind == wire.Poll && op.Version != 0 {
+	if op.Kind == wire.Await {
 		delay += 100 * time.Millisecond
 	}
 	m.world.After(delay, func() {
@@ -76,7 +76,7 @@ func (m *model) do(op wire.Op, done func(wire.Result)) {
 }
 
 func (m *model) apply(op wire.Op) (r wire.Result) {
-	if op.Kind == wire.Scan || op.Kind == wire.Poll {
+	if op.Kind == wire.Scan || op.Kind == wire.Poll || op.Kind == wire.Await {
 		return m.look(op)
 	}
 	old := m.tables[op.Table][op.Key]
@@ -162,11 +162,11 @@ func (m *model) advance(manifest []byte, from wire.UploadState, ttl time.Duratio
 func (m *model) look(op wire.Op) wire.Result {
 	r := wire.Result{Last: op.From | math.MaxUint64>>m.bits}
 	at := func(key string) uint64 { return wire.Position(op.Table, key) }
-	if op.Kind == wire.Poll {
+	if op.Kind != wire.Scan {
+		r.Arc = wire.ArcOf(op.From, uint8(m.bits))
 		r.Version, r.Gap = m.version, op.Version != 0 && op.Version < m.trimmed
 		for _, c := range m.changes {
-			matches := c.Key == op.Key || op.Prefix && strings.HasPrefix(c.Key, op.Key)
-			if op.Version != 0 && c.Version > max(op.Version, m.trimmed) && matches && at(c.Key)|math.MaxUint64>>m.bits == r.Last {
+			if op.Version != 0 && !r.Gap && c.Version > op.Version && op.Watch.Report.Match(c.Key) && r.Arc.Contains(at(c.Key)) {
 				r.Items = append(r.Items, c)
 			}
 		}

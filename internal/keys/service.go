@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/keys/task"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
@@ -23,6 +24,8 @@ type Config struct {
 	Led func(context.Context) [][2]uint64
 	// Full reports that the disk is down to the room that the store needs.
 	Full func() bool
+	// Ring is the ring's ID, which the tokens of watches name.
+	Ring guid.ID
 	// Dir is the peer's folder.
 	Dir    string
 	Logger *slog.Logger
@@ -53,6 +56,7 @@ func NewService(cfg Config) *Service {
 		ended:    make(chan string, collectQueue),
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
+	s.ring = cfg.Ring
 	s.clearSpool()
 	return s
 }
@@ -139,16 +143,6 @@ func (s *Service) List(ctx context.Context, prefix string) iter.Seq2[kv.Entry, e
 // Scan implements kv.Store.
 func (s *Service) Scan(ctx context.Context, prefix string, cursor uint64, count int) ([]kv.Entry, uint64, error) {
 	return s.task(ctx).Scan(prefix, cursor, count)
-}
-
-// Watch implements kv.Store.
-func (s *Service) Watch(ctx context.Context, key string, prefix bool) iter.Seq2[kv.Event, error] {
-	return func(yield func(kv.Event, error) bool) {
-		s.task(ctx).Watch(key, prefix)(func(e kv.Event, err error) bool {
-			e.Value = bytes.Clone(e.Value) // A local replica may share it.
-			return yield(e, err)
-		})
-	}
 }
 
 // Export implements kv.Store.

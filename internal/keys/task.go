@@ -43,9 +43,10 @@ type shared struct {
 	inline    int
 	transfers allowance
 	chunks    allowance
-	polls     allowance
+	watchers  allowance
 	txns      transactions
 	settling  settling
+	watches
 }
 
 func newShared(inline int) *shared {
@@ -53,7 +54,7 @@ func newShared(inline int) *shared {
 		inline:    inline,
 		transfers: allowance{limit: maxTransfers, what: "transfers of big values"},
 		chunks:    allowance{limit: sharedWindow},
-		polls:     allowance{limit: maxPolls, what: "watches"},
+		watchers:  allowance{limit: maxWatches, what: "watches"},
 	}
 }
 

@@ -124,8 +124,8 @@ func TestKeysSearchCatchesPlantedBugs(t *testing.T) {
 			}
 		},
 		"reported no gap": func(op *wire.Op) {
-			if op.Kind == wire.Poll && op.From>>63 == 1 {
-				op.Key = "other"
+			if op.Watch != nil && op.From>>63 == 1 {
+				op.Watch = &wire.Watch{Within: op.Watch.Within, Report: wire.Patterns{{Key: "other"}}, Follow: wire.Patterns{{Key: "other"}}}
 			}
 		},
 		"at once": func(op *wire.Op) {

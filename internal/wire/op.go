@@ -37,6 +37,8 @@ const (
 	Bindings
 	// Queues holds, under a held lock's name, its token, its note and its waiters.
 	Queues
+	// Archive holds the changes to watched keys. Each replica trims its own.
+	Archive
 	// Tables counts the tables.
 	Tables
 )
@@ -77,9 +79,8 @@ const (
 	// or after From, within one arc, whose keys start with Key. A page never
 	// ends between two records of one position, and may be empty.
 	Scan kv.Kind = 16 + iota
-	// Poll returns the changes after Version in the arc that holds From, to
-	// Key or, with Prefix, to the keys that start with it. It waits a while for
-	// one. With Version 0 it returns at once, with the version to go on from.
+	// Poll returns the version of the arc that holds From and, with Watch and a
+	// Version above 0, the changes after that.
 	Poll
 	// Expire removes a key if its time has come. Only leaders make it.
 	Expire
@@ -114,8 +115,10 @@ type Op struct {
 	Limit uint32
 	// Values makes a Scan return values too.
 	Values bool
-	// Prefix makes a Poll match every key that starts with Key.
+	// Prefix is a flag of data format 2, and means nothing.
 	Prefix bool
+	// Watch is the operand of a Poll, and of the kinds in watch.go.
+	Watch *Watch
 	// Names makes a Scan go in the order of names.
 	Names *Names
 	// Binding is the lease that a Put gives its key. It is sent in the place of Lease.
@@ -156,7 +159,7 @@ func (o *Op) Unblocks() bool {
 func (o *Op) AnyReplica() bool { return o.Stale && !o.Writes() && o.Kind != Poll }
 
 // Waits reports that the leader may keep the operation until it has news.
-func (o *Op) Waits() bool { return o.Kind == Poll && o.Version != 0 || o.Kind == AwaitLock }
+func (o *Op) Waits() bool { return o.Kind == AwaitLock }
 
 // ReturnsValue reports that the result may be as large as a value.
 func (o *Op) ReturnsValue() bool {
@@ -165,7 +168,7 @@ func (o *Op) ReturnsValue() bool {
 
 // Bytes is about the memory that the operation takes while it waits.
 func (o *Op) Bytes() int {
-	bytes := len(o.Key) + len(o.Value) + o.Binding.Bytes() + 256
+	bytes := len(o.Key) + len(o.Value) + o.Binding.Bytes() + o.Watch.bytes() + 256
 	if o.Txn != nil {
 		bytes += o.Txn.bytes()
 	}
@@ -188,11 +191,11 @@ func (o *Op) Fields(c *codec.Codec) {
 	field.Uint(c, 4, &o.From)
 	field.Uint(c, 5, &o.Limit)
 	field.Bool(c, 6, &o.Values)
-	field.Bool(c, 7, &o.Prefix)
 	field.Optional(c, 8, &o.Txn)
 	field.Uint(c, 9, &o.AbsentSince)
 	field.Int(c, 10, &o.ExpireAt)
 	field.Optional(c, 16, &o.Names)
 	field.Optional(c, 18, &o.Pin)
+	field.Optional(c, 20, &o.Watch)
 	field.Optional(c, 22, &o.Binding)
 }

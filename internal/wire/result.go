@@ -105,8 +105,8 @@ type Result struct {
 	Last uint64
 	// Next is the name at which a Scan by Names goes on, or empty at its end.
 	Next string
-	// Gap says that a Poll may have missed changes before its Items.
-	Gap bool
+	// Gap says that a Poll cannot tell all changes, and More that some did not fit.
+	Gap, More bool
 	// Arc is the one that decided. It is not sent, since the Answer has it.
 	Arc Arc
 	// Blocker is the peer whose disk is full, or whose release is too old.
@@ -130,5 +130,6 @@ func (r *Result) Fields(c *codec.Codec) {
 	field.Int(c, 8, &r.ExpireAt)
 	field.String(c, 16, &r.Next)
 	field.ID(c, 18, &r.Holder)
+	field.Bool(c, 20, &r.More)
 	field.Bool(c, 22, &r.Leased)
 }

@@ -204,6 +204,7 @@ func (u *update) commit(logged store.Part) (endedUploads []string) {
 			endedUploads = append(endedUploads, c.key)
 		}
 	}
+	m.archive(u.changes)
 	return endedUploads
 }
 

@@ -51,7 +51,8 @@ type Header struct {
 	Space      Space
 	Size       Size
 	// Named says that the index of names has all of users' keys.
-	Named bool
+	Named   bool
+	Watched Watched
 }
 
 // Fields implements field.Lister.
@@ -66,6 +67,7 @@ func (h *Header) Fields(c *codec.Codec) {
 	field.Int(c, 8, &h.Size.Unfinished)
 	field.Uint(c, 9, &h.Horizon)
 	field.Bool(c, 16, &h.Named)
+	field.Group(c, 20, &h.Watched)
 }
 
 // Machine is one replica's state. Only one goroutine may call it.

@@ -26,7 +26,7 @@ func Needs(op *wire.Op) wire.Level {
 	switch {
 	case op.Txn != nil, op.Names != nil, op.Pin != nil, usesLeases(op):
 		return LevelTransactions
-	case op.AbsentSince != 0, op.ExpireAt != 0, op.Kind == kv.Add && op.TTL > 0:
+	case op.AbsentSince != 0, op.ExpireAt != 0, op.Kind == kv.Add && op.TTL > 0, op.Watch != nil && op.Writes():
 		return LevelTransactions
 	}
 	return LevelBase
@@ -41,6 +41,10 @@ func Valid(op *wire.Op) bool {
 		return false
 	case op.Names != nil && op.Kind != wire.Scan:
 		return false
+	case op.Table == wire.Archive:
+		return false
+	case op.Watch != nil:
+		return validWatch(op)
 	case op.OfPin() || op.Pin != nil:
 		return validPin(op)
 	case usesLeases(op) && !validLeases(op):

@@ -102,6 +102,12 @@ func (s *script) do(command string) {
 		s.say("%+v", run(s.machine.Measure()))
 	case "trim-history":
 		s.machine.TrimHistory(0)
+	case "trim-archive":
+		for _, old := range run(s.machine.TrimArchive(int64(number(words[1])))) {
+			s.machine.DeleteArchived(old)
+		}
+	case "lapse":
+		s.apply(wire.Batch{Commands: s.machine.Lapse(func(i machine.Interest) bool { return i.Key == words[1] })})
 	case "found":
 		s.config.Supports = wire.Level(number(words[1]))
 		s.machine = machine.Found(&s.config, wire.Arc{}, 1, 0)
@@ -149,7 +155,11 @@ func parseOp(words []string) (op wire.Op) {
 		panic("no command " + words[0])
 	}
 	op.Kind = kind
-	op.Key, op.Prefix = strings.CutSuffix(words[1], "*")
+	op.Key = strings.TrimSuffix(words[1], "*")
+	if kind == wire.Poll {
+		set := wire.Patterns{{Key: op.Key, Prefix: op.Key != words[1]}}
+		op.Watch = &wire.Watch{Report: set, Follow: set}
+	}
 	if name, ok := strings.CutPrefix(op.Key, "upload:"); ok {
 		op.Table, op.Key = wire.Uploads, uploadID(name)
 	}
@@ -225,6 +235,8 @@ func (s *script) apply(batch wire.Batch) {
 		switch op := batch.Commands[i].Op; {
 		case op.Kind == wire.Expire:
 			s.say("committed the expiry of %s", strings.Trim(op.Key, " \x00"))
+		case op.Kind == wire.Follow:
+			s.say("committed that %+v is followed", op.Watch.Follow[0])
 		case op.Kind == wire.Abort:
 			s.say("it is %s", []string{"pending", "committed", "aborted"}[o.Number])
 		case o.Forgotten:
@@ -267,9 +279,6 @@ func (s *script) read(op *wire.Op) {
 		return
 	case reading.Next != nil && r.Status == wire.Blocked:
 		s.say("waits for a transaction")
-		return
-	case reading.Next != nil:
-		s.say("no news; waits for a version after %d", reading.Next.Version)
 		return
 	case op.Table == wire.Uploads && r.Status == wire.OK:
 		r.Value = []byte([]string{"open", "committed", "superseded"}[r.Value[0]])

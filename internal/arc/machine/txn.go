@@ -16,6 +16,9 @@ import (
 
 // stepOf returns what runs a step of a transaction, or nil for any other operation.
 func stepOf(op *wire.Op) func(*update, *wire.Op) (Outcome, error) {
+	if op.Watch != nil {
+		return watchStep(op.Kind)
+	}
 	if op.Txn == nil {
 		return nil
 	}
