@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/internal/feed"
 	"github.com/kringle/kringle/internal/scribe"
@@ -25,7 +24,8 @@ const (
 	subscribeProtocol = "kringle/subscribe"
 
 	maxGuestUploads   = 64
-	maxMulticastFrame = pubsub.MaxMessage + 1024
+	maxMulticastFrame = pubsub.MaxMessage + maxSubscribeFrame
+	maxSubscribeFrame = pubsub.MaxChannel + 1024
 	// A member shows a quiet subscriber that it lives, so that a frozen one is left.
 	noticeEvery = time.Second
 	// memberSilence is how long a guest waits for the next frame to begin.
@@ -36,14 +36,17 @@ const (
 )
 
 type channelRequest struct {
-	key  guid.ID
-	data []byte
+	channel string
+	// prefix subscribes to all channels that start with channel.
+	prefix bool
+	data   []byte
 }
 
 func (r *channelRequest) Code(c *codec.Codec) {
-	c.ID(&r.key)
+	c.String(&r.channel)
+	c.Flags(&r.prefix)
 	c.Bytes(&r.data)
-	c.Require(len(r.data) <= pubsub.MaxMessage)
+	c.Require(len(r.channel) <= pubsub.MaxChannel && len(r.data) <= pubsub.MaxMessage)
 }
 
 // notice is an event or a failure. An empty one means success, or a sign of life.
@@ -65,7 +68,7 @@ func noticeOf(e pubsub.Event, err error) *notice {
 	if err != nil {
 		return &notice{failure: err.Error(), unknown: errors.Is(err, kv.ErrUnknown)}
 	}
-	return &notice{kind: string(e.Kind), message: scribe.Message{Publisher: e.Publisher, ID: e.ID, Data: e.Data}}
+	return &notice{kind: string(e.Kind), message: scribe.Message{Publisher: e.Publisher, ID: e.ID, Channel: e.Channel, Data: e.Data}}
 }
 
 func (v *notice) Error() string { return v.failure }
@@ -107,12 +110,12 @@ func (n *Node) servePublish(from Caller, s Stream) {
 		_ = s.Reset()
 		return
 	}
-	_ = writeMessage(s, noticeOf(pubsub.Event{}, n.publish(n.ctx, r.key, from.ID, r.data)))
+	_ = writeMessage(s, noticeOf(pubsub.Event{}, n.publish(n.ctx, from.ID, pubsub.Publication{Channel: r.channel, Data: r.data})))
 }
 
 func (n *Node) serveSubscribe(_ Caller, s Stream) {
 	var r channelRequest
-	if readMessage(s, memberSilence, 2*guid.Size, &r) != nil {
+	if readMessage(s, memberSilence, maxSubscribeFrame, &r) != nil {
 		_ = s.Reset()
 		return
 	}
@@ -131,7 +134,7 @@ func (n *Node) serveSubscribe(_ Caller, s Stream) {
 			send(&notice{})
 		}
 	}()
-	for e, err := range n.subscribe(ctx, r.key) {
+	for e, err := range n.subscribe(ctx, r) {
 		send(noticeOf(e, err))
 	}
 }
@@ -155,10 +158,10 @@ func (n *Node) askMember(ctx context.Context, protocol string, r *channelRequest
 	return s, nil
 }
 
-func (n *Node) publishAsGuest(ctx context.Context, key guid.ID, data []byte) error {
+func (n *Node) publishAsGuest(ctx context.Context, p pubsub.Publication) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	s, err := n.askMember(ctx, publishProtocol, &channelRequest{key, data})
+	s, err := n.askMember(ctx, publishProtocol, &channelRequest{channel: p.Channel, data: p.Data})
 	if err != nil {
 		return err
 	}
@@ -172,11 +175,11 @@ func (n *Node) publishAsGuest(ctx context.Context, key guid.ID, data []byte) err
 	return nil
 }
 
-func (n *Node) subscribeAsGuest(ctx context.Context, key guid.ID) iter.Seq2[pubsub.Event, error] {
+func (n *Node) subscribeAsGuest(ctx context.Context, r channelRequest) iter.Seq2[pubsub.Event, error] {
 	once := func(yield func(pubsub.Event, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		s, err := n.askMember(ctx, subscribeProtocol, &channelRequest{key: key})
+		s, err := n.askMember(ctx, subscribeProtocol, &r)
 		for err == nil {
 			var v notice
 			err = readMessage(s, memberSilence, maxMulticastFrame, &v)

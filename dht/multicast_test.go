@@ -44,7 +44,7 @@ func TestGuestsMulticastByTheirRole(t *testing.T) {
 	// The member judges for itself, whatever the guest's own program does.
 	for guest, protocol := range map[*dht.Node]string{reader: "kringle/publish", cacher: "kringle/subscribe"} {
 		s := sure(guest.OpenStream(ctx, r.Node(0).ID(), protocol))
-		_, _ = s.Write(append([]byte{0, 0, 0, guid.Size + 1}, make([]byte, guid.Size+1)...))
+		_, _ = s.Write([]byte{0, 0, 0, 4, 1, 'c', 0, 0})
 		if _, err := s.Read(make([]byte, 1)); err == nil {
 			t.Errorf("a %s guest was served %s", guest.Role(), protocol)
 		}

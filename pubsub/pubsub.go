@@ -32,6 +32,12 @@ type Bus interface {
 	Subscribe(ctx context.Context, channel string) iter.Seq2[Event, error]
 }
 
+// Publication is a message and its channel.
+type Publication struct {
+	Channel string
+	Data    []byte
+}
+
 // Kind says what an Event reports.
 type Kind string
 
@@ -52,7 +58,9 @@ type Event struct {
 	// Publisher is the peer at which the message was published.
 	Publisher guid.ID
 	ID        ID
-	Data      []byte
+	// Channel is set only for those who have subscribed to a prefix.
+	Channel string
+	Data    []byte
 }
 
 // ID tells a message from all others.

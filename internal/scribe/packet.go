@@ -88,7 +88,9 @@ func (b *batch) size() int {
 type Message struct {
 	Publisher guid.ID
 	ID        pubsub.ID
-	Data      []byte
+	// Channel is set only in the copy for a prefix's tree.
+	Channel string
+	Data    []byte
 }
 
 // Code implements codec.Coder.
@@ -96,13 +98,14 @@ func (m *Message) Code(c *codec.Codec) {
 	c.ID(&m.Publisher)
 	c.Fixed(&m.ID.Source)
 	codec.Uint(c, &m.ID.Number)
+	c.String(&m.Channel)
 	c.Bytes(&m.Data)
-	c.Require(len(m.Data) <= pubsub.MaxMessage)
+	c.Require(len(m.Channel) <= pubsub.MaxChannel && len(m.Data) <= pubsub.MaxMessage)
 }
 
 // Event returns the message as a subscriber gets it.
 func (m *Message) Event() pubsub.Event {
-	return pubsub.Event{Kind: pubsub.Message, Publisher: m.Publisher, ID: m.ID, Data: m.Data}
+	return pubsub.Event{Kind: pubsub.Message, Publisher: m.Publisher, ID: m.ID, Channel: m.Channel, Data: m.Data}
 }
 
-func (m *Message) size() int { return len(m.Data) + overhead }
+func (m *Message) size() int { return len(m.Channel) + len(m.Data) + overhead }

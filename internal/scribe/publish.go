@@ -50,7 +50,11 @@ type outgoing struct {
 // Publish sends data, which must not change, in the name of a publisher: this peer,
 // or a guest of it. It calls done once, perhaps at once. done must not call the Scribe.
 func (s *Scribe) Publish(key, publisher guid.ID, data []byte, done func(error)) {
-	m := Message{Publisher: publisher, Data: data}
+	s.PublishMessage(key, Message{Publisher: publisher, Data: data}, done)
+}
+
+// PublishMessage is Publish for a message that names its channel. It sets the ID.
+func (s *Scribe) PublishMessage(key guid.ID, m Message, done func(error)) {
 	o := s.outboxes[key]
 	if s.outboxBytes+m.size() > allOutboxesSize || o == nil && len(s.outboxes) >= MaxChannels {
 		done(errBusy)

@@ -65,6 +65,9 @@ func New(peer pastry.Peer) *Scribe {
 // Key returns the key whose root is the root of a channel.
 func Key(channel string) guid.ID { return guid.Of([]byte("channel " + channel)) }
 
+// PrefixKey returns the key of the tree for all channels whose names start with prefix.
+func PrefixKey(prefix string) guid.ID { return guid.Of([]byte("prefix " + prefix)) }
+
 // Children counts the peers to which this one passes a channel's messages.
 func (s *Scribe) Children(key guid.ID) int {
 	if c := s.channels[key]; c != nil {
