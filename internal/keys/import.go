@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/kringle/kringle/internal/wire"
@@ -14,7 +13,7 @@ import (
 const progressEvery = 100 * time.Millisecond
 
 // importer stores the keys of one arc in batches, each as a transaction. Where that cannot
-// be, as when one of them exists, it puts them one by one.
+// be, as on an older release, it puts them one by one.
 type importer struct {
 	Task
 	kv.ImportOptions
@@ -26,14 +25,6 @@ type importer struct {
 	window importWindow
 	// oldRelease says that some arc takes no transactions, and no exact times of expiry.
 	oldRelease bool
-}
-
-// importBatch is the puts of neighbouring keys.
-type importBatch []kv.Op
-
-type sentBatch struct {
-	puts importBatch
-	call *call
 }
 
 // Load stores the keys of an export file that has passed Verify.
@@ -99,89 +90,6 @@ func (im *importer) readBatch(s *section) error {
 		}
 	}
 	im.queueByArc(puts)
-	return nil
-}
-
-func (im *importer) queueByArc(puts importBatch) {
-	for len(puts) > 0 {
-		arc, _ := im.txns.arcAt(wire.Position(wire.Users, puts[0].Key))
-		n := slices.IndexFunc(puts, func(op kv.Op) bool { return !arc.Contains(wire.Position(wire.Users, op.Key)) })
-		if n < 0 {
-			n = len(puts)
-		}
-		im.ready, puts = append(im.ready, puts[:n]), puts[n:]
-	}
-}
-
-func (im *importer) queueSingly(puts importBatch) {
-	im.ready = slices.AppendSeq(im.ready, slices.Chunk(puts, 1))
-}
-
-// advance sends a batch if there is room, and otherwise waits for the oldest.
-func (im *importer) advance() error {
-	if len(im.ready) == 0 || !im.window.open(len(im.sent)) {
-		return im.finishOldest()
-	}
-	puts := im.ready[0]
-	im.ready[0], im.ready = nil, im.ready[1:]
-	if im.oldRelease && len(puts) > 1 {
-		im.queueSingly(puts)
-		return nil
-	}
-	c := im.start(im.opOf(puts))
-	im.sent = append(im.sent, sentBatch{puts, c})
-	im.window.sent(c)
-	return nil
-}
-
-func (im *importer) opOf(puts importBatch) wire.Op {
-	if len(puts) == 1 {
-		return wire.Op{Op: im.timed(puts[0])}
-	}
-	var checks []wire.Check
-	if !im.Overwrite {
-		checks = []wire.Check{{If: kv.IfAbsent}}
-	}
-	from, steps := wire.Position(wire.Users, puts[0].Key), make([]wire.TxnStep, len(puts))
-	for i, op := range puts {
-		steps[i] = wire.TxnStep{Key: op.Key, Checks: checks, Action: wire.Write, Value: op.Value, ExpireAt: op.ExpireAt}
-	}
-	return wire.Op{Op: kv.Op{Kind: wire.Commit}, From: from, Txn: &wire.Txn{ID: wire.TxnID{Position: from}, Steps: steps}}
-}
-
-// timed gives a put's time of expiry in a form that the ring takes.
-func (im *importer) timed(op kv.Op) kv.Op {
-	if im.oldRelease && op.ExpireAt != 0 {
-		left := time.UnixMilli(op.ExpireAt).Sub(im.rt.Clock())
-		op.TTL, op.ExpireAt = min(max(left, time.Millisecond), kv.MaxTTL), 0
-	}
-	return op
-}
-
-func (im *importer) finishOldest() error {
-	oldest := im.sent[0]
-	im.sent[0], im.sent = sentBatch{}, im.sent[1:]
-	r, err := im.insist(oldest.call)
-	im.window.ended(oldest.call)
-	im.txns.note(r.Arc, 0)
-	puts := oldest.puts
-	switch {
-	case r.Status == wire.TooNew && (len(puts) > 1 || oldest.call.op.ExpireAt != 0):
-		im.oldRelease = true
-		im.queueSingly(puts)
-	case r.Status == wire.Straddles:
-		// Halving ends even if the guess at the arcs were to stay wrong.
-		im.queueByArc(puts[:len(puts)/2])
-		im.queueByArc(puts[len(puts)/2:])
-	case len(puts) > 1 && r.Status != wire.OK && !passing(r.Status):
-		im.queueSingly(puts)
-	default:
-		bytes := 0
-		for i := range puts {
-			bytes += len(puts[i].Value)
-		}
-		return im.count(int64(len(puts)), int64(bytes), err)
-	}
 	return nil
 }
 

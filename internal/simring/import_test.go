@@ -48,7 +48,11 @@ func TestImportStoresManyKeysAtOnceInManyArcs(t *testing.T) {
 
 	// This ring has narrower arcs than an importer first takes them to be.
 	var batches []uint64
+	singles := 0
 	to := txnRing(t, 9, func(op *wire.Op) {
+		if op.Kind == kv.Put && op.Table == wire.Users {
+			singles++
+		}
 		if op.Kind == wire.Commit {
 			batches = append(batches, op.From)
 		}
@@ -67,6 +71,9 @@ func TestImportStoresManyKeysAtOnceInManyArcs(t *testing.T) {
 	}
 	if reached < 1<<63 {
 		t.Error("the first quarter of the import stayed in one half of the ring")
+	}
+	if totals := importInto(t, to, file, kv.ImportOptions{}); totals != (kv.Totals{Skipped: count + 1}) || singles > count/30 {
+		t.Fatalf("a second import made %d single puts, and did %+v", singles, totals)
 	}
 	expectValue(t, to.Peers[0], existing, "newer")
 	if totals := importInto(t, to, file, kv.ImportOptions{Overwrite: true}); totals.Keys != count+1 {
