@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/kringle/kringle/dht"
@@ -48,7 +49,46 @@ func TestFolderOfEveryFormatOpensWhole(t *testing.T) {
 			t.Errorf("format %d: the removed key reads with error %v", format, err)
 		}
 		sure(n.Invite(bounded(t), dht.Invitation{}))
+		expectFixtureSorted(t, n)
+		waitUntil(t, "all keys are in the index of names", func() bool { return indexedNames(t, dir) == len(fixtureValues) })
+		expectFixtureSorted(t, n)
 	}
+}
+
+func expectFixtureSorted(t *testing.T, n *dht.Node) {
+	var got, want []string
+	for _, op := range fixtureValues {
+		want = append(want, op.Key)
+	}
+	slices.Sort(want)
+	for item, err := range n.Range(bounded(t), kv.Range{}) {
+		noError(t, err)
+		got = append(got, item.Key)
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("the keys are listed as %q", got)
+	}
+}
+
+// indexedNames counts the index's entries in a copy of a running peer's folder.
+func indexedNames(t *testing.T, dir string) (n int) {
+	copied := t.TempDir()
+	defer os.RemoveAll(copied)
+	for _, part := range []string{"log", "state"} {
+		if os.CopyFS(filepath.Join(copied, part), os.DirFS(filepath.Join(dir, part))) != nil {
+			return 0 // A file has gone meanwhile.
+		}
+	}
+	noError(t, os.WriteFile(filepath.Join(copied, "format"), sure(os.ReadFile(filepath.Join(dir, "format"))), 0o600))
+	folder := sure(store.Open(copied, store.Options{Post: func(func()) {}}))
+	defer folder.Close()
+	view := folder.View()
+	defer view.Close()
+	noError(t, view.Scan("n", "o", store.KeyOnly, func(string, store.Value) bool {
+		n++
+		return true
+	}))
+	return n
 }
 
 // makeFixture saves the folder of a ring of one, as a crash leaves it.

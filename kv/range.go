@@ -52,8 +52,8 @@ type Ranger interface {
 	// moment of the call, and none is missed that exists throughout. They are not all of
 	// one moment. It ends with an error rather than skip keys that it cannot reach.
 	Range(ctx context.Context, r Range) iter.Seq2[Item, error]
-	// RemovePrefix removes the keys that start with prefix. If it finds at most
-	// MaxTxnItems, one transaction removes them. More go one by one, and after ErrUnknown
-	// some may be left. A key that is created during the call may stay.
+	// RemovePrefix removes the keys that start with prefix. If those that it finds fit
+	// one transaction, they go at one moment. More go one by one, and after ErrUnknown some
+	// may be left. A key that is created during the call may stay.
 	RemovePrefix(ctx context.Context, prefix string, o RemoveOptions) (Removal, error)
 }

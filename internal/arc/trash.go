@@ -11,7 +11,11 @@ import (
 	"github.com/kringle/kringle/internal/wire"
 )
 
-const trashPage = 4096
+const (
+	trashPage = 4096
+	// roomToSpare is how many full arcs must fit on the disk for trash to wait.
+	roomToSpare = 16
+)
 
 // trash is records that belong to no replica. It is noted in the commit that orphans
 // them, and they are deleted bit by bit.
@@ -71,7 +75,9 @@ func (th *trashHeap) inUse() (n int) {
 // clean works through the heap, a page and a commit at a time.
 func (th *trashHeap) clean() {
 	i := slices.IndexFunc(th.heap, func(t *trash) bool { return !t.inUse && !t.stuck })
-	if th.cleaning || i < 0 {
+	// Deleting costs as much as copying, and the ring waits only for the copies.
+	copying := th.h.snapshots > 0 && th.h.disk.Room() > roomToSpare*th.h.config.Limits.ArcBytes
+	if th.cleaning || i < 0 || copying {
 		return
 	}
 	th.cleaning = true

@@ -55,7 +55,7 @@ func (t Task) List(prefix string) iter.Seq2[kv.Entry, error] {
 		}
 		last := ""
 		for item, err := range t.Range(kv.Range{Prefix: prefix}) {
-			if f, ok := errors.AsType[*failure](err); ok && f.status == wire.TooNew {
+			if errors.Is(err, kv.ErrTooNew) {
 				t.listAfter(prefix, last, yield)
 				return
 			}

@@ -3,7 +3,9 @@ package keys
 import (
 	"container/heap"
 	"math"
+	"math/bits"
 
+	"github.com/kringle/kringle/internal/arc/placement"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
 )
@@ -65,7 +67,7 @@ func (m *merge) begin(names wire.Names) error {
 // divide makes a source of each arc at some positions, and asks for its first page.
 func (m *merge) divide(positions wire.Span, names wire.Names) (parts []*source) {
 	for first, more := positions.First, true; more; {
-		arc, _ := m.txns.arcAt(first)
+		arc := m.txns.widestArcFrom(first)
 		s := &source{positions: wire.Span{First: first, Last: min(arc.Last(), positions.Last)}, rest: names, more: true}
 		// Names fall on arcs by chance. Few arcs hold more than this of the keys that are wanted.
 		expected := float64(m.wanted) * s.share()
@@ -74,6 +76,20 @@ func (m *merge) divide(positions wire.Span, names wire.Names) (parts []*source) 
 		first, more = s.positions.Last+1, s.positions.Last < positions.Last
 	}
 	return parts
+}
+
+// widestArcFrom returns the arc that is known to hold a position, or else the widest that
+// can start there. Too wide a guess costs one more round, but too narrow a one could cost
+// any number of requests.
+func (x *transactions) widestArcFrom(first uint64) wire.Arc {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for length := x.bits; length >= placement.FoundingBits; length-- {
+		if _, known := x.versions[wire.ArcOf(first, length)]; known {
+			return wire.ArcOf(first, length)
+		}
+	}
+	return wire.ArcOf(first, uint8(max(64-bits.TrailingZeros64(first), placement.FoundingBits)))
 }
 
 // share is the source's part of the ring.

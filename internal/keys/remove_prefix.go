@@ -21,21 +21,22 @@ func (t Task) RemovePrefix(prefix string, o kv.RemoveOptions) (kv.Removal, error
 	if o.Below {
 		all.After = prefix
 	}
-	first := all
-	first.Limit = kv.MaxTxnItems + 1
 	var txn kv.Txn
-	for item, err := range t.Range(first) {
+	size := 0
+	for item, err := range t.Range(all) {
 		if err != nil {
 			return kv.Removal{}, err
 		}
 		txn.Then = append(txn.Then, kv.Op{Kind: kv.Remove, Key: item.Key})
-	}
-	if len(txn.Then) > kv.MaxTxnItems {
-		if o.Atomic {
+		size += len(item.Key)
+		switch {
+		case len(txn.Then) <= kv.MaxTxnItems && size <= kv.MaxTxnBytes:
+		case o.Atomic:
 			return kv.Removal{}, fmt.Errorf("%w: over %d keys start with %s, and no more can go at one moment; give a longer prefix, or let them go one by one",
-				kv.ErrTooLarge, kv.MaxTxnItems, quote(prefix))
+				kv.ErrTooLarge, len(txn.Then)-1, quote(prefix))
+		default:
+			return t.removeSingly(all)
 		}
-		return t.removeSingly(all)
 	}
 	if _, err := t.Transact(txn); err != nil {
 		return kv.Removal{}, err

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/kringle/kringle/internal/arc"
+	"github.com/kringle/kringle/internal/arc/machine"
 	"github.com/kringle/kringle/internal/keys"
 	"github.com/kringle/kringle/internal/keys/simtask"
 	"github.com/kringle/kringle/internal/simring"
@@ -146,6 +147,42 @@ func TestRangeGoesOnThroughSplitsAndMovesWhichLeaveNoNameBehind(t *testing.T) {
 	}
 }
 
+func TestRangeAsksOnceForEachArcThoughSomeAreFarNarrower(t *testing.T) {
+	r := ringOf(t, 1, arc.Config{Limits: arc.Limits{ArcBytes: 1000}})
+	p := r.Up()[0]
+	expect(t, p, put("large", strings.Repeat("x", 2000)), wire.OK)
+	narrow := func(c wire.Copy) bool { return c.Descriptor.Arc.Bits >= 20 }
+	if !r.RunUntil(func() bool { return countCopies(narrow, p) > 0 }, 5*time.Minute) {
+		t.Fatal("no arc has become narrow")
+	}
+	l := newLister(t, r)
+	l.expect(kv.Range{}, "large")
+	if arcs := len(p.Core.Arcs.Copies()); l.pages > arcs {
+		t.Fatalf("%d pages were read of %d arcs", l.pages, arcs)
+	}
+}
+
+func TestOldPeersRefuseARangeAndStillListAPrefix(t *testing.T) {
+	r := oldRing(t, 3)
+	fill(t, r, r.Peers[0], 100, "")
+	restartAt(t, r, r.Peers[0], machine.Latest)
+	must(t, r.Settle(time.Minute))
+	var refusal error
+	var listed []string
+	newLister(t, r).run(func(task keys.Task) {
+		for _, err := range task.Range(kv.Range{}) {
+			refusal = err
+		}
+		for entry := range task.List("key") {
+			listed = append(listed, entry.Key)
+		}
+	})
+	slices.Sort(listed)
+	if !errors.Is(refusal, kv.ErrTooNew) || !slices.Equal(listed, filledNames(100)) {
+		t.Fatalf("the range ended with %v, and the list has %q", refusal, listed)
+	}
+}
+
 // countStored counts the keys with a first byte on all disks.
 func countStored(r *simring.Ring, tag string) (n int) {
 	for _, p := range r.Up() {
@@ -160,9 +197,11 @@ func countStored(r *simring.Ring, tag string) (n int) {
 }
 
 func TestRemovePrefixSaysWhetherItWasAtomic(t *testing.T) {
-	const n = kv.MaxTxnItems + 1112
+	// Few keys fill a transaction if they are long.
+	const tooMany = kv.MaxTxnBytes/kv.MaxKey + 1
 	r := ringOf(t, 1, arc.Config{})
-	fill(t, r, r.Up()[0], n, "")
+	long := func(key string) wire.Op { return put(key+strings.Repeat(".", kv.MaxKey-len(key)), "") }
+	all(t, r, r.Up()[0], tooMany+111, long, func(string, wire.Result) bool { return true })
 	expect(t, r.Up()[0], put("kez", "stays"), wire.OK)
 	l := newLister(t, r)
 	try := func(prefix string, o kv.RemoveOptions, want kv.Removal, failure error) {
@@ -174,9 +213,9 @@ func TestRemovePrefixSaysWhetherItWasAtomic(t *testing.T) {
 	}
 	try("", kv.RemoveOptions{}, kv.Removal{}, kv.ErrInvalid)
 	try("none", kv.RemoveOptions{}, kv.Removal{Atomic: true}, nil)
-	try("key1", kv.RemoveOptions{Atomic: true}, kv.Removal{Keys: 1111, Atomic: true}, nil)
+	try("key11", kv.RemoveOptions{Atomic: true}, kv.Removal{Keys: 111, Atomic: true}, nil)
 	try("key", kv.RemoveOptions{Atomic: true}, kv.Removal{}, kv.ErrTooLarge)
-	try("key", kv.RemoveOptions{}, kv.Removal{Keys: kv.MaxTxnItems + 1}, nil)
+	try("key", kv.RemoveOptions{}, kv.Removal{Keys: tooMany}, nil)
 	try("kez", kv.RemoveOptions{Below: true}, kv.Removal{Atomic: true}, nil)
 	l.expect(kv.Range{}, "kez")
 	try("", kv.RemoveOptions{All: true}, kv.Removal{Keys: 1, Atomic: true}, nil)

@@ -42,7 +42,7 @@ func (t *tasks) names() func() error {
 	return func() error {
 		return w.run(func(task keys.Task) error {
 			err := w.list(task, kv.Range{Prefix: "names/", Values: true})
-			if err != nil && strings.Contains(err.Error(), "older release") {
+			if errors.Is(err, kv.ErrTooNew) {
 				return nil
 			}
 			return err

@@ -13,8 +13,10 @@ func (p *page) fillByName(view store.View, region Region, named bool) error {
 	bounds := p.op.Names
 	p.room = min(p.room, int(bounds.Bytes))
 	longest := p.room
+	// The index may hold mostly other arcs' names. If the caller needs more, it asks again.
+	stride := 64 * (p.maxItems() + 4)
 	visit := func(n name) bool {
-		if p.seen > 0 && p.full() {
+		if p.seen > 0 && p.full() || p.seen == stride {
 			p.Result.Next = n.key
 			return false
 		}
