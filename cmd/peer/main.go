@@ -29,7 +29,7 @@ const (
 // gets new ones.
 func commands() []*cli.Command {
 	return slices.Concat(
-		[]*cli.Command{upCommand(), testnetCommand(), lockCommand(), txnCommand(), tokenCommand(), recoverCommand(), replicasCommand()},
+		[]*cli.Command{upCommand(), testnetCommand(), lockCommand(), holdCommand(), txnCommand(), tokenCommand(), recoverCommand(), replicasCommand()},
 		statusCommands(), memberCommands(), networkCommands(),
 		keyCommands(), []*cli.Command{listCommand(), watchCommand(), leaseCommand(), locksCommand()},
 		exportCommands(), multicastCommands(), cacheCommands(),
