@@ -12,6 +12,9 @@ import (
 // round trips and the time for the bytes in flight.
 const silentAfter = timing.ParkFor + timing.Heartbeat
 
+// slowMiB is how long a MiB takes to the leader and on to a follower at 4 Mbit/s.
+const slowMiB = 4 * time.Second
+
 // Tick makes the attempts that are due, and ends the calls whose time is up.
 func (cl *Client) Tick() {
 	now := cl.Env.Now()
@@ -42,6 +45,8 @@ func (cl *Client) Tick() {
 func (cl *Client) checkAttempt(c *call, waited time.Duration) {
 	maySayNothing := silentAfter + 4*cl.Host.RTT(c.target) + time.Duration(cl.activeBytes>>20)*timing.Heartbeat
 	lostAfter := 3*maySayNothing + time.Duration(len(c.unanswered)-1)*time.Second
+	// On a slow line a large write takes seconds, and its repeat would hold up the next.
+	lostAfter += slowMiB * time.Duration(c.op.Bytes()) >> 20
 	if c.op.Waits() {
 		lostAfter += timing.NewsWait
 	}
