@@ -16,7 +16,7 @@ import (
 )
 
 func (n *Node) startKeys(cfg *core.Config) {
-	service := keys.NewService(keys.Config{Do: n.do, Led: n.led, Full: n.diskFull, Dir: n.Dir(), Logger: n.log})
+	service := keys.NewService(keys.Config{Do: n.do, Led: n.led, Full: n.diskFull, Ring: n.Ring(), Dir: n.Dir(), Logger: n.log})
 	n.keys, n.Basics = tally.New(service), kv.NewBasics(n)
 	n.keyService = service
 	cfg.Arcs.UploadEnded = service.UploadEnded

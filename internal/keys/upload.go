@@ -37,7 +37,7 @@ func uploadGeneration(id string) uint32 {
 
 // generation returns that of the arc at a position.
 func (t Task) generation(position uint64) (uint32, error) {
-	r, err := t.repeat(wire.Op{Op: kv.Op{Kind: wire.Poll}, From: position, Prefix: true})
+	r, err := t.repeat(wire.Op{Op: kv.Op{Kind: wire.Poll}, From: position})
 	return wire.GenerationOf(r.Version), err
 }
 
