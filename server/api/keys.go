@@ -83,7 +83,7 @@ func (s *Server) get(w http.ResponseWriter, r *http.Request) error {
 	if v.Leased {
 		w.Header().Set(rpc.LeasedHeader, "true")
 	}
-	http.ServeContent(w, r, "", time.Time{}, v)
+	http.ServeContent(bulkWriter{w}, r, "", time.Time{}, v)
 	return nil
 }
 
