@@ -1,24 +1,29 @@
 package redis
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"io"
 	"net"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/kringle/kringle/internal/budget"
+	"github.com/kringle/kringle/internal/p2p/quiet"
 	"github.com/kringle/kringle/internal/tokens"
-	"github.com/kringle/kringle/kv"
+	"github.com/kringle/kringle/ring"
+	"github.com/kringle/kringle/server/redis/resp"
 )
 
 // linger is how long a closing connection waits for its last words to be heard.
 const linger = 250 * time.Millisecond
 
-// conn is one client. One goroutine reads and starts its commands, and another
-// writes their replies, so that whoever finishes a command never waits.
+var noRoom = resp.Errorf("NOTDONE this peer has had no memory for the command for a long time; send fewer large values at once")
+
+// conn is one client. One goroutine reads and checks its commands, and another
+// runs them and writes their replies, so that whoever ends an operation never waits.
 type conn struct {
 	server *Server
 	socket net.Conn
@@ -29,29 +34,38 @@ type conn struct {
 	// member says that the client has shown the token.
 	member atomic.Bool
 	// store is the keys as that token sees them. It is set once, before any command uses it.
-	store kv.Store
-	// grant is nil with the peer's own token.
+	store Store
+	// grant and token are zero with the peer's own token.
 	grant *tokens.Grant
-	// answered is the time of the latest write, in Unix nanoseconds.
+	token ring.Token
+	// answered is about the time of the latest write, in Unix nanoseconds.
 	answered atomic.Int64
+	// listening says that it has subscriptions.
+	listening atomic.Bool
 
 	// The reading goroutine owns these.
-	in       *reader
-	name     string
-	resp3    bool
-	quitting bool
-	// inMulti says that the client believes a transaction to be open.
-	inMulti bool
+	in           *reader
+	transfer     budget.Client
+	accepted     []*call
+	acceptedCost int
+	name         string
+	resp3        bool
+	quitting     bool
+	// multi and watch are nil unless a transaction is being queued, or keys are watched.
+	multi         *multi
+	watch         *watch
+	subscriptions subscriptions
 
-	pipeline
+	queue
 }
 
 func newConn(s *Server, socket net.Conn, id int64) *conn {
-	c := &conn{server: s, socket: socket, id: id}
+	c := &conn{server: s, socket: quiet.Conn(socket), id: id}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
-	c.in = newReader(socket, c.charge)
-	c.room.L, c.news.L, c.turn.L = &c.mu, &c.mu, &c.mu
-	c.latest = map[string]*call{}
+	c.in = newReader(c, c.charge)
+	c.in.reserve = c.reserve
+	c.transfer.Drop = func() { c.drop("it sent a large value too slowly while others waited for its memory") }
+	c.room.L, c.news.L = &c.mu, &c.mu
 	c.answered.Store(time.Now().UnixNano())
 	_ = socket.SetDeadline(time.Now().Add(s.cfg.Patience))
 	return c
@@ -63,11 +77,16 @@ func (c *conn) serve() {
 	stop := context.AfterFunc(c.ctx, func() { c.socket.Close() })
 	defer stop()
 
-	var writer sync.WaitGroup
-	writer.Go(c.write)
+	var worker sync.WaitGroup
+	worker.Go(c.work)
 	c.read()
+	c.in.room.Release()
+	c.unsubscribeAll()
 	c.endInput()
-	writer.Wait()
+	worker.Wait()
+	for _, k := range c.calls {
+		k.room.Release()
+	}
 
 	// To close with input unread resets the connection, and the last replies may
 	// be lost with it.
@@ -78,64 +97,50 @@ func (c *conn) serve() {
 }
 
 func (c *conn) read() {
-	for !c.quitting && c.awaitRoom() && !c.server.closing.Load() {
+	for !c.quitting && c.ctx.Err() == nil && !c.server.closing.Load() {
 		args, err := c.in.next()
 		if err == nil {
-			c.server.commands.Add(1)
-			c.enqueue(c.interpret(args))
-		} else if errors.Is(err, errOversized) && !c.member.Load() {
-			c.enqueue(answer(noAuth))
-		} else if errors.Is(err, errOversized) {
-			c.enqueue(answer(tooLarge))
-		} else if broken, ok := errors.AsType[protocolError](err); ok {
-			c.enqueue(answer(failure("ERR %v", broken)))
+			c.accept(c.interpret(args))
+			continue
+		}
+		broken, isBroken := errors.AsType[protocolError](err)
+		switch {
+		case errors.Is(err, errOversized) && !c.member.Load():
+			c.accept(c.refuse(noAuth))
+		case errors.Is(err, errOversized):
+			c.accept(c.refuse(tooLarge))
+		case errors.Is(err, errNoRoom):
+			c.accept(c.refuse(noRoom))
+		case isBroken:
+			c.accept(answer(resp.Errorf("ERR %v", broken)))
+			c.server.logDrop(c.socket, broken.Error())
 			return
-		} else {
+		case errors.Is(err, os.ErrDeadlineExceeded) && !c.server.closing.Load():
+			c.drop("it has not shown the token in time")
+		default:
 			return
 		}
 	}
 }
 
-func (c *conn) write() {
-	out := bufio.NewWriterSize(patientWriter{c}, 8<<10)
-	for {
-		first := c.awaitReplies()
-		if first == nil {
-			return
-		}
-		freed := 0
-		for k := first; k != nil; k = k.next {
-			if k.pour == nil {
-				k.reply.encode(out, k.resp3)
-			} else if k.pour(out) != nil {
-				_ = out.Flush()
-				c.abort()
-				return
-			}
-			freed += k.cost
-		}
-		if out.Flush() != nil {
-			c.abort()
-			return
-		}
-		c.release(freed)
-	}
+// Read is the reader's source. Before it waits for the client, it starts what has come.
+func (c *conn) Read(p []byte) (int, error) {
+	c.handOver()
+	c.transfer.Begin()
+	n, err := c.socket.Read(p)
+	c.transfer.End(n)
+	return n, err
 }
 
-// patientWriter fails when the client stops reading, but not when a slow one
-// takes long over a large value.
-type patientWriter struct{ *conn }
-
-func (w patientWriter) Write(p []byte) (written int, err error) {
-	for written < len(p) && err == nil {
-		now := time.Now()
-		w.answered.Store(now.UnixNano())
-		_ = w.socket.SetWriteDeadline(now.Add(w.server.cfg.Patience))
-		var n int
-		n, err = w.socket.Write(p[written:min(len(p), written+256<<10)])
-		written += n
+// reserve waits for room for a large value, so that a crowd of clients is slowed down.
+func (c *conn) reserve(size int64) (*budget.Hold, error) {
+	if room, ok := budget.Values.TryReserve(size, &c.transfer); ok {
+		return room, nil
 	}
-	return written, err
+	c.handOver()
+	ctx, cancel := context.WithTimeout(c.ctx, c.server.cfg.Patience)
+	defer cancel()
+	return budget.Values.Reserve(ctx, size, &c.transfer)
 }
 
 // setMember grants or takes back what the token allows.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/kringle/kringle/kv"
+	"github.com/kringle/kringle/server/redis/resp"
 )
 
 // add is INCR and its kin, which the key's replicas apply themselves.
@@ -19,17 +20,17 @@ func add(sign int64) func(*conn, []string) *call {
 			return answer(notInteger)
 		}
 		if sign < 0 && delta == math.MinInt64 {
-			return answer(failure("ERR decrement would overflow"))
+			return answer(resp.Errorf("ERR decrement would overflow"))
 		}
 		return submit(kv.Op{Kind: kv.Add, Key: args[1], Delta: sign * delta}, sum)
 	}
 }
 
-func sum(r kv.Result, err error) reply {
+func sum(r kv.Result, err error) resp.Reply {
 	if err != nil {
 		return failed(err)
 	}
-	return integer(r.Number)
+	return resp.Integer(r.Number)
 }
 
 // Redis adds in x86's long double. With float64, 0.1 + 0.2 would not print as 0.3.
@@ -41,16 +42,16 @@ const (
 )
 
 var (
-	notFloat  = failure("ERR value is not a valid float")
-	notFinite = failure("ERR increment would produce NaN or Infinity")
+	notFloat  = resp.Errorf("ERR value is not a valid float")
+	notFinite = resp.Errorf("ERR increment would produce NaN or Infinity")
 )
 
-func addFloat(c *conn, args []string) *call {
+func addFloat(_ *conn, args []string) *call {
 	delta, ok := parseFloat(args[2])
 	if !ok {
 		return answer(notFloat)
 	}
-	return c.update(kv.Get, args[1], func(old state) (*kv.Op, reply) {
+	return update(kv.Get, args[1], func(old state) (*kv.Op, resp.Reply) {
 		total, ok := new(big.Float).SetPrec(floatPrecision), true
 		if old.exists {
 			total, ok = parseFloat(string(old.Value[:min(len(old.Value), floatLength)]))
@@ -65,7 +66,7 @@ func addFloat(c *conn, args []string) *call {
 		if digits == "-0" {
 			digits = "0"
 		}
-		return rewrite([]byte(digits)), text(digits)
+		return rewrite([]byte(digits)), resp.Text(digits)
 	})
 }
 

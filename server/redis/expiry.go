@@ -1,18 +1,20 @@
 package redis
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"strings"
 	"time"
 
 	"github.com/kringle/kringle/kv"
+	"github.com/kringle/kringle/server/redis/resp"
 )
 
 // unit is a way to write a time of expiry.
 type unit struct {
 	step time.Duration
-	// unix counts from 1970, by this peer's clock, and not from now.
+	// unix counts from 1970, and not from now.
 	unix bool
 }
 
@@ -26,97 +28,112 @@ var (
 // unitOptions are the options of SET and GETEX that take a time.
 var unitOptions = map[string]unit{"ex": seconds, "px": milliseconds, "exat": unixSeconds, "pxat": unixMilliseconds}
 
-// ttl turns n units into a time to live, which is negative if it has passed.
-func (u unit) ttl(n int64) (_ time.Duration, valid bool) {
+// expiry is when a key ends: after ttl, or else at a time in Unix milliseconds.
+type expiry struct {
+	ttl    time.Duration
+	at     int64
+	passed bool
+}
+
+func (u unit) expiry(n int64) (_ expiry, valid bool) {
 	scale := u.step.Milliseconds()
-	if n > math.MaxInt64/scale || n < math.MinInt64/scale {
-		return 0, false
+	if n > kv.MaxExpireAt/scale || n < math.MinInt64/scale {
+		return expiry{}, false
 	}
-	ms := max(n*scale, 0)
-	if u.unix {
-		ms -= time.Now().UnixMilli()
+	ms, now := n*scale, time.Now().UnixMilli()
+	switch {
+	case u.unix:
+		return expiry{at: ms, passed: ms <= now}, true
+	case ms <= 0:
+		return expiry{passed: true}, true
+	case ms <= kv.MaxTTL.Milliseconds():
+		return expiry{ttl: time.Duration(ms) * time.Millisecond}, true
 	}
-	if ms <= 0 {
-		return -1, true
-	}
-	return time.Duration(ms) * time.Millisecond, ms <= kv.MaxTTL.Milliseconds()
+	return expiry{at: now + ms}, now+ms <= kv.MaxExpireAt
 }
 
-// parse reads the time of SET and its kin, which must be above zero.
-func (u unit) parse(name, word string) (time.Duration, *call) {
-	n, ok := parseInt(word)
-	if !ok {
-		return 0, answer(notInteger)
+// compare is above 0 if the key would end later than it does now.
+func (e expiry) compare(old state) int {
+	if e.ttl > 0 {
+		return cmp.Compare(e.ttl, old.TTL)
 	}
-	ttl, ok := u.ttl(n)
-	if !ok || n <= 0 {
-		return 0, badExpiry(name)
-	}
-	return ttl, nil
+	return cmp.Compare(e.at, old.ExpireAt)
 }
 
-func badExpiry(name string) *call {
-	return answer(failure("ERR invalid expire time in '%s' command", name))
-}
-
-// withTTL returns the Put or Touch with a time to live, or the Remove that it
-// comes to if that time has passed.
-func withTTL(op kv.Op, ttl time.Duration) kv.Op {
-	if ttl < 0 {
+// of returns the Put or Touch with this expiry, or the Remove that it comes to if that has passed.
+func (e expiry) of(op kv.Op) kv.Op {
+	if e.passed {
 		op.Kind, op.Value = kv.Remove, nil
 	} else {
-		op.TTL = ttl
+		op.TTL, op.ExpireAt = e.ttl, e.at
 	}
 	return op
 }
 
+// parse reads the time of SET and its kin, which must be above zero.
+func (u unit) parse(name, word string) (expiry, *call) {
+	n, ok := parseInt(word)
+	if !ok {
+		return expiry{}, answer(notInteger)
+	}
+	end, ok := u.expiry(n)
+	if !ok || n <= 0 {
+		return expiry{}, badExpiry(name)
+	}
+	return end, nil
+}
+
+func badExpiry(name string) *call {
+	return answer(resp.Errorf("ERR invalid expire time in '%s' command", name))
+}
+
 func expire(u unit) func(*conn, []string) *call {
-	return func(c *conn, args []string) *call {
+	return func(_ *conn, args []string) *call {
 		var nx, xx, gt, lt bool
 		flags := map[string]*bool{"nx": &nx, "xx": &xx, "gt": &gt, "lt": &lt}
 		for _, word := range args[3:] {
 			flag := flags[strings.ToLower(word)]
 			if flag == nil {
-				return answer(failure("ERR Unsupported option %.64s", word))
+				return answer(resp.Errorf("ERR Unsupported option %.64s", word))
 			}
 			*flag = true
 		}
 		if nx && (xx || gt || lt) {
-			return answer(failure("ERR NX and XX, GT or LT options at the same time are not compatible"))
+			return answer(resp.Errorf("ERR NX and XX, GT or LT options at the same time are not compatible"))
 		}
 		if gt && lt {
-			return answer(failure("ERR GT and LT options at the same time are not compatible"))
+			return answer(resp.Errorf("ERR GT and LT options at the same time are not compatible"))
 		}
 		n, ok := parseInt(args[2])
 		if !ok {
 			return answer(notInteger)
 		}
-		ttl, ok := u.ttl(n)
+		end, ok := u.expiry(n)
 		if !ok {
 			return badExpiry(args[0])
 		}
-		op := withTTL(kv.Op{Kind: kv.Touch, Key: args[1]}, ttl)
+		op := end.of(kv.Op{Kind: kv.Touch, Key: args[1]})
 		if len(args) == 3 {
 			op.If = kv.IfPresent
 			return submit(op, whetherDone)
 		}
-		return c.update(kv.Stat, op.Key, func(old state) (*kv.Op, reply) {
+		return update(kv.Stat, op.Key, func(old state) (*kv.Op, resp.Reply) {
 			expires := old.TTL > 0
 			if !old.exists || nx && expires || xx && !expires ||
-				gt && (!expires || ttl <= old.TTL) || lt && expires && ttl >= old.TTL {
-				return nil, integer(0)
+				gt && (!expires || end.compare(old) <= 0) || lt && expires && end.compare(old) >= 0 {
+				return nil, resp.Integer(0)
 			}
-			return &op, integer(1)
+			return &op, resp.Integer(1)
 		})
 	}
 }
 
-func persist(c *conn, args []string) *call {
-	return c.update(kv.Stat, args[1], func(old state) (*kv.Op, reply) {
+func persist(_ *conn, args []string) *call {
+	return update(kv.Stat, args[1], func(old state) (*kv.Op, resp.Reply) {
 		if old.TTL == 0 {
-			return nil, integer(0)
+			return nil, resp.Integer(0)
 		}
-		return &kv.Op{Kind: kv.Touch}, integer(1)
+		return &kv.Op{Kind: kv.Touch}, resp.Integer(1)
 	})
 }
 
@@ -128,13 +145,13 @@ func getEx(c *conn, args []string) *call {
 	var refusal *call
 	option := strings.ToLower(args[2])
 	if u, ok := unitOptions[option]; ok && len(args) == 4 {
-		var ttl time.Duration
-		ttl, refusal = u.parse(name, args[3])
-		op = withTTL(op, ttl)
+		var end expiry
+		end, refusal = u.parse(name, args[3])
+		op = end.of(op)
 	} else if option != "persist" || len(args) != 3 {
 		return answer(badSyntax)
 	}
-	return c.update(kv.Get, args[1], func(old state) (*kv.Op, reply) {
+	return update(kv.Get, args[1], func(old state) (*kv.Op, resp.Reply) {
 		switch {
 		case old.exists && refusal != nil: // Redis looks at the key before the time.
 			return nil, refusal.reply
@@ -146,18 +163,22 @@ func getEx(c *conn, args []string) *call {
 }
 
 func timeLeft(u unit) func(*conn, []string) *call {
-	format := func(r kv.Result, err error) reply {
+	format := func(r kv.Result, err error) resp.Reply {
 		switch {
 		case errors.Is(err, kv.ErrNotFound):
-			return integer(-2)
+			return resp.Integer(-2)
 		case err != nil:
 			return failed(err)
 		case r.TTL == 0:
-			return integer(-1)
-		case u.unix:
-			r.TTL += time.Duration(time.Now().UnixNano())
+			return resp.Integer(-1)
 		}
-		return integer(int64(r.TTL.Round(u.step) / u.step))
+		ms, scale := r.TTL.Milliseconds(), u.step.Milliseconds()
+		if u.unix {
+			ms = r.ExpireAt
+		} else if r.TTL > kv.MaxTTL {
+			ms = r.ExpireAt - time.Now().UnixMilli() // A Duration ends at 292 years.
+		}
+		return resp.Integer((ms + scale/2) / scale)
 	}
 	return func(_ *conn, args []string) *call { return submit(kv.Op{Kind: kv.Stat, Key: args[1]}, format) }
 }

@@ -3,228 +3,179 @@ package redis
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/kringle/kringle/kv"
+	"github.com/kringle/kringle/server/redis/resp"
 )
 
-const (
-	// fanOut is how many keys of one command are under way at once.
-	fanOut = 64
-	// maxScanCount bounds the page that a SCAN may ask for.
-	maxScanCount = 10_000
-)
-
-var errTooMuch = errors.New("reply is too large")
-
-// eachKey runs one kind of operation on many keys, and gives visit each outcome
-// but an error, on the caller's goroutine. After an error it starts no more. Of
-// several errors it prefers an unknown outcome.
-func (c *conn) eachKey(kind kv.Kind, keys []string, visit func(i int, found state) error) (worst error) {
-	type outcome struct {
-		index  int
-		result kv.Result
-		err    error
+// eachKey is MGET, EXISTS or DEL: one kind of operation on each of many keys. join makes one
+// reply of several, and must work on its own results too.
+func (c *conn) eachKey(kind kv.Kind, keys []string, format func(kv.Result, error) resp.Reply, join func([]resp.Reply) resp.Reply) *call {
+	readKind, _ := readFor(kv.Op{Kind: kind})
+	k := &call{reads: readsOf(readKind, keys...), writes: kind == kv.Remove, run: func(v *view) resp.Reply {
+		replies := make([]resp.Reply, len(keys))
+		for i, key := range keys {
+			replies[i] = format(v.do(kv.Op{Kind: kind, Key: key}))
+		}
+		return join(replies)
+	}}
+	if len(keys) == 1 {
+		return k
 	}
-	outcomes := make(chan outcome, min(fanOut, len(keys)))
-	for started, ended := 0, 0; ; ended++ {
-		for ; started < len(keys) && started-ended < fanOut && worst == nil; started++ {
-			index := started
-			c.store.Submit(kv.Op{Kind: kind, Key: keys[index]}, func(r kv.Result, err error) {
-				outcomes <- outcome{index, r, err}
-			})
+	// What no transaction can hold goes in halves.
+	k.oversized = func(context.Context) resp.Reply {
+		var halves []resp.Reply
+		for half := range slices.Chunk(keys, (len(keys)+1)/2) {
+			part := c.eachKey(kind, half, format, join)
+			c.complete(part)
+			if part.reply.Kind == resp.KindError && len(halves) > 0 && halves[0].Number > 0 && k.writes {
+				// "Not done" would promise that nothing has changed.
+				return resp.Errorf("UNKNOWN some of the keys are removed, and the others may remain: %s", part.reply.Data)
+			}
+			if part.reply.Kind == resp.KindError {
+				return part.reply
+			}
+			defer c.release(part.reply.Size())
+			if !c.borrow(part.reply.Size()) {
+				return failed(errDropped)
+			}
+			halves = append(halves, part.reply)
 		}
-		if ended == started {
-			return worst
+		if whole := join(halves); whole.Size() <= MaxCommand {
+			return whole
 		}
-		o := <-outcomes
-		if o.err == nil || errors.Is(o.err, kv.ErrNotFound) {
-			o.err = visit(o.index, state{o.result, o.err == nil})
-		}
-		if o.err == nil && c.ctx.Err() != nil {
-			o.err = errDropped
-		}
-		if worst == nil || errors.Is(o.err, kv.ErrUnknown) {
-			worst = o.err
-		}
-	}
-}
-
-// collector gathers the items of a long reply, within the limits on memory.
-type collector struct {
-	conn *conn
-	size int
-}
-
-func (g *collector) admit(item reply) error {
-	g.size += item.size()
-	if !g.conn.borrow(item.size()) {
-		return errDropped
-	}
-	if g.size > MaxCommand {
-		return errTooMuch
-	}
-	return nil
-}
-
-// finish gives the memory back, since the reply is about to be charged for it.
-func (g *collector) finish(items []reply, err error) reply {
-	g.conn.release(g.size)
-	switch {
-	case errors.Is(err, errTooMuch):
 		return tooLarge
-	case err != nil:
-		return failed(err)
 	}
-	return array(items...)
+	return k
 }
 
 func mget(c *conn, args []string) *call {
-	keys := slices.Clone(args[1:])
-	return task(func(context.Context) reply {
-		items, gathered := make([]reply, len(keys)), collector{conn: c}
-		err := c.eachKey(kv.Get, keys, func(i int, found state) error {
-			items[i] = found.reply()
-			return gathered.admit(items[i])
-		})
-		return gathered.finish(items, err)
-	}, keys...)
+	return c.eachKey(kv.Get, slices.Clone(args[1:]), valueOrNull, func(parts []resp.Reply) resp.Reply {
+		if parts[0].Kind == resp.KindArray {
+			parts = append(parts[0].Items, parts[1].Items...)
+		}
+		return resp.Array(parts...)
+	})
 }
 
 // count is EXISTS with kv.Stat, and DEL with kv.Remove.
 func count(kind kv.Kind) func(*conn, []string) *call {
-	counts := func(found state) bool { return found.exists && (kind == kv.Stat || found.Existed) }
-	one := func(r kv.Result, err error) reply {
+	one := func(r kv.Result, err error) resp.Reply {
 		if err != nil && !errors.Is(err, kv.ErrNotFound) {
 			return failed(err)
 		}
-		return boolean(counts(state{r, err == nil}))
+		return resp.Flag(err == nil && (kind == kv.Stat || r.Existed))
+	}
+	total := func(parts []resp.Reply) resp.Reply {
+		var n int64
+		for i := range parts {
+			n += parts[i].Number
+		}
+		return resp.Integer(n)
 	}
 	return func(c *conn, args []string) *call {
 		if len(args) == 2 {
 			return submit(kv.Op{Kind: kind, Key: args[1]}, one)
 		}
-		keys := slices.Clone(args[1:])
-		return task(func(context.Context) reply {
-			var n int64
-			err := c.eachKey(kind, keys, func(_ int, found state) error {
-				if counts(found) {
-					n++
-				}
-				return nil
-			})
-			if err == nil {
-				return integer(n)
-			}
-			if kind == kv.Remove && n > 0 {
-				// "Not done" would promise that nothing has changed.
-				err = fmt.Errorf("%w: %d of the keys are removed, and the others may remain: %w", kv.ErrUnknown, n, err)
-			}
-			return failed(err)
-		}, keys...)
+		return c.eachKey(kind, slices.Clone(args[1:]), one, total)
 	}
 }
 
 func typeOf(_ *conn, args []string) *call {
-	return submit(kv.Op{Kind: kv.Stat, Key: args[1]}, func(_ kv.Result, err error) reply {
+	return submit(kv.Op{Kind: kv.Stat, Key: args[1]}, func(_ kv.Result, err error) resp.Reply {
 		switch {
 		case err == nil:
-			return status("string")
+			return resp.Status("string")
 		case errors.Is(err, kv.ErrNotFound):
-			return status("none")
+			return resp.Status("none")
 		}
 		return failed(err)
 	})
 }
 
-func checkPattern(pattern string) *call {
-	if len(pattern) > kv.MaxKey {
-		return answer(failure("ERR a pattern has at most %d bytes", kv.MaxKey))
+// mset is MSET, or MSETNX with onlyNew.
+func mset(onlyNew bool) func(*conn, []string) *call {
+	return func(_ *conn, args []string) *call {
+		if len(args)%2 == 0 {
+			return answer(wrongArity(args[0]))
+		}
+		k, done := &call{writes: true}, resp.OK
+		var puts []kv.Op
+		for pair := range slices.Chunk(args[1:], 2) {
+			puts = append(puts, putOf(pair[0], pair[1]))
+			if onlyNew {
+				k.reads, done = append(k.reads, read{kv.Stat, pair[0]}), resp.Integer(1)
+			}
+		}
+		k.run = func(v *view) resp.Reply {
+			if slices.ContainsFunc(k.reads, func(r read) bool { return v.read(r.kind, r.key).exists }) {
+				return resp.Integer(0)
+			}
+			for _, put := range puts {
+				v.write(put)
+			}
+			return done
+		}
+		return k
 	}
-	return nil
 }
 
-func scan(c *conn, args []string) *call {
-	cursor, err := strconv.ParseUint(args[1], 10, 64)
-	if err != nil {
-		return answer(failure("ERR invalid cursor"))
+// copyKey gives a key the value and expiry of another. It reports whether the source exists,
+// and whether it was copied.
+func (v *view) copyKey(from, to string, replace bool) (exists, copied bool) {
+	source := v.read(kv.Get, from)
+	if !source.exists || from == to || !replace && v.read(kv.Stat, to).exists {
+		return source.exists, false
 	}
-	pattern, size, wantStrings := "*", int64(0), true
-	for options := args[2:]; len(options) > 0; options = options[2:] {
-		if len(options) == 1 {
+	v.write(kv.Op{Kind: kv.Put, Key: to, Value: source.Value, ExpireAt: source.ExpireAt})
+	return true, true
+}
+
+func copying(from, to string, run func(*view) resp.Reply) *call {
+	return &call{reads: []read{{kv.Get, from}, {kv.Stat, to}}, writes: true, run: run}
+}
+
+// rename is RENAME with replace, and otherwise RENAMENX.
+func rename(replace bool) func(*conn, []string) *call {
+	return func(_ *conn, args []string) *call {
+		from, to := args[1], args[2]
+		return copying(from, to, func(v *view) resp.Reply {
+			exists, copied := v.copyKey(from, to, replace)
+			if copied {
+				v.write(kv.Op{Kind: kv.Remove, Key: from})
+			}
+			switch {
+			case !exists:
+				return resp.Errorf("ERR no such key")
+			case replace:
+				return resp.OK
+			}
+			return resp.Flag(copied)
+		})
+	}
+}
+
+func copyTo(c *conn, args []string) *call {
+	from, to, replace := args[1], args[2], false
+	for i := 3; i < len(args); i++ {
+		switch {
+		case strings.EqualFold(args[i], "replace"):
+			replace = true
+		case !strings.EqualFold(args[i], "db") || i+1 == len(args):
 			return answer(badSyntax)
-		}
-		switch operand := options[1]; strings.ToLower(options[0]) {
-		case "match":
-			pattern = operand
-		case "type":
-			wantStrings = strings.EqualFold(operand, "string")
-		case "count":
-			var ok bool
-			if size, ok = parseInt(operand); !ok {
-				return answer(notInteger)
-			}
-			if size < 1 {
-				return answer(badSyntax)
-			}
+		case args[i+1] != "0":
+			return selectDB(c, args[i:])
 		default:
-			return answer(badSyntax)
+			i++
 		}
 	}
-	if refusal := checkPattern(pattern); refusal != nil {
-		return refusal
+	if from == to {
+		return answer(resp.Errorf("ERR source and destination objects are the same"))
 	}
-	if !wantStrings {
-		return answer(array(text("0"), array()))
-	}
-	return barrier(func(ctx context.Context) reply {
-		page, next, err := c.store.Scan(ctx, literalPrefix(pattern), cursor, int(min(size, maxScanCount)))
-		if err != nil {
-			return failed(err)
-		}
-		var items []reply
-		for _, entry := range page {
-			if match(pattern, entry.Key) {
-				items = append(items, text(entry.Key))
-			}
-		}
-		return array(text(strconv.FormatUint(next, 10)), array(items...))
-	})
-}
-
-func keys(c *conn, args []string) *call {
-	pattern := args[1]
-	if refusal := checkPattern(pattern); refusal != nil {
-		return refusal
-	}
-	return barrier(func(ctx context.Context) reply {
-		var items []reply
-		gathered := collector{conn: c}
-		for entry, err := range c.store.List(ctx, literalPrefix(pattern)) {
-			if err == nil && match(pattern, entry.Key) {
-				items = append(items, text(entry.Key))
-				err = gathered.admit(items[len(items)-1])
-			}
-			if err != nil {
-				return gathered.finish(nil, err)
-			}
-		}
-		return gathered.finish(items, nil)
-	})
-}
-
-func dbSize(c *conn, _ []string) *call {
-	return barrier(func(ctx context.Context) reply {
-		var n int64
-		for _, err := range c.store.List(ctx, "") {
-			if err != nil {
-				return failed(err)
-			}
-			n++
-		}
-		return integer(n)
+	return copying(from, to, func(v *view) resp.Reply {
+		_, copied := v.copyKey(from, to, replace)
+		return resp.Flag(copied)
 	})
 }

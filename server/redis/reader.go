@@ -5,8 +5,12 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/kringle/kringle/internal/budget"
+	"github.com/kringle/kringle/kv"
 )
 
 const (
@@ -14,6 +18,8 @@ const (
 	readBuffer = 16 << 10
 	// argOverhead is the memory that an argument costs beside its bytes.
 	argOverhead = 32
+	// chargeStep is how much memory may be taken before it is charged for.
+	chargeStep = 16 << 10
 )
 
 // limits bound one command.
@@ -31,23 +37,29 @@ var (
 	memberLimits   = limits{keep: MaxCommand, args: 1 << 20, bulk: 512 << 20}
 )
 
-var errOversized = errors.New("command is too large")
+var (
+	errOversized = errors.New("command is too large")
+	errNoRoom    = errors.New("no memory for the command")
+)
 
 // protocolError is input after which the next command cannot be found.
 type protocolError string
 
 func (e protocolError) Error() string { return "Protocol error: " + string(e) }
 
-// reader parses commands, which look the same in RESP2 and RESP3. It takes
-// memory as bytes arrive, never for a length that is only announced.
+// reader parses commands, which look the same in RESP2 and RESP3. For a length
+// that is only announced it takes at most kv.MaxInline bytes.
 type reader struct {
 	in     *bufio.Reader
 	limits limits
 	// charge is told of memory before it is taken.
 	charge func(bytes int)
-	// cost is what was charged for the latest command.
-	cost int
-	args []string
+	// reserve, if set, waits for room for a command's first large word.
+	reserve func(size int64) (*budget.Hold, error)
+	// cost and room are those of the latest command. owed has not been charged yet.
+	cost, owed int
+	room       *budget.Hold
+	args       []string
 }
 
 func newReader(in io.Reader, charge func(int)) *reader {
@@ -55,7 +67,7 @@ func newReader(in io.Reader, charge func(int)) *reader {
 }
 
 // next returns the words of the next command, at least one. The slice is valid
-// until the next call. After errOversized, the next command can still be read.
+// until the next call. After errOversized or errNoRoom, the next command can still be read.
 func (r *reader) next() ([]string, error) {
 	clear(r.args)
 	if cap(r.args) > 64 {
@@ -92,7 +104,11 @@ func (r *reader) line() ([]byte, error) {
 
 func (r *reader) take(n int) {
 	r.cost += n
-	r.charge(n)
+	r.owed += n
+	if r.owed > chargeStep {
+		r.charge(r.owed)
+		r.owed = 0
+	}
 }
 
 func (r *reader) array(count []byte) error {
@@ -100,7 +116,7 @@ func (r *reader) array(count []byte) error {
 	if !ok || n > r.limits.args {
 		return protocolError("invalid multibulk length")
 	}
-	var oversized error
+	var refusal error
 	for range n {
 		line, err := r.line()
 		if err != nil {
@@ -113,8 +129,10 @@ func (r *reader) array(count []byte) error {
 		if !ok || size < 0 || size > r.limits.bulk {
 			return protocolError("invalid bulk length")
 		}
-		if oversized != nil || r.cost+int(size)+argOverhead > r.limits.keep {
-			oversized = errOversized
+		if refusal == nil {
+			refusal = r.admit(size)
+		}
+		if refusal != nil {
 			_, err = r.in.Discard(int(size))
 		} else {
 			err = r.bulk(int(size))
@@ -129,23 +147,34 @@ func (r *reader) array(count []byte) error {
 			return protocolError("bulk string is longer than announced")
 		}
 	}
-	return oversized
+	return refusal
+}
+
+func (r *reader) admit(size int64) (err error) {
+	if r.cost+int(size)+argOverhead > r.limits.keep {
+		return errOversized
+	}
+	if size > budget.FreeValue && r.room == nil && r.reserve != nil {
+		r.room, err = r.reserve(size)
+	}
+	if err != nil {
+		return errNoRoom
+	}
+	return nil
 }
 
 func (r *reader) bulk(size int) error {
-	var arg strings.Builder
+	var arg []byte
 	r.take(argOverhead)
-	for arg.Len() < size {
-		part, err := r.in.Peek(min(size-arg.Len(), readBuffer))
-		if err != nil {
+	for have := 0; have < size; have = len(arg) {
+		more := min(size-have, max(have, kv.MaxInline))
+		r.take(more)
+		arg = slices.Grow(arg, more)[:have+more]
+		if _, err := io.ReadFull(r.in, arg[have:]); err != nil {
 			return err
 		}
-		r.take(len(part))
-		arg.Grow(len(part))
-		arg.Write(part)
-		_, _ = r.in.Discard(len(part)) // Peek has buffered them.
 	}
-	r.args = append(r.args, arg.String())
+	r.args = append(r.args, stringOf(arg))
 	return nil
 }
 
@@ -203,7 +232,7 @@ func unquote(word, line []byte) (_, rest []byte, closed bool) {
 
 // parseInt reads an integer as Redis does: no sign but minus, no leading zero.
 func parseInt[T string | []byte](text T) (int64, bool) {
-	if len(text) == 0 || text[0] == '+' || len(text) > 1 && (text[0] == '0' || text[0] == '-' && text[1] == '0') {
+	if len(text) == 0 || len(text) > len("-9223372036854775808") || text[0] == '+' || len(text) > 1 && (text[0] == '0' || text[0] == '-' && text[1] == '0') {
 		return 0, false
 	}
 	n, err := strconv.ParseInt(string(text), 10, 64)

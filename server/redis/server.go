@@ -1,34 +1,57 @@
 // Package redis serves a ring's keys to Redis clients, in RESP2 and RESP3.
 //
-// A command on one key is linearizable. Pipelined commands run concurrently,
-// but in order on each key, and their replies come in order. Commands that
-// would have to be atomic across keys are refused.
+// Commands, transactions and scripts are strictly serializable, and those of one
+// connection take effect in order. A command that is one operation goes straight to
+// the store. All else runs here, against a view of the keys, and commits if what it
+// has read is unchanged.
 package redis
 
 import (
 	"cmp"
 	"context"
-	"errors"
+	"iter"
 	"log/slog"
 	"net"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/kringle/kringle/internal/budget"
+	"golang.org/x/time/rate"
+
+	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/tokens"
 	"github.com/kringle/kringle/kv"
+	"github.com/kringle/kringle/pubsub"
+	"github.com/kringle/kringle/ring"
+	"github.com/kringle/kringle/server/redis/script"
 )
 
 // MaxCommand is the size of the largest command: a value of kv.MaxBuffered
 // bytes, and room for its key and options.
 const MaxCommand = kv.MaxBuffered + 64<<10
 
-const maxRefusing = 16
+// Store is the keys as one token sees them.
+type Store interface {
+	kv.Store
+	kv.Transactor
+	kv.Holder
+	kv.Ranger
+}
+
+// Peer is what a Server uses of a *dht.Node.
+type Peer interface {
+	Store
+	ID() guid.ID
+	PublishAll(ctx context.Context, all []pubsub.Publication) error
+	Subscribe(ctx context.Context, channel string) iter.Seq2[pubsub.Event, error]
+	SubscribePrefix(ctx context.Context, prefix string) iter.Seq2[pubsub.Event, error]
+	Ask(ctx context.Context, topic string, request []byte) (replies []ring.Reply, unreached []string, err error)
+	HandleAsk(topic string, least ring.Role, h func(ctx context.Context, request []byte) []byte)
+}
 
 // Config is what a Server needs. Store and Token are required.
 type Config struct {
-	Store kv.Store
+	Store Peer
 	// Token is the password. If it is empty, nobody gets in.
 	Token string
 	// Tokens, if set, admits applications too, each to the keys that its token allows.
@@ -43,7 +66,9 @@ type Config struct {
 	// Patience is how long a client may take to show the token, or leave its
 	// replies unread, 30 seconds by default.
 	Patience time.Duration
-	Logger   *slog.Logger
+	// ScriptTime is how long a script may run, 5 seconds by default.
+	ScriptTime time.Duration
+	Logger     *slog.Logger
 }
 
 // Stats counts what a Server has and has done.
@@ -59,7 +84,13 @@ type Server struct {
 	cfg      Config
 	listener net.Listener
 	started  time.Time
-	turns    turns
+	stop     context.CancelFunc
+	lanes    lanes
+	engine   *script.Engine
+	scripts  *scripts
+	hub      *hub
+	// dropLog keeps a flood of strangers from filling the log.
+	dropLog *rate.Limiter
 
 	held     atomic.Int64
 	refusing atomic.Int32
@@ -80,7 +111,13 @@ func Serve(l net.Listener, cfg Config) *Server {
 	cfg.MaxMemory = cmp.Or(cfg.MaxMemory, 256<<20)
 	cfg.Patience = cmp.Or(cfg.Patience, 30*time.Second)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
-	s := &Server{cfg: cfg, listener: l, started: time.Now(), conns: map[*conn]struct{}{}}
+	ctx, stop := context.WithCancel(context.Background())
+	s := &Server{
+		cfg: cfg, listener: l, started: time.Now(), stop: stop, conns: map[*conn]struct{}{},
+		lanes: lanes{ctx: ctx, byKey: map[laneKey]*lane{}}, hub: newHub(ctx, cfg.Store),
+		engine: script.NewEngine(cmp.Or(cfg.ScriptTime, script.MaxTime)), scripts: newScripts(),
+		dropLog: rate.NewLimiter(1, 100),
+	}
 	s.running.Go(s.accept)
 	return s
 }
@@ -98,8 +135,12 @@ func (s *Server) Shutdown(ctx context.Context) {
 	s.closing.Store(true)
 	s.listener.Close()
 	s.each(func(c *conn) { _ = c.socket.SetReadDeadline(time.Now()) })
-	stop := context.AfterFunc(ctx, func() { s.each((*conn).abort) })
+	stop := context.AfterFunc(ctx, func() {
+		s.each(func(c *conn) { c.abort() })
+		s.stop()
+	})
 	defer stop()
+	defer s.stop()
 	s.running.Wait()
 }
 
@@ -108,114 +149,5 @@ func (s *Server) each(f func(*conn)) {
 	defer s.mu.Unlock()
 	for c := range s.conns {
 		f(c)
-	}
-}
-
-func (s *Server) accept() {
-	for {
-		socket, err := s.listener.Accept()
-		switch {
-		case err == nil:
-			s.admit(socket)
-		case s.closing.Load() || errors.Is(err, net.ErrClosed):
-			return
-		default:
-			// Most often the process is out of files, which passes.
-			s.cfg.Logger.Warn("cannot accept a Redis client", "error", err)
-			time.Sleep(time.Second)
-		}
-	}
-}
-
-func (s *Server) admit(socket net.Conn) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closing.Load() {
-		socket.Close()
-		return
-	}
-	granted := len(s.conns) < s.cfg.MaxClients && budget.Redis.Take()
-	if !granted {
-		s.dropped.Add(1)
-		if !s.makeRoom() {
-			s.refuse(socket)
-			return
-		}
-		budget.Redis.Add(1) // It takes the victim's descriptor.
-	}
-	s.lastID++
-	c := newConn(s, socket, s.lastID)
-	s.conns[c] = struct{}{}
-	s.running.Go(func() {
-		c.serve()
-		budget.Redis.Release()
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.conns, c)
-	})
-}
-
-// refuse tells a client why, unless too many are being told: each holds a descriptor.
-func (s *Server) refuse(socket net.Conn) {
-	if s.refusing.Load() >= maxRefusing {
-		socket.Close()
-		return
-	}
-	s.refusing.Add(1)
-	s.running.Go(func() {
-		defer s.refusing.Add(-1)
-		defer socket.Close()
-		_ = socket.SetDeadline(time.Now().Add(linger))
-		_, _ = socket.Write([]byte("-ERR max number of clients reached\r\n"))
-	})
-}
-
-// makeRoom drops the oldest stranger or else the client that has been idle the
-// longest, so that neither can keep a working client out.
-func (s *Server) makeRoom() bool {
-	var stranger, idler *conn
-	idleSince := time.Now().Add(-2 * s.cfg.Patience).UnixNano()
-	for c := range s.conns {
-		if !c.member.Load() {
-			if stranger == nil || c.id < stranger.id {
-				stranger = c
-			}
-		} else if at := c.answered.Load(); at < idleSince && c.holding() == 0 {
-			idler, idleSince = c, at
-		}
-	}
-	victim := cmp.Or(stranger, idler)
-	if victim == nil {
-		return false
-	}
-	victim.abort()
-	delete(s.conns, victim)
-	return true
-}
-
-// shed drops the clients that hold the most memory until the rest fit. To make
-// everyone wait instead would let one client that reads nothing starve all.
-func (s *Server) shed() {
-	if s.held.Load() <= s.cfg.MaxMemory {
-		return
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for s.held.Load() > s.cfg.MaxMemory {
-		var victim *conn
-		most := 0
-		for c := range s.conns {
-			if held := c.holding(); held > most {
-				victim, most = c, held
-			}
-		}
-		if victim == nil {
-			return
-		}
-		victim.abort()
-		s.dropped.Add(1)
-		// This may be the peer's event loop, which must not wait for a log.
-		go s.cfg.Logger.Warn("dropped a Redis client that held too much memory; pipeline fewer large values",
-			"client", victim.socket.RemoteAddr().String(), "bytes", most)
 	}
 }

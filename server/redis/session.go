@@ -3,31 +3,23 @@ package redis
 import (
 	"context"
 	"crypto/subtle"
-	"fmt"
-	"maps"
-	"slices"
-	"strconv"
 	"strings"
-	"time"
 
-	"github.com/kringle/kringle/kv"
+	"github.com/kringle/kringle/server/redis/resp"
+	"github.com/kringle/kringle/server/redis/script"
 )
 
-// dialect is the Redis release whose answers these follow. Clients choose their
-// commands by it.
-const dialect = "7.0.0"
-
 var (
-	wrongPass  = failure("WRONGPASS invalid username-password pair. The user is default, and the password is this peer's token, or one from peer token create.")
-	otherToken = failure("ERR this connection has logged in with another token; open a new one")
-	badName    = failure("ERR Client names cannot contain spaces, newlines or special characters.")
+	wrongPass  = resp.Errorf("WRONGPASS invalid username-password pair. The user is default, and the password is this peer's token, or one from peer token create.")
+	otherToken = resp.Errorf("ERR this connection has logged in with another token; open a new one")
+	badName    = resp.Errorf("ERR Client names cannot contain spaces, newlines or special characters.")
 )
 
 // logIn forgives the line end that comes with a token read from its file.
-func (c *conn) logIn(user, password string) (refusal reply, ok bool) {
+func (c *conn) logIn(user, password string) (refusal resp.Reply, ok bool) {
 	cfg, password := &c.server.cfg, strings.TrimSpace(password)
 	anyUser := user == "default" || user == ""
-	var store kv.Store
+	var store Store
 	grant := cfg.Tokens.Grant(c.ctx, password)
 	switch {
 	case grant != nil && (anyUser || user == grant.Name()):
@@ -43,15 +35,16 @@ func (c *conn) logIn(user, password string) (refusal reply, ok bool) {
 	}
 	if c.store == nil {
 		c.store, c.grant = store, grant
-		c.endWithToken()
+		c.takeToken()
 	}
 	c.setMember(true)
 	return refusal, true
 }
 
-func (c *conn) endWithToken() {
+func (c *conn) takeToken() {
 	if c.grant != nil {
-		stop := c.grant.OnEnd(c.abort)
+		c.token = c.grant.Token()
+		stop := c.grant.OnEnd(func() { c.drop("its token was revoked or has expired") })
 		context.AfterFunc(c.ctx, func() { stop() })
 	}
 }
@@ -67,7 +60,7 @@ func auth(c *conn, args []string) *call {
 	if refusal, ok := c.logIn(user, args[len(args)-1]); !ok {
 		return answer(refusal)
 	}
-	return answer(okay)
+	return answer(resp.OK)
 }
 
 func hello(c *conn, args []string) *call {
@@ -78,10 +71,10 @@ func hello(c *conn, args []string) *call {
 	if len(args) > 1 {
 		var ok bool
 		if version, ok = parseInt(args[1]); !ok {
-			return answer(failure("ERR Protocol version is not an integer or out of range"))
+			return answer(resp.Errorf("ERR Protocol version is not an integer or out of range"))
 		}
 		if version != 2 && version != 3 {
-			return answer(failure("NOPROTO unsupported protocol version"))
+			return answer(resp.Errorf("NOPROTO unsupported protocol version"))
 		}
 	}
 	for i := 2; i < len(args); i += 2 {
@@ -94,7 +87,7 @@ func hello(c *conn, args []string) *call {
 		case option == "setname" && i+1 < len(args):
 			name = args[i+1]
 		default:
-			return answer(failure("ERR Syntax error in HELLO option '%.64s'", args[i]))
+			return answer(resp.Errorf("ERR Syntax error in HELLO option '%.64s'", args[i]))
 		}
 	}
 	if !c.member.Load() {
@@ -104,10 +97,10 @@ func hello(c *conn, args []string) *call {
 		return answer(badName)
 	}
 	c.resp3, c.name = version == 3, name
-	return answer(mapping(
-		text("server"), text("kringle"), text("version"), text(dialect), text("proto"), integer(version),
-		text("id"), integer(c.id), text("mode"), text("standalone"), text("role"), text("master"),
-		text("modules"), array()))
+	return answer(resp.Map(
+		resp.Text("server"), resp.Text("kringle"), resp.Text("version"), resp.Text(script.Dialect), resp.Text("proto"), resp.Integer(version),
+		resp.Text("id"), resp.Integer(c.id), resp.Text("mode"), resp.Text("standalone"), resp.Text("role"), resp.Text("master"),
+		resp.Text("modules"), resp.Array()))
 }
 
 func validName(name string) bool {
@@ -116,23 +109,24 @@ func validName(name string) bool {
 
 func quit(c *conn, _ []string) *call {
 	c.quitting = true
-	return answer(okay)
+	return answer(resp.OK)
 }
 
 func reset(c *conn, _ []string) *call {
-	c.name, c.resp3, c.inMulti = "", false, false
+	c.name, c.resp3 = "", false
+	c.unsubscribeAll()
 	if c.member.Load() { // A stranger must not renew its own deadline.
 		c.setMember(false)
 	}
-	return answer(status("RESET"))
+	return c.endTransaction(answer(resp.Status("RESET")))
 }
 
 func ping(_ *conn, args []string) *call {
 	switch len(args) {
 	case 1:
-		return answer(status("PONG"))
+		return answer(resp.Status("PONG"))
 	case 2:
-		return answer(text(args[1]))
+		return answer(resp.Text(args[1]))
 	}
 	return answer(wrongArity(args[0]))
 }
@@ -142,114 +136,33 @@ func selectDB(_ *conn, args []string) *call {
 	case !ok:
 		return answer(notInteger)
 	case n != 0:
-		return answer(failure("ERR DB index is out of range: a ring is database 0; keep keys apart with prefixes"))
+		return answer(resp.Errorf("ERR DB index is out of range: a ring is database 0; keep keys apart with prefixes"))
 	}
-	return answer(okay)
+	return answer(resp.OK)
 }
 
 func client(c *conn, args []string) *call {
 	switch sub := strings.ToLower(args[1]); {
 	case sub == "id" && len(args) == 2:
-		return answer(integer(c.id))
+		return answer(resp.Integer(c.id))
 	case sub == "getname" && len(args) == 2:
 		if c.name == "" {
-			return answer(null)
+			return answer(resp.Null)
 		}
-		return answer(text(c.name))
+		return answer(resp.Text(c.name))
 	case sub == "setname" && len(args) == 3:
 		if !validName(args[2]) {
 			return answer(badName)
 		}
 		c.name = args[2]
-		return answer(okay)
+		return answer(resp.OK)
 	case sub == "setinfo" && len(args) == 4:
-		return answer(okay)
+		return answer(resp.OK)
 	}
 	return badSubcommand(args, "ID, GETNAME, SETNAME and SETINFO")
 }
 
 func badSubcommand(args []string, known string) *call {
-	return answer(failure("ERR unknown subcommand or wrong number of arguments for '%.64s': %s has only %s",
+	return answer(resp.Errorf("ERR unknown subcommand or wrong number of arguments for '%.64s': %s has only %s",
 		args[1], strings.ToUpper(args[0]), known))
-}
-
-// settings are what tools ask for, as the Redis settings nearest to how a ring behaves.
-var settings = [][2]string{
-	{"appendfsync", "always"}, {"appendonly", "yes"}, {"databases", "1"},
-	{"maxmemory", "0"}, {"maxmemory-policy", "noeviction"}, {"save", ""},
-}
-
-func config(_ *conn, args []string) *call {
-	if !strings.EqualFold(args[1], "get") || len(args) < 3 {
-		return badSubcommand(args, "GET")
-	}
-	var pairs []reply
-	for _, s := range settings {
-		if slices.ContainsFunc(args[2:], func(pattern string) bool { return match(strings.ToLower(pattern), s[0]) }) {
-			pairs = append(pairs, text(s[0]), text(s[1]))
-		}
-	}
-	return answer(mapping(pairs...))
-}
-
-func info(c *conn, args []string) *call {
-	stats := c.server.Stats()
-	sections := [][2]string{
-		{"Server", fmt.Sprintf("redis_version:%s\nserver_name:kringle\nredis_mode:standalone\nuptime_in_seconds:%d",
-			dialect, time.Since(c.server.started)/time.Second)},
-		{"Clients", fmt.Sprintf("connected_clients:%d\nmaxclients:%d", stats.Clients, c.server.cfg.MaxClients)},
-		{"Persistence", "loading:0"},
-		{"Stats", fmt.Sprintf("total_commands_processed:%d\nevicted_clients:%d", stats.Commands, stats.Dropped)},
-		{"Replication", "role:master"},
-		{"Cluster", "cluster_enabled:0"},
-	}
-	var parts []string
-	for _, s := range sections {
-		wanted := func(word string) bool {
-			return slices.Contains([]string{strings.ToLower(s[0]), "default", "all", "everything"}, strings.ToLower(word))
-		}
-		if len(args) == 1 || slices.ContainsFunc(args[1:], wanted) {
-			parts = append(parts, "# "+s[0]+"\n"+s[1]+"\n")
-		}
-	}
-	return answer(text(strings.ReplaceAll(strings.Join(parts, "\n"), "\n", "\r\n")))
-}
-
-func clock(*conn, []string) *call {
-	now := time.Now()
-	return answer(array(text(strconv.FormatInt(now.Unix(), 10)), text(strconv.Itoa(now.Nanosecond()/1000))))
-}
-
-// describe is COMMAND. Without DOCS, redis-cli falls back on its own hints.
-func describe(_ *conn, args []string) *call {
-	names := slices.Sorted(maps.Keys(commands))
-	sub, item := "info", description
-	if len(args) > 1 {
-		sub = strings.ToLower(args[1])
-	}
-	switch {
-	case sub == "count" && len(args) == 2:
-		return answer(integer(int64(len(names))))
-	case sub == "list" && len(args) == 2:
-		item = text
-	case sub != "info" || len(args) > 1024:
-		return badSubcommand(args, "COUNT, INFO and LIST")
-	case len(args) > 2:
-		names = args[2:]
-	}
-	items := make([]reply, len(names))
-	for i, name := range names {
-		items[i] = item(strings.ToLower(name))
-	}
-	return answer(array(items...))
-}
-
-func description(name string) reply {
-	cmd, ok := commands[name]
-	if !ok {
-		return null
-	}
-	flag := [...]string{open: "no_auth", keyless: "fast", reads: "readonly", writes: "write"}[cmd.access]
-	firstKey := boolean(cmd.lastKey != 0)
-	return array(text(name), integer(int64(cmd.arity)), array(status(flag)), firstKey, integer(int64(cmd.lastKey)), firstKey)
 }

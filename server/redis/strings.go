@@ -1,52 +1,57 @@
 package redis
 
 import (
-	"context"
 	"errors"
-	"io"
-	"slices"
 	"strings"
 
 	"github.com/kringle/kringle/kv"
+	"github.com/kringle/kringle/server/redis/resp"
 )
 
 func get(_ *conn, args []string) *call {
 	return submit(kv.Op{Kind: kv.Get, Key: args[1], Inline: true}, valueOrNull)
 }
 
-func valueOrNull(r kv.Result, err error) reply {
+func valueOrNull(r kv.Result, err error) resp.Reply {
 	switch {
 	case err == nil:
-		return bulk(r.Value)
+		return resp.Bulk(r.Value)
 	case errors.Is(err, kv.ErrNotFound):
-		return null
+		return resp.Null
 	}
 	return failed(err)
 }
 
-func okayOrNull(_ kv.Result, err error) reply {
+func (s state) reply() resp.Reply {
+	if !s.exists {
+		return resp.Null
+	}
+	return resp.Bulk(s.Value)
+}
+
+func okayOrNull(_ kv.Result, err error) resp.Reply {
 	switch {
 	case err == nil:
-		return okay
+		return resp.OK
 	case unmet(err):
-		return null
+		return resp.Null
 	}
 	return failed(err)
 }
 
-func whetherDone(_ kv.Result, err error) reply {
+func whetherDone(_ kv.Result, err error) resp.Reply {
 	if err != nil && !unmet(err) {
 		return failed(err)
 	}
-	return boolean(err == nil)
+	return resp.Flag(err == nil)
 }
 
 func strlen(_ *conn, args []string) *call {
-	return submit(kv.Op{Kind: kv.Stat, Key: args[1]}, func(r kv.Result, err error) reply {
+	return submit(kv.Op{Kind: kv.Stat, Key: args[1]}, func(r kv.Result, err error) resp.Reply {
 		if err != nil && !errors.Is(err, kv.ErrNotFound) {
 			return failed(err)
 		}
-		return integer(r.Size)
+		return resp.Integer(r.Size)
 	})
 }
 
@@ -102,9 +107,9 @@ func (o setOptions) holds(old state) bool {
 	return true
 }
 
-func putOf(key, value string) kv.Op { return kv.Op{Kind: kv.Put, Key: key, Value: []byte(value)} }
+func putOf(key, value string) kv.Op { return kv.Op{Kind: kv.Put, Key: key, Value: bytesOf(value)} }
 
-func set(c *conn, args []string) *call {
+func set(_ *conn, args []string) *call {
 	o, ok := parseSetOptions(args[3:])
 	if !ok {
 		return answer(badSyntax)
@@ -112,15 +117,15 @@ func set(c *conn, args []string) *call {
 	op := putOf(args[1], args[2])
 	op.KeepTTL = o.expiry == "keepttl"
 	if u, ok := unitOptions[o.expiry]; ok {
-		ttl, refusal := u.parse(args[0], o.time)
+		end, refusal := u.parse(args[0], o.time)
 		if refusal != nil {
 			return refusal
 		}
-		op = withTTL(op, ttl)
+		op = end.of(op)
 	}
 	switch {
 	case o.get || o.condition == "ifeq" || o.condition == "ifne":
-		return c.swap(op, o)
+		return swap(op, o)
 	case o.condition == "nx":
 		op.If = kv.IfAbsent
 	case o.condition == "xx":
@@ -130,11 +135,11 @@ func set(c *conn, args []string) *call {
 }
 
 // swap is a SET that depends on, or returns, the old value.
-func (c *conn) swap(op kv.Op, o setOptions) *call {
-	return c.update(kv.Get, op.Key, func(old state) (*kv.Op, reply) {
-		write, result := &op, okay
+func swap(op kv.Op, o setOptions) *call {
+	return update(kv.Get, op.Key, func(old state) (*kv.Op, resp.Reply) {
+		write, result := &op, resp.OK
 		if !o.holds(old) {
-			write, result = nil, null
+			write, result = nil, resp.Null
 		}
 		if o.get {
 			result = old.reply()
@@ -143,12 +148,12 @@ func (c *conn) swap(op kv.Op, o setOptions) *call {
 	})
 }
 
-func getSet(c *conn, args []string) *call {
-	return c.swap(putOf(args[1], args[2]), setOptions{get: true})
+func getSet(_ *conn, args []string) *call {
+	return swap(putOf(args[1], args[2]), setOptions{get: true})
 }
 
-func getDel(c *conn, args []string) *call {
-	return c.swap(kv.Op{Kind: kv.Remove, Key: args[1]}, setOptions{condition: "xx", get: true})
+func getDel(_ *conn, args []string) *call {
+	return swap(kv.Op{Kind: kv.Remove, Key: args[1]}, setOptions{condition: "xx", get: true})
 }
 
 func delEx(c *conn, args []string) *call {
@@ -159,11 +164,11 @@ func delEx(c *conn, args []string) *call {
 	if len(args) != 4 || o.condition != "ifeq" && o.condition != "ifne" {
 		return answer(badSyntax)
 	}
-	return c.update(kv.Get, args[1], func(old state) (*kv.Op, reply) {
+	return update(kv.Get, args[1], func(old state) (*kv.Op, resp.Reply) {
 		if !old.exists || !o.holds(old) {
-			return nil, integer(0)
+			return nil, resp.Integer(0)
 		}
-		return &kv.Op{Kind: kv.Remove}, integer(1)
+		return &kv.Op{Kind: kv.Remove}, resp.Integer(1)
 	})
 }
 
@@ -175,101 +180,13 @@ func setNX(_ *conn, args []string) *call {
 
 func setEx(u unit) func(*conn, []string) *call {
 	return func(_ *conn, args []string) *call {
-		ttl, refusal := u.parse(args[0], args[2])
+		end, refusal := u.parse(args[0], args[2])
 		if refusal != nil {
 			return refusal
 		}
-		return submit(withTTL(putOf(args[1], args[3]), ttl), okayOrNull)
+		return submit(end.of(putOf(args[1], args[3])), okayOrNull)
 	}
 }
 
 // rewrite is the write that changes a value and nothing else.
 func rewrite(value []byte) *kv.Op { return &kv.Op{Kind: kv.Put, Value: value, KeepTTL: true} }
-
-func appendTo(c *conn, args []string) *call {
-	suffix := []byte(args[2])
-	return c.update(kv.Get, args[1], func(old state) (*kv.Op, reply) {
-		size := len(old.Value) + len(suffix)
-		if size > kv.MaxBuffered {
-			return nil, tooLarge
-		}
-		return rewrite(slices.Concat(old.Value, suffix)), integer(int64(size))
-	})
-}
-
-func setRange(c *conn, args []string) *call {
-	offset, ok := parseInt(args[2])
-	patch := args[3]
-	switch {
-	case !ok:
-		return answer(notInteger)
-	case offset < 0:
-		return answer(failure("ERR offset is out of range"))
-	case patch == "":
-		return strlen(c, args)
-	case offset > int64(kv.MaxBuffered-len(patch)):
-		return answer(tooLarge)
-	}
-	// The gap before the offset takes memory as if the client had sent it.
-	c.in.take(int(offset))
-	return c.update(kv.Get, args[1], func(old state) (*kv.Op, reply) {
-		value := make([]byte, max(len(old.Value), int(offset)+len(patch)))
-		copy(value, old.Value)
-		copy(value[offset:], patch)
-		return rewrite(value), integer(int64(len(value)))
-	})
-}
-
-// getRange reads only the range, so it works on values of any size.
-func getRange(c *conn, args []string) *call {
-	key := args[1]
-	first, ok1 := parseInt(args[2])
-	last, ok2 := parseInt(args[3])
-	if !ok1 || !ok2 {
-		return answer(notInteger)
-	}
-	return task(func(ctx context.Context) reply {
-		value, err := c.store.Open(ctx, kv.Op{Key: key})
-		if errors.Is(err, kv.ErrNotFound) {
-			return bulk(nil)
-		}
-		if err != nil {
-			return failed(err)
-		}
-		defer value.Close()
-		offset, length := clip(first, last, value.Size)
-		if length > kv.MaxBuffered {
-			return tooLarge
-		}
-		if !c.borrow(int(length)) {
-			return failed(errDropped)
-		}
-		defer c.release(int(length))
-		data := make([]byte, length)
-		if _, err = value.Seek(offset, io.SeekStart); err == nil {
-			_, err = io.ReadFull(value, data)
-		}
-		if err != nil {
-			return failed(err)
-		}
-		return bulk(data)
-	}, key)
-}
-
-// clip fits an inclusive range to a value as Redis does. Negative indexes count
-// from the end.
-func clip(first, last, size int64) (offset, length int64) {
-	if first < 0 && last < 0 && first > last {
-		return 0, 0
-	}
-	if first < 0 {
-		first = max(first+size, 0)
-	}
-	if last < 0 {
-		last = max(last+size, 0)
-	}
-	if last = min(last, size-1); first > last {
-		return 0, 0
-	}
-	return first, last - first + 1
-}

@@ -1,0 +1,85 @@
+package redis
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/kringle/kringle/internal/tokens"
+)
+
+// maxBatch bounds the jobs that commit together.
+const maxBatch = 512
+
+// lanes keeps this peer's jobs on one key from undoing each other's work. Those that come
+// while one commits wait in its lane, and then commit together. So a hot key takes one
+// write for a batch, where n jobs by themselves would take n² attempts.
+type lanes struct {
+	ctx context.Context
+
+	mu    sync.Mutex
+	byKey map[laneKey]*lane
+}
+
+type laneKey struct {
+	grant *tokens.Grant
+	key   string
+}
+
+type lane struct {
+	keys    []laneKey
+	waiting []*job
+}
+
+// run returns when the job has its outcome.
+func (s *lanes) run(j *job) {
+	j.done = make(chan struct{})
+	s.mu.Lock()
+	s.place(j)
+	s.mu.Unlock()
+	<-j.done
+}
+
+// place puts a job in the lane of one of its keys, or in a new one. It needs s.mu.
+func (s *lanes) place(j *job) {
+	var l *lane
+	for i := 0; l == nil && i < len(j.reads); i++ {
+		l = s.byKey[laneKey{j.conn.grant, j.reads[i].key}]
+	}
+	if l == nil {
+		l = new(lane)
+		go s.commit(l)
+	}
+	l.waiting = append(l.waiting, j)
+	for _, r := range j.reads {
+		if key := (laneKey{j.conn.grant, r.key}); s.byKey[key] == nil {
+			s.byKey[key], l.keys = l, append(l.keys, key)
+		}
+	}
+}
+
+// commit attempts one batch, and then ends the lane. The jobs that are left are placed
+// anew, those that have lost first, with the keys that they have turned out to read.
+func (s *lanes) commit(l *lane) {
+	s.mu.Lock()
+	n := min(len(l.waiting), maxBatch)
+	batch := l.waiting[:n:n]
+	l.waiting = l.waiting[n:]
+	s.mu.Unlock()
+
+	again := attempt(s.ctx, batch)
+	for _, j := range batch {
+		if !slices.Contains(again, j) {
+			close(j.done)
+		}
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, key := range l.keys {
+		delete(s.byKey, key)
+	}
+	for _, j := range append(again, l.waiting...) {
+		s.place(j)
+	}
+}
