@@ -13,6 +13,7 @@ import (
 	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/internal/feed"
 	"github.com/kringle/kringle/internal/scribe"
+	"github.com/kringle/kringle/internal/wait"
 	"github.com/kringle/kringle/kv"
 	"github.com/kringle/kringle/pubsub"
 )
@@ -85,9 +86,9 @@ func writeMessage(s Stream, v codec.Coder) error {
 	return codec.WriteFrame(s, codec.Append(nil, v))
 }
 
-// readMessage waits for a frame to begin for as long as wait.
-func readMessage(s Stream, wait time.Duration, limit int, v codec.Coder) error {
-	_ = s.SetReadDeadline(time.Now().Add(wait))
+// readMessage waits for a frame to begin for as long as silence.
+func readMessage(s Stream, silence time.Duration, limit int, v codec.Coder) error {
+	_ = s.SetReadDeadline(time.Now().Add(silence))
 	size, err := codec.ReadHeader(s, limit)
 	if err != nil {
 		return err
@@ -130,7 +131,7 @@ func (n *Node) serveSubscribe(_ Caller, s Stream) {
 		}
 	}
 	go func() {
-		for pause(ctx, noticeEvery) {
+		for wait.For(ctx, noticeEvery) {
 			send(&notice{})
 		}
 	}()
@@ -199,17 +200,7 @@ func (n *Node) subscribeAsGuest(ctx context.Context, r channelRequest) iter.Seq2
 		if refusal, ok := errors.AsType[*notice](err); ok && !established {
 			return refusal
 		}
-		pause(ctx, resubscribe)
+		wait.For(ctx, resubscribe)
 		return context.Cause(ctx)
 	})
-}
-
-// pause reports whether d passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/internal/scribe"
+	"github.com/kringle/kringle/internal/wait"
 	"github.com/kringle/kringle/kv"
 	"github.com/kringle/kringle/pubsub"
 )
@@ -166,7 +167,7 @@ func (n *Node) announce(ctx context.Context, list prefixList) bool {
 }
 
 func (n *Node) keepAnnouncing(ctx context.Context) {
-	for pause(ctx, announceEvery) {
+	for wait.For(ctx, announceEvery) {
 		if list := n.prefixes.current(); len(list) > 0 {
 			n.announce(ctx, list)
 		}

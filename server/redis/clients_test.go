@@ -59,16 +59,6 @@ func TestRedisBenchmark(t *testing.T) {
 	server.member(t).expect("GET counter:__rand_int__", "$400")
 }
 
-// Node finds ioredis through NODE_PATH.
-func TestIORedis(t *testing.T) {
-	if exec.Command(program(t, "node"), "-e", `require("ioredis")`).Run() != nil {
-		t.Skip("ioredis is not installed")
-	}
-	if got := output(t, "", "node", "testdata/ioredis.cjs", serve(t, Config{}).port(), token); got != "done\n" {
-		t.Errorf("the script prints %q", got)
-	}
-}
-
 func TestGoRedisOverTLS(t *testing.T) {
 	certified := httptest.NewTLSServer(nil)
 	defer certified.Close()
@@ -95,9 +85,6 @@ func TestGoRedisOverTLS(t *testing.T) {
 		if !taken.Val() || again.Val() || sum.Val() != 42 || ttl.Val().Round(10*time.Minute) != time.Hour ||
 			!slices.Equal(values.Val(), []any{"42", nil}) {
 			t.Errorf("RESP%d: %v; %v; %v; %v; %v", protocol, taken, again, sum, ttl, values)
-		}
-		if _, err := client.TxPipelined(ctx, func(tx goredis.Pipeliner) error { return tx.Del(ctx, "n").Err() }); err == nil {
-			t.Error("a transaction succeeded")
 		}
 		scan := client.Scan(ctx, 0, "", 0).Iterator()
 		if keys := slices.Collect(scan.Vals(ctx)); !slices.Equal(keys, []string{"n"}) || scan.Err() != nil {

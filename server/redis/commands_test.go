@@ -69,14 +69,8 @@ func TestWhatClientsSendFirst(t *testing.T) {
 		COMMAND INFO GET nope => *[*[$get :2 *[+readonly] :1 :1 :1] nil]
 		COMMAND LIST => *[$append $auth...
 		INFO persistence => $# Persistence...
-		HSET h f v => -ERR unknown command 'HSET'...`)
-}
-
-func TestNothingIsFakedAcrossKeys(t *testing.T) {
-	p := serve(t, Config{}).member(t)
-	p.send("MSET a 1 b 2", "MULTI", "SET a 1", "INCR b", "EXEC", "MULTI", "SET a 1", "DISCARD", "EXISTS a b")
-	p.replies("-ERR MSET is not supported...", "-ERR MULTI is not supported...", "-ERR not run...", "-ERR not run...",
-		"-EXECABORT...", "-ERR MULTI...", "-ERR not run...", "+OK", ":0")
+		HSET h f v => -ERR HSET is not supported: a key holds a string; there are no hashes, lists, sets or streams, and so no job queues
+		NOPE => -ERR unknown command 'NOPE'...`)
 }
 
 func TestCompareAndSwap(t *testing.T) {
@@ -95,7 +89,15 @@ func TestCompareAndSwap(t *testing.T) {
 func TestKeysExpire(t *testing.T) {
 	p := serve(t, Config{}).member(t)
 	p.converse(`
-		SET k v EX 9999999999 => -ERR invalid expire time in 'set' command
+		SET k v EX 999999999999 => -ERR invalid expire time in 'set' command
+		SET k v EX 99999999999 => +OK
+		TTL k => :9999999999...
+		SET k v PXAT 4102444800123 => +OK
+		APPEND k w => :2
+		RENAME k l => +OK
+		PEXPIRETIME l => :4102444800123
+		EXPIREAT l 9999999999 => :1
+		EXPIRETIME l => :9999999999
 		EXPIRE k 9223372036854775807 => -ERR invalid expire time in 'expire' command
 		SET k v PX 20 => +OK`)
 	eventually(t, "the key has expired", func() bool { return p.do("GET", "k") == "nil" })
@@ -115,6 +117,9 @@ func TestScanFindsEachKeyOnce(t *testing.T) {
 		words := strings.FieldsFunc(p.do("SCAN", cursor, "MATCH", "user:*[05]", "COUNT", "7"),
 			func(r rune) bool { return strings.ContainsRune("*[]$ ", r) })
 		cursor = words[0]
+		if _, err := strconv.ParseUint(cursor, 10, 53); err != nil {
+			t.Fatalf("the cursor does not fit a double: %v", err)
+		}
 		for _, key := range words[1:] {
 			found[key]++
 		}
@@ -147,7 +152,7 @@ func TestLargeGetsAreStreamed(t *testing.T) {
 		t.Fatal(err)
 	}
 	p := serve(t, Config{Store: node, MaxMemory: int64(len(value) / 2)}).member(t)
-	const n = 3 * maxStreams
+	const n = 4
 	p.send(append(slices.Repeat([]string{"GET big"}, n), "SET big small", "GET big")...)
 	p.replies(append(slices.Repeat([]string{"$" + value}, n), "+OK", "$small")...)
 }
@@ -206,13 +211,20 @@ func TestManualNamesTheCommands(t *testing.T) {
 func TestWithoutAMajority(t *testing.T) {
 	t.Parallel() // It waits for the ring's own time-outs.
 	local := testnet.ForTest(t, 3, dht.Config{})
-	p := serve(t, Config{Store: local.Node(0)}).member(t)
-	p.expect("SET a 1", "+OK")
+	server := serve(t, Config{Store: local.Node(0)})
+	server.member(t).expect("SET a 1", "+OK")
 	local.Kill(1)
 	local.Kill(2)
-	p.send("GET a", "EXISTS b", "APPEND c x", "SET d 1")
-	p.replies("-NOTDONE...", "-NOTDONE...", "-NOTDONE...")
-	if got := p.receive(); !strings.HasPrefix(got, "-NOTDONE") && !strings.HasPrefix(got, "-UNKNOWN") {
-		t.Errorf("a write gets %q", got)
+	commands := []string{"GET a", "MGET a b", "APPEND c x", "WATCH a", "EVAL return(redis.pcall('get','a')) 0", "SET d 1", "MSET d 1 e 1"}
+	var clients []*probe
+	for _, command := range commands {
+		clients = append(clients, server.member(t))
+		clients[len(clients)-1].send(command)
+	}
+	for i, p := range clients {
+		got := p.receive()
+		if !strings.HasPrefix(got, "-NOTDONE") && (!strings.HasPrefix(got, "-UNKNOWN") || !strings.Contains(commands[i], "SET")) {
+			t.Errorf("%s gets %q", commands[i], got)
+		}
 	}
 }

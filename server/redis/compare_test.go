@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -40,8 +41,8 @@ func realRedis(t *testing.T) net.Addr {
 	return address
 }
 
-// script draws commands on a few keys, right ones and wrong ones.
-type script struct {
+// drawing draws commands on a few keys, right ones and wrong ones.
+type drawing struct {
 	*rand.Rand
 	prefix string
 	start  time.Time
@@ -55,14 +56,48 @@ var forms = []string{
 	"expire K s C+", "pexpire K m C+", "expireat K S C+", "pexpireat K M C+", "expire K s", "persist K",
 	"ttl K", "pttl K", "expiretime K", "pexpiretime K",
 	"del K K+", "unlink K", "exists K K+", "touch K K+", "mget K K+", "type K", "keys P",
+	"mset K V", "mset K V K N", "mset K V K", "msetnx K V K V", "rename K K", "renamenx K K", "copy K K", "copy K K replace", "copy K K db 0 V+",
+	"publish K V", "eval L 1 K V", "eval L 2 K K N", "eval L 0 K", "eval_ro L 1 K V", "eval L I K",
 	"ping V+", "echo V", "get K+", "incrby K", "setex K s",
 }
 
-func (s script) one(words ...string) string { return words[s.IntN(len(words))] }
+var scriptsOnKeys = []string{
+	"return redis.call('get', KEYS[1] or ARGV[1])",
+	"return {redis.pcall('incrby', KEYS[1], ARGV[1]), redis.call('exists', KEYS[1])}",
+	"redis.call('set', KEYS[1], ARGV[1]); return redis.call('incr', KEYS[#KEYS])",
+	"if redis.call('get', KEYS[1]) == ARGV[1] then return redis.call('del', KEYS[1]) end return 0",
+	"redis.call('append', KEYS[1], 1.5); return redis.call('mget', KEYS[1], KEYS[1] .. 'b')",
+	"return {pcall(redis.call, 'rename', KEYS[1], KEYS[2])}",
+	"return redis.call('set', KEYS[1], #ARGV, 'nx', 'get')",
+}
+
+// commands draws one, or a transaction, or a WATCH for the next transaction.
+func (s drawing) commands() (list [][]string) {
+	switch s.IntN(30) {
+	case 0:
+		return [][]string{append([]string{"watch"}, s.draw("K")...)}
+	case 1:
+		return [][]string{{s.one("unwatch", "exec", "discard")}}
+	case 2, 3, 4:
+		list = [][]string{{"multi"}}
+		for range s.IntN(6) {
+			// Times and the order of keys could not be compared within a reply.
+			if args := s.command(); !inexact.MatchString(args[0]) {
+				list = append(list, args)
+			}
+		}
+		return append(list, []string{s.one("exec", "exec", "exec", "discard")})
+	}
+	return [][]string{s.command()}
+}
+
+var inexact = regexp.MustCompile(`(?i)^(p?ttl|p?expiretime|keys)$`)
+
+func (s drawing) one(words ...string) string { return words[s.IntN(len(words))] }
 
 // expiry is far from now and from every other, so that no answer depends on
 // which server ran a command sooner.
-func (s script) expiry(u unit) string {
+func (s drawing) expiry(u unit) string {
 	if s.IntN(6) == 0 {
 		return s.one("0", "-1", "soon", "1.5", "")
 	}
@@ -75,7 +110,7 @@ func (s script) expiry(u unit) string {
 	return strconv.FormatInt(int64(d/u.step), 10)
 }
 
-func (s script) draw(letter string) []string {
+func (s drawing) draw(letter string) []string {
 	switch letter {
 	case "K":
 		return []string{s.prefix + s.one("a", "b", "ab", "c-", "\x00\r\n")}
@@ -87,6 +122,8 @@ func (s script) draw(letter string) []string {
 		return []string{s.one("0.1", "0.2", "-0.3", "3", "1e3", "-2.5E-3", ".5", "5.", "1e20", "inf", "nan", "1e99999", "one", "")}
 	case "I":
 		return []string{s.one("0", "1", "2", "5", "40", "-1", "-2", "-7", "-100", "first")}
+	case "L":
+		return []string{s.one(scriptsOnKeys...)}
 	case "C":
 		return []string{s.one("nx", "xx", "GT", "lt", "gt", "LT", "maybe")}
 	case "P":
@@ -106,7 +143,7 @@ func (s script) draw(letter string) []string {
 	return []string{s.one(letter, strings.ToUpper(letter))}
 }
 
-func (s script) command() (args []string) {
+func (s drawing) command() (args []string) {
 	for word := range strings.FieldsSeq(s.one(forms...)) {
 		letter, many := strings.CutSuffix(word, "+")
 		n := 1
@@ -140,7 +177,7 @@ func agree(name, got, want string) bool {
 	return got == want
 }
 
-// The commands go in pipelines, so this also holds each key's order to Redis's.
+// The commands go in pipelines, of any length, so this holds lone operations and transactions alike to Redis's answers.
 // REDIS_SEEDS asks for more sequences.
 func TestAgreesWithRedis(t *testing.T) {
 	theirAddress, server := realRedis(t), serve(t, Config{Store: newRing(t, 3)[0]})
@@ -150,7 +187,7 @@ func TestAgreesWithRedis(t *testing.T) {
 	}
 	for seed := range seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			s := script{rand.New(rand.NewPCG(seed, 0)), fmt.Sprint(seed, ":"), time.Now()}
+			s := drawing{rand.New(rand.NewPCG(seed, 0)), fmt.Sprint(seed, ":"), time.Now()}
 			ours, theirs := server.member(t), dial(t, theirAddress)
 			protocol := s.one("2", "3")
 			ours.do("HELLO", protocol)
@@ -158,11 +195,13 @@ func TestAgreesWithRedis(t *testing.T) {
 			for sent := 0; sent < 400; {
 				var batch [][]string
 				var pipeline strings.Builder
-				for range 1 + s.IntN(40) {
+				for range 1 + s.IntN(2)*s.IntN(40) {
 					// Elsewhere Redis's long double has another precision.
-					if args := s.command(); runtime.GOARCH == "amd64" || !strings.EqualFold(args[0], "incrbyfloat") {
-						batch = append(batch, args)
-						pipeline.WriteString(encode(args...))
+					for _, args := range s.commands() {
+						if runtime.GOARCH == "amd64" || !strings.EqualFold(args[0], "incrbyfloat") {
+							batch = append(batch, args)
+							pipeline.WriteString(encode(args...))
+						}
 					}
 				}
 				ours.raw(pipeline.String())

@@ -139,7 +139,7 @@ func (p *probe) receive() string {
 	line = strings.TrimSuffix(line, "\r\n")
 	n, _ := strconv.Atoi(line[1:])
 	switch line[0] {
-	case '$':
+	case '$', '=':
 		if n < 0 {
 			return "nil"
 		}
@@ -147,8 +147,11 @@ func (p *probe) receive() string {
 		if _, err := io.ReadFull(p.in, data); err != nil {
 			return "closed"
 		}
-		return "$" + string(data[:n])
-	case '*', '%':
+		return line[:1] + string(data[:n])
+	case '*', '%', '>', '~':
+		if n < 0 {
+			return "*nil"
+		}
 		if line[0] == '%' {
 			n *= 2
 		}

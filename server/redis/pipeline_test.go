@@ -3,17 +3,20 @@ package redis
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/kringle/kringle/kv"
+	"github.com/kringle/kringle/ring"
 )
 
 // puppet is a store whose operations end when and how the test says.
 type puppet struct {
-	kv.Store
+	Peer
 	t       *testing.T
 	started chan operation
 }
@@ -24,7 +27,7 @@ type operation struct {
 }
 
 func newPuppet(t *testing.T) *puppet {
-	return &puppet{t: t, started: make(chan operation, 2*maxUnfinished)}
+	return &puppet{t: t, started: make(chan operation, fanOut)}
 }
 
 func (s *puppet) Submit(op kv.Op, done func(kv.Result, error)) { s.started <- operation{op, done} }
@@ -35,6 +38,17 @@ func (s *puppet) Do(_ context.Context, op kv.Op) (result kv.Result, err error) {
 	<-ended
 	return result, err
 }
+
+// Transact is one operation on the key "txn", and each Get finds what that does.
+func (s *puppet) Transact(ctx context.Context, txn kv.Txn) (kv.TxnResult, error) {
+	result, err := s.Do(ctx, kv.Op{Key: "txn", Delta: int64(len(txn.Then))})
+	if err != nil {
+		return kv.TxnResult{}, err
+	}
+	return kv.TxnResult{Results: slices.Repeat([]kv.Result{result}, len(txn.Then))}, nil
+}
+
+func (s *puppet) HandleAsk(string, ring.Role, func(context.Context, []byte) []byte) {}
 
 // next returns the next operation to start, which must be on key.
 func (s *puppet) next(key string) operation {
@@ -53,19 +67,43 @@ func (s *puppet) next(key string) operation {
 
 func (op operation) finds(value string) { op.done(kv.Result{Value: []byte(value), Version: 7}, nil) }
 
-func TestPipelineIsConcurrentButOrderedPerKey(t *testing.T) {
+func TestLoneCommandsAreOneOperationAndPipelinesOneTransaction(t *testing.T) {
 	store := newPuppet(t)
 	p := serve(t, Config{Store: store}).member(t)
-	p.send("SET a 1", "GET a", "GET b", "MGET b a b", "PING", "GET c")
-	setA, getB, getC := store.next("a"), store.next("b"), store.next("c")
-	getC.finds("C")
-	getB.finds("B")
-	setA.finds("")
-	store.next("a").finds("1")
-	for _, key := range []string{"b", "a", "b"} {
-		store.next(key).finds(key)
+	for command, want := range map[string]string{"SET k v EX 1": "+OK", "GET k": "$v", "INCR k": ":0", "DEL k": ":0"} {
+		p.send(command)
+		store.next("k").finds("v")
+		p.replies(want)
 	}
-	p.replies("+OK", "$1", "$B", "*[$b $a $b]", "+PONG", "$C")
+	p.send("SET a 1", "PING", "SET b 2", "INCR a", "GET b")
+	store.next("a").finds("")
+	store.next("b").finds("")
+	if txn := store.next("txn"); txn.Delta != 2 {
+		t.Errorf("the transaction has %d writes", txn.Delta)
+	} else {
+		txn.finds("")
+	}
+	p.replies("+OK", "+PONG", "+OK", ":2", "$2")
+}
+
+func TestPipelineGoesOneByOneInAnOldRing(t *testing.T) {
+	store := newPuppet(t)
+	p := serve(t, Config{Store: store}).member(t)
+	tooNew := fmt.Errorf("%w: %w", kv.ErrUnavailable, kv.ErrTooNew)
+	p.send("SET a 1", "SET b 2")
+	store.next("txn").done(kv.Result{}, tooNew)
+	store.next("a").finds("")
+	store.next("b").finds("")
+	p.replies("+OK", "+OK")
+
+	p.send("DEL a b")
+	store.next("a").finds("")
+	store.next("b").finds("")
+	store.next("txn").done(kv.Result{}, tooNew)
+	store.next("a").finds("")
+	store.next("a").finds("")
+	store.next("b").done(kv.Result{}, kv.ErrUnavailable)
+	p.replies("-UNKNOWN some of the keys are removed...")
 }
 
 func TestErrorsTellNotDoneFromUnknown(t *testing.T) {
@@ -77,7 +115,7 @@ func TestErrorsTellNotDoneFromUnknown(t *testing.T) {
 		want     string
 	}{
 		{"GET k", []error{kv.ErrUnavailable}, "-NOTDONE not done"},
-		{"MGET k k", []error{kv.ErrNotFound, kv.ErrUnavailable}, "-NOTDONE not done"},
+		{"MGET k l", []error{kv.ErrUnavailable}, "-NOTDONE not done"},
 		{"EXISTS k", []error{kv.ErrUnavailable}, "-NOTDONE not done"},
 		{"SET k v", []error{kv.ErrDiskFull}, "-NOTDONE disk full"},
 		{"SET k v NX", []error{kv.ErrUnknown}, "-UNKNOWN outcome unknown"},
@@ -85,33 +123,16 @@ func TestErrorsTellNotDoneFromUnknown(t *testing.T) {
 		{"APPEND k v", []error{kv.ErrUnavailable}, "-NOTDONE not done"},
 		{"APPEND k v", []error{nil, kv.ErrUnknown}, "-UNKNOWN outcome unknown"},
 		{"APPEND k v", []error{nil, kv.ErrCondition, nil, nil}, ":1"},
-		{"DEL k k", []error{kv.ErrUnavailable, kv.ErrUnavailable}, "-NOTDONE not done"},
-		{"DEL k k", []error{kv.ErrUnavailable, kv.ErrUnknown}, "-UNKNOWN outcome unknown"},
-		{"DEL k k", []error{kv.ErrUnavailable, nil}, "-UNKNOWN outcome unknown: 1 of the keys are removed..."},
+		{"DEL k l", []error{nil, kv.ErrUnavailable}, "-NOTDONE not done"},
+		{"DEL k l", []error{nil, nil, kv.ErrUnknown}, "-UNKNOWN outcome unknown"},
+		{"EVAL pcall(redis.call,'get','k')return(1) 0", []error{kv.ErrUnavailable}, "-NOTDONE not done"},
 	} {
 		p.send(c.command)
 		for _, err := range c.outcomes {
-			store.next("k").done(kv.Result{Version: 7, Existed: true}, err)
+			(<-store.started).done(kv.Result{Version: 7}, err)
 		}
 		p.replies(c.want)
 	}
-}
-
-func TestPipelineIsBounded(t *testing.T) {
-	store := newPuppet(t)
-	server := serve(t, Config{Store: store})
-	p := server.member(t)
-	for i := range maxUnfinished + 1 {
-		p.send(fmt.Sprint("GET ", i))
-	}
-	var started []operation
-	for i := range maxUnfinished {
-		started = append(started, store.next(fmt.Sprint(i)))
-	}
-	server.member(t).send("GET other")
-	store.next("other").finds("")
-	started[5].finds("")
-	store.next(fmt.Sprint(maxUnfinished))
 }
 
 func TestWholePipelineBeforeTheFirstRead(t *testing.T) {
@@ -130,23 +151,48 @@ func TestWholePipelineBeforeTheFirstRead(t *testing.T) {
 
 // hog asks for 32 MiB and reads none of it.
 func hog(t *testing.T, server *Server, store *puppet) {
-	p, value := server.member(t), make([]byte, 1<<20)
-	var started []operation
-	for i := range 32 {
-		p.send(fmt.Sprint("GET ", i))
-		started = append(started, store.next(fmt.Sprint(i)))
+	server.member(t).send("GET k")
+	store.next("k").done(kv.Result{Value: make([]byte, 32<<20)}, nil)
+	if held := server.held.Load(); held > server.cfg.MaxMemory {
+		t.Fatalf("clients hold %d bytes", held)
 	}
-	for _, op := range started {
-		op.done(kv.Result{Value: value}, nil)
-		if held := server.held.Load(); held > server.cfg.MaxMemory {
-			t.Fatalf("clients hold %d bytes", held)
+}
+
+// logLines is a log that a test can wait for.
+type logLines chan string
+
+func (l logLines) Write(line []byte) (int, error) {
+	l <- string(line)
+	return len(line), nil
+}
+
+func newLog() (logLines, *slog.Logger) {
+	lines := make(logLines, 100)
+	return lines, slog.New(slog.NewTextHandler(lines, nil))
+}
+
+// expect takes one line for each reason, in any order.
+func (l logLines) expect(t *testing.T, reasons ...string) {
+	t.Helper()
+	var all string
+	for range reasons {
+		select {
+		case line := <-l:
+			all += line
+		case <-time.After(patience):
+		}
+	}
+	for _, reason := range reasons {
+		if !strings.Contains(all, reason) {
+			t.Errorf("the log lacks %q:\n%s", reason, all)
 		}
 	}
 }
 
 func TestClientWithTheMostMemoryIsDropped(t *testing.T) {
 	store := newPuppet(t)
-	server := serve(t, Config{Store: store, MaxMemory: 4 << 20, Patience: time.Hour})
+	log, logger := newLog()
+	server := serve(t, Config{Store: store, Logger: logger, MaxMemory: 4 << 20, Patience: time.Hour})
 	modest := server.member(t)
 	modest.send("GET k")
 	waiting := store.next("k")
@@ -154,21 +200,25 @@ func TestClientWithTheMostMemoryIsDropped(t *testing.T) {
 	eventually(t, "the hog is gone", func() bool { return server.Stats().Clients == 1 })
 	waiting.finds("v")
 	modest.replies("$v")
+	log.expect(t, "the most memory")
 }
 
 func TestPatienceEnds(t *testing.T) {
 	t.Parallel()
 	store := newPuppet(t)
-	server := serve(t, Config{Store: store, Patience: 5 * time.Second})
+	log, logger := newLog()
+	server := serve(t, Config{Store: store, Logger: logger, Patience: 5 * time.Second})
 	idle, stranger := server.member(t), server.stranger(t)
 	hog(t, server, store)
 	stranger.replies("closed")
 	eventually(t, "the hog is gone", func() bool { return server.Stats().Clients == 1 })
 	idle.expect("PING", "+PONG")
+	log.expect(t, "stopped reading", "not shown the token in time")
 }
 
 func TestNewcomersDisplaceStrangersAndIdlers(t *testing.T) {
-	server := serve(t, Config{Store: newPuppet(t), MaxClients: 2})
+	log, logger := newLog()
+	server := serve(t, Config{Store: newPuppet(t), Logger: logger, MaxClients: 2})
 	first, stranger := server.member(t), server.stranger(t)
 	second := server.member(t)
 	stranger.replies("closed")
@@ -182,6 +232,7 @@ func TestNewcomersDisplaceStrangersAndIdlers(t *testing.T) {
 	server.member(t)
 	first.replies("closed")
 	second.expect("PING", "+PONG")
+	log.expect(t, "too many clients; close some", "was idle", "was idle")
 }
 
 func TestStrangersGetLittleRoom(t *testing.T) {

@@ -9,6 +9,9 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+
+	"github.com/kringle/kringle/kv"
+	"github.com/kringle/kringle/server/redis/resp"
 )
 
 func memberReader(in io.Reader) *reader {
@@ -51,9 +54,9 @@ func TestReaderRefuses(t *testing.T) {
 	}
 }
 
-func TestAnnouncedLengthTakesNoMemory(t *testing.T) {
+func TestAnnouncedLengthTakesLittleMemory(t *testing.T) {
 	r := memberReader(strings.NewReader("*1000000\r\n$60000000\r\nabc"))
-	if _, err := r.next(); !errors.Is(err, io.EOF) || r.cost > 100 || cap(r.args) > 100 {
+	if _, err := r.next(); !errors.Is(err, io.ErrUnexpectedEOF) || r.cost > kv.MaxInline+100 || cap(r.args) > 100 {
 		t.Errorf("%v after taking %d bytes and room for %d words", err, r.cost, cap(r.args))
 	}
 }
@@ -92,16 +95,17 @@ func FuzzInterpret(f *testing.F) {
 		f.Add(name)
 	}
 	f.Add("hello 3 auth a\r\n+OK")
-	server := &Server{cfg: Config{Token: token, MaxMemory: 1 << 30}}
+	server := serve(f, Config{})
 	f.Fuzz(func(t *testing.T, line string) {
 		socket, _ := net.Pipe()
 		defer socket.Close()
 		c := newConn(server, socket, 0)
 		defer c.abort()
+		defer c.unsubscribeAll()
 		c.setMember(true)
 		k := c.interpret(strings.Split(line, " "))
-		if k.reply.kind == kindError && strings.ContainsAny(string(k.reply.data), "\r\n") {
-			t.Fatalf("error %q", k.reply.data)
+		if k.reply.Kind == resp.KindError && strings.ContainsAny(string(k.reply.Data), "\r\n") {
+			t.Fatalf("error %q", k.reply.Data)
 		}
 	})
 }

@@ -1,61 +1,83 @@
-package redis_test
+package redis
 
 import (
 	"log/slog"
-	"net"
-	"slices"
-	"strings"
 	"testing"
 	"time"
 
-	goredis "github.com/redis/go-redis/v9"
-
-	"github.com/kringle/kringle/dht"
 	"github.com/kringle/kringle/internal/tokens"
 	"github.com/kringle/kringle/ring"
-	"github.com/kringle/kringle/server/redis"
-	"github.com/kringle/kringle/testnet"
+	"github.com/kringle/kringle/server/redis/script"
 )
 
-func TestApplicationHasADatabaseOfItsOwn(t *testing.T) {
-	must := func(err error) {
-		t.Helper()
+// serveTokens returns a server, and what logs in with a new token.
+func serveTokens(t *testing.T) (*Server, func(ring.Token) *probe) {
+	node := newRing(t, 1)[0]
+	registry, err := tokens.Open(node, slog.New(slog.DiscardHandler))
+	if err != nil {
+		t.Fatal(err)
+	}
+	server := serve(t, Config{Store: node, Tokens: registry})
+	return server, func(token ring.Token) *probe {
+		secret, err := registry.Create(t.Context(), token)
 		if err != nil {
 			t.Fatal(err)
 		}
+		p := server.stranger(t)
+		p.expect("AUTH "+token.Name+" "+secret, "+OK")
+		return p
 	}
-	ctx, node := t.Context(), testnet.ForTest(t, 1, dht.Config{}).Node(0)
-	registry, err := tokens.Open(node, slog.New(slog.DiscardHandler))
-	must(err)
-	secret, err := registry.Create(ctx, ring.Token{Name: "app", Prefix: "app/", KeyTTL: time.Hour})
-	must(err)
-	ln, err := net.Listen("tcp", "127.0.0.1:0")
-	must(err)
-	defer redis.Serve(ln, redis.Config{Store: node, Token: "the peer's own", Tokens: registry}).Shutdown(ctx)
-	_, err = node.Put(ctx, "other", []byte("secret"))
-	must(err)
+}
 
-	db := goredis.NewClient(&goredis.Options{Addr: ln.Addr().String(), Username: "app", Password: secret, PoolSize: 1, ReadTimeout: time.Minute})
-	defer db.Close()
-	must(db.Set(ctx, "set", "v", 0).Err())
-	must(db.Incr(ctx, "counted").Err())
-	must(db.Append(ctx, "appended", "v").Err())
-	must(db.Persist(ctx, "set").Err())
-	keys := db.Keys(ctx, "*").Val()
-	slices.Sort(keys)
-	if !slices.Equal(keys, []string{"appended", "counted", "set"}) || db.DBSize(ctx).Val() != 3 || db.Exists(ctx, "other").Val() != 0 {
-		t.Errorf("the application sees %q", keys)
+func TestApplicationHasADatabaseOfItsOwn(t *testing.T) {
+	server, logIn := serveTokens(t)
+	owner, app := server.member(t), logIn(ring.Token{Name: "app", Prefix: "app/", KeyTTL: time.Hour})
+	owner.expect("EVAL redis.call('set','other','secret') 0", "nil")
+	app.send("SET set v", "TTL set", "INCR counted", "APPEND appended v", "PERSIST set", "COPY set copied")
+	app.replies("+OK", ":3...", ":1", ":1", ":1", ":1")
+	app.converse(`
+		TTL set => :3...
+		TTL counted => :3...
+		TTL appended => :3...
+		TTL copied => :3...
+		DBSIZE => :4
+		KEYS *nted => *[$counted]
+		EVAL return(redis.call('get','other')) 0 => nil
+		EVALSHA ` + script.SHA("redis.call('set','other','secret')") + ` 0 => -NOSCRIPT...
+		AUTH ` + token + ` => -ERR this connection has logged in with another token...`)
+	owner.converse(`
+		GET app/counted => $1
+		FLUSHDB => -NOPERM FLUSHDB would remove every key of the ring; log in with a token from ` + "`peer token create...")
+	logIn(ring.Token{Name: "all"}).expect("FLUSHALL", "-NOPERM FLUSHALL would remove...")
+	app.expect("FLUSHDB ASYNC", "+OK")
+	owner.expect("KEYS *", "*[$other]")
+
+	if err := server.cfg.Tokens.Revoke(t.Context(), "app"); err != nil {
+		t.Fatal(err)
 	}
-	for _, key := range keys {
-		if ttl := db.TTL(ctx, key).Val(); ttl.Round(time.Hour) != time.Hour {
-			t.Errorf("%s has the TTL %v", key, ttl)
-		}
-	}
-	if err := db.Do(ctx, "AUTH", "the peer's own").Err(); err == nil || !strings.Contains(err.Error(), "another token") {
-		t.Errorf("a change of token: %v", err)
-	}
-	must(registry.Revoke(ctx, "app"))
-	if err := db.Get(ctx, "set").Err(); err == nil {
-		t.Error("a revoked token reads")
-	}
+	app.replies("closed")
+}
+
+func TestReadOnlyTokenChangesNothing(t *testing.T) {
+	server, logIn := serveTokens(t)
+	server.member(t).expect("SET app/k 1", "+OK")
+	p := logIn(ring.Token{Name: "reader", Prefix: "app/", ReadOnly: true})
+	p.send("GET k", "INCR k", "MGET k l", "EVAL return(redis.call('del','k')) 0", "EVAL return(redis.call('get','k')) 0", "PUBLISH c m", "FLUSHDB", "GET k")
+	p.replies("$1", "-NOPERM...", "*[$1 nil]", "-NOPERM...", "$1", "-NOPERM...", "-NOPERM...", "$1")
+}
+
+func TestApplicationHasChannelsOfItsOwn(t *testing.T) {
+	server, logIn := serveTokens(t)
+	owner, app, other := server.member(t), logIn(ring.Token{Name: "app", Prefix: "a*/"}), logIn(ring.Token{Name: "other", Prefix: "ab/"})
+	app.converse(`
+		PSUBSCRIBE * => *[$psubscribe $* :1]
+		SUBSCRIBE named => *[$subscribe $named :2]`)
+	other.converse(`
+		PUBSUB CHANNELS => *[]
+		PUBLISH named foreign => :0`)
+	owner.converse(`
+		PUBSUB CHANNELS => *[$a*/named]
+		PUBLISH named foreign => :0
+		PUBLISH a*/news ours => :1`)
+	app.replies("*[$pmessage $* $news $ours]")
 }
