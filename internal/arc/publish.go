@@ -22,9 +22,10 @@ const (
 // one for each arc, however many its watchers. Each gets one answer, so a slow peer
 // makes nothing pile up here.
 type publisher struct {
-	h     *Host
-	held  map[subscriptionID]*subscription
-	bytes int
+	h      *Host
+	held   map[subscriptionID]*subscription
+	bytes  int
+	rounds int
 }
 
 type subscriptionID struct {
@@ -163,6 +164,13 @@ func (p *publisher) round() {
 			}
 		}
 		l.audience.compact()
+		if !l.r.desc.Members.Majority(l.live) {
+			l.endSubscriptions()
+		}
 		l.reviewInterests()
+	}
+	p.rounds++
+	if p.rounds%claimRounds == 0 {
+		p.claimLead()
 	}
 }

@@ -40,6 +40,10 @@ func (h *Host) receiveWatch(from guid.ID, message any) {
 		h.subscriber.receiveRenewed(from, m)
 	case *wire.Subscribe:
 		h.publisher.subscribe(from, m)
+	case *wire.Leading:
+		if h.serving() {
+			h.checkClaim(from, m)
+		}
 	case *wire.Renew:
 		if !h.stalled() {
 			h.publisher.renew(from, m)

@@ -14,6 +14,7 @@ func init() {
 	register[News](91)
 	register[Renew](92)
 	register[Renewed](93)
+	register[Leading](94)
 }
 
 // The kinds of Op that serve watches, beside Poll.
@@ -29,7 +30,7 @@ const (
 	Await
 )
 
-// MaxRenewed bounds the subscriptions of one Renew.
+// MaxRenewed bounds the subscriptions of one Renew, and the arcs of one Leading.
 const MaxRenewed = 1 << 15
 
 // Watchable reports whether the keys of a table can be watched.
@@ -131,3 +132,24 @@ type Renewed Renew
 
 // Code implements codec.Coder.
 func (m *Renewed) Code(c *codec.Codec) { (*Renew)(m).Code(c) }
+
+// Reign is one leader's term in one group.
+type Reign struct {
+	Arc        Arc
+	Generation uint32
+	Term       uint64
+}
+
+// Code implements codec.Coder.
+func (r *Reign) Code(c *codec.Codec) {
+	r.Arc.Code(c)
+	codec.Uint(c, &r.Generation)
+	codec.Uint(c, &r.Term)
+}
+
+// Leading names the watched arcs that the sender believes it leads, and of which the receiver
+// is a member. It is answered only where it is wrong.
+type Leading struct{ Reigns []Reign }
+
+// Code implements codec.Coder.
+func (m *Leading) Code(c *codec.Codec) { codec.List(c, &m.Reigns, MaxRenewed) }
