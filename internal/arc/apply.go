@@ -65,6 +65,8 @@ func (r *replica) apply(entries []*pb.Entry) {
 		r.lead.publish()
 		r.lead.wakeWaiters()
 	}
+	// Only now, or those who wait for news would have to read it from the disk.
+	r.machine.TrimHistory(r.h.journal.TailBytes())
 }
 
 // spare is room for one entry's commands, which are too large to allocate each time.
@@ -97,7 +99,6 @@ func (r *replica) applyEntry(e *pb.Entry, entry *wire.Entry) error {
 	if err != nil {
 		return err
 	}
-	r.machine.TrimHistory(r.h.journal.TailBytes())
 	if r.lead != nil {
 		r.lead.applied(entry, effects)
 	}

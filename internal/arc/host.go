@@ -111,7 +111,7 @@ func (h *Host) Receive(from guid.ID, message proc.Message) bool {
 		if !h.stalled() {
 			h.health.Receive(from, m)
 		}
-	case *wire.Subscribe, *wire.News, *wire.Renew, *wire.Renewed:
+	case *wire.Subscribe, *wire.News, *wire.Renew, *wire.Renewed, *wire.Leading:
 		h.receiveWatch(from, m)
 	case *wire.Farewell:
 		h.departure.receiveFarewell(from, m)

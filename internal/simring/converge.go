@@ -139,11 +139,13 @@ func (r *Ring) checkDisks() error {
 		leftover := p.Disk.views + len(p.Disk.damaged)
 		p.Disk.records(func(key string, value []byte) {
 			position := binary.BigEndian.Uint64([]byte(key[6:14]))
-			if i := slices.IndexFunc(copies, func(c wire.Copy) bool { return c.Descriptor.Arc.Contains(position) }); i >= 0 {
+			switch i := slices.IndexFunc(copies, func(c wire.Copy) bool { return c.Descriptor.Arc.Contains(position) }); {
+			case i < 0:
+				leftover++
+			case wire.Table(key[5]) != wire.Archive || r.Config.Arcs.Limits.ArchiveBytes == 0:
+				// Each replica trims its own archive, once that is small enough to fill up.
 				held[i].WriteString(key[5:])
 				held[i].Write(value)
-			} else {
-				leftover++
 			}
 		})
 		if leftover > 0 {

@@ -46,10 +46,10 @@ func tryTasks(seed uint64, done map[string]int, meddle func(*wire.Op)) (*simring
 	t.Size = min(t.Size, 7)
 	err := t.Try(func(*simring.Trial) func() error {
 		archive, values, locks := t.archive(), t.values(), t.locks()
-		names := t.names()
+		names, watches := t.names(), t.watches(250*time.Millisecond, 2)
 		transactions := t.transactions(100 * time.Millisecond)
 		// The last one imports an export, which brings back keys that the others have removed.
-		return func() error { return errors.Join(names(), locks(), values(), transactions(), archive()) }
+		return func() error { return errors.Join(names(), locks(), values(), transactions(), watches(), archive()) }
 	})
 	err = errors.Join(t.wrong, err)
 	t.close()
@@ -100,7 +100,7 @@ func TestKeysUnderFaults(t *testing.T) {
 	done, failed := map[string]int{}, 0
 	// A few seeds under harsh faults may let no task of some kind succeed.
 	untried := func(kind string) bool { return done[kind] == 0 && *keySeeds > 1 }
-	kinds := []string{"big put", "big get", "list", "export", "import", "watched put", "lock", "sorted list", "prefix removal"}
+	kinds := []string{"big put", "big get", "list", "export", "import", "event put", "lock", "sorted list", "prefix removal"}
 	for n := uint64(0); (n < *keySeeds || n < 20 && slices.ContainsFunc(kinds, untried)) && failed < 5; n++ {
 		seed := *firstSeed + n
 		if _, err := tryTasks(seed, done, nil); err != nil {
@@ -121,11 +121,6 @@ func TestKeysSearchCatchesPlantedBugs(t *testing.T) {
 		"the last read": func(op *wire.Op) {
 			if op.Table == wire.Uploads && op.Kind == kv.Stat {
 				op.Key += "x" // The collector takes every upload for ended.
-			}
-		},
-		"reported no gap": func(op *wire.Op) {
-			if op.Watch != nil && op.From>>63 == 1 {
-				op.Watch = &wire.Watch{Within: op.Watch.Within, Report: wire.Patterns{{Key: "other"}}, Follow: wire.Patterns{{Key: "other"}}}
 			}
 		},
 		"at once": func(op *wire.Op) {

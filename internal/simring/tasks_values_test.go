@@ -5,48 +5,30 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/kringle/kringle/internal/keys"
 	"github.com/kringle/kringle/internal/simring"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
-	"github.com/kringle/kringle/testnet/sim"
 )
 
 // callsPerKey keeps the checker's search small, even if all have unknown outcomes.
 const callsPerKey = 12
 
-// bigValues writes, reads and watches big values while collectors are at work.
+// bigValues writes and reads big values while collectors are at work.
 type bigValues struct {
 	*tasks
 	history simring.History
 	calls   int
 	seen    map[string]kv.Version
-	puts    []ackedPut
-	watches []*watch
-}
-
-type ackedPut struct {
-	key     string
-	version kv.Version
-	began   time.Duration
-}
-
-type watch struct {
-	node *sim.Node
-	// since is the time of its last Watching or Gap event.
-	since time.Duration
-	seen  map[string][]kv.Version
 }
 
 func (t *tasks) values() func() error {
 	w := &bigValues{tasks: t, seen: map[string]kv.Version{}}
 	t.every(120*time.Millisecond, w.call)
-	t.every(4*time.Second, w.watch)
 	t.every(2*time.Second, func(_ *simring.Peer, task keys.Task) { _ = task.Sweep(0, math.MaxUint64) })
-	return func() error { return errors.Join(w.checkWatches(), w.checkValues()) }
+	return w.checkValues
 }
 
 func valueKey(call int) string { return fmt.Sprint("value/", call/callsPerKey) }
@@ -65,12 +47,11 @@ func (w *bigValues) call(_ *simring.Peer, task keys.Task) {
 func pickOf[T any](t *tasks, from ...T) T { return from[t.Rand().IntN(len(from))] }
 
 func (w *bigValues) record(task keys.Task, op kv.Op) error {
-	began := w.Now()
-	end := w.history.Begin(op, began)
+	end := w.history.Begin(op, w.Now())
 	r, err := task.Do(op)
 	end(simring.ResultOf(r, err), w.Now())
 	if err == nil && op.Kind == kv.Put {
-		w.seen[op.Key], w.puts = r.Version, append(w.puts, ackedPut{op.Key, r.Version, began})
+		w.seen[op.Key] = r.Version
 	}
 	if err == nil && len(op.Value) > chunkSize {
 		w.done["big put"]++
@@ -79,43 +60,6 @@ func (w *bigValues) record(task keys.Task, op kv.Op) error {
 		w.done["big get"]++
 	}
 	return err
-}
-
-func (w *bigValues) watch(p *simring.Peer, task keys.Task) {
-	this := &watch{node: p.Node, seen: map[string][]kv.Version{}}
-	for e, err := range task.Watch("value/", true) {
-		seen := this.seen[e.Key]
-		switch {
-		case err != nil:
-		case e.Kind == kv.Watching:
-			this.since, w.watches = w.Now(), append(w.watches, this)
-		case e.Kind == kv.Gap:
-			this.since = w.Now()
-			w.done["gap"]++
-		case len(seen) > 0 && e.Version <= seen[len(seen)-1]:
-			w.failf("a watch saw version %d of %s after %v", e.Version, e.Key, seen)
-		default:
-			this.seen[e.Key] = append(seen, e.Version)
-		}
-	}
-}
-
-// checkWatches wants each put reported, or else a gap after it. A watch that died
-// owes only the puts before the last one that it reported.
-func (w *bigValues) checkWatches() error {
-	w.Run(15 * time.Second)
-	for _, watch := range w.watches {
-		for _, put := range w.puts {
-			seen := watch.seen[put.key]
-			switch passed := len(seen) > 0 && seen[len(seen)-1] > put.version; {
-			case slices.Contains(seen, put.version):
-				w.done["watched put"]++
-			case put.began > watch.since && (passed || !watch.node.Crashed()):
-				return fmt.Errorf("a watch missed version %d of %s and reported no gap; it saw %v", put.version, put.key, seen)
-			}
-		}
-	}
-	return nil
 }
 
 // checkValues lets broken uploads expire, sweeps, and wants exactly the chunks of
