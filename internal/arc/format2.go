@@ -109,7 +109,7 @@ func readFormat2Command(c *codec.Codec, cmd *wire.Command) {
 	c.Fixed(&cmd.Position)
 	codec.Uint(c, &op.Kind)
 	codec.Uint(c, &op.Table)
-	c.Flags(&op.KeepTTL, &op.Stale, &op.Manifest, &op.Values, &op.Prefix)
+	c.Flags(&op.KeepTTL, &op.Stale, &op.Manifest, &op.Values, new(bool)) // The last was for reads alone.
 	c.String(&op.Key)
 	c.Bytes(&op.Value)
 	codec.Uint(c, &op.If)

@@ -36,6 +36,11 @@ func Salvage(view store.View, region Region) (Header, error) {
 		rec, _ := parseRecord(v)
 		header.Version = max(header.Version, rec.version)
 		header.Size.add(n, rec.size)
+		if n.table == wire.Archive {
+			// Or records of this table alone would be taken for none, and stay for ever.
+			header.Size.Records++
+			header.Watched.bytes += int64(v.Size)
+		}
 		return true
 	})
 	return header, err

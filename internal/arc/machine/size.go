@@ -32,6 +32,9 @@ func (s *Size) add(n name, valueSize int) { s.count(n, valueSize, 1) }
 func (s *Size) subtract(n name, valueSize int) { s.count(n, valueSize, -1) }
 
 func (s *Size) count(n name, valueSize int, sign int64) {
+	if n.table == wire.Archive {
+		return // It has a limit of its own, and differs between replicas.
+	}
 	s.Records += sign
 	s.Bytes += sign * int64(len(n.key)+valueSize)
 	if ofTransactions(n.table) {
@@ -75,6 +78,9 @@ func (m *Machine) Checksum() Job[uint64] {
 	return newJob(m.config.Store.View(), func(view store.View) (sum uint64, err error) {
 		const prime = 0x100000001b3
 		err = region.walk(view, region.first(wire.Users), store.Whole, func(n name, v store.Value) bool {
+			if n.table == wire.Archive {
+				return true // Each replica trims its own.
+			}
 			ofName := crc32.Checksum(n.appendTo(nil), castagnoli)
 			sum = sum*prime + uint64(crc32.Update(ofName, castagnoli, v.Data))
 			return true
