@@ -2,6 +2,7 @@ package arc
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/kringle/kringle/guid"
@@ -41,12 +42,25 @@ func (h *Host) Unsettled() string {
 			return fmt.Sprintf("arc %v %s", r.arc(), why)
 		}
 	}
-	for d := range h.directory.Current() {
-		if len(h.replicas.overlapping(d.Arc)) == 0 && h.shouldHold(d.Arc) {
-			return fmt.Sprintf("arc %v has yet to move here", d.Arc)
-		}
+	for d := range h.awaitedArcs() {
+		return fmt.Sprintf("arc %v has yet to move here", d.Arc)
 	}
 	return ""
+}
+
+// awaitedArcs yields the arcs that this peer should hold, and does not.
+func (h *Host) awaitedArcs() iter.Seq[*wire.Descriptor] {
+	return func(yield func(*wire.Descriptor) bool) {
+		sight := len(h.ring.LeafSet()) / 2
+		if h.seesWholeRing() {
+			sight = wire.MaxPeerList
+		}
+		for d := range h.directory.Near(sight) {
+			if len(h.replicas.overlapping(d.Arc)) == 0 && h.shouldHold(d.Arc) && !yield(d) {
+				return
+			}
+		}
+	}
 }
 
 func (r *replica) unsettled() string {

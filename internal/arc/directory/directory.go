@@ -6,6 +6,7 @@ package directory
 import (
 	"cmp"
 	"iter"
+	"math"
 	"math/bits"
 	"slices"
 	"time"
@@ -20,6 +21,7 @@ const maxRoutes = 16384
 
 // Ring is what a directory needs of the overlay.
 type Ring interface {
+	// LeafSet is clockwise from this peer.
 	LeafSet() []guid.ID
 	Size() float64
 	Route(key guid.ID, m wire.Message)
@@ -40,7 +42,7 @@ type Directory struct {
 	ring Ring
 
 	routes map[wire.Arc]*Route
-	// list has the routes in an order that does not depend on chance.
+	// list has the routes in the order of their arcs.
 	list []*Route
 	// depths has a bit for each length of prefix in routes.
 	depths uint64
@@ -61,7 +63,7 @@ func (d *Directory) Add(desc *wire.Descriptor) bool {
 	case r == nil:
 		r = &Route{}
 		d.routes[desc.Arc] = r
-		d.list = append(d.list, r)
+		d.list = slices.Insert(d.list, d.index(desc.Arc), r)
 		d.depths |= 1 << desc.Arc.Bits
 	case !desc.Newer(r.Descriptor):
 		return false
@@ -74,6 +76,12 @@ func (d *Directory) Add(desc *wire.Descriptor) bool {
 		r.Leader = guid.ID{}
 	}
 	return true
+}
+
+// index is where an arc stands, or would stand, in the list.
+func (d *Directory) index(a wire.Arc) int {
+	i, _ := slices.BinarySearchFunc(d.list, a, func(r *Route, a wire.Arc) int { return r.Descriptor.Arc.Compare(a) })
+	return i
 }
 
 // Get returns the route of exactly this arc, or nil.
@@ -103,25 +111,55 @@ func (d *Directory) Between(first, last uint64) (found []*wire.Descriptor) {
 		}
 		return found
 	}
-	for _, r := range d.list {
-		a := r.Descriptor.Arc
-		if (a.Contains(first) || a.First()-first <= last-first) && d.covering(a) == r {
+	for r := range d.reaching(first, last) {
+		if d.covering(r.Descriptor.Arc) == r {
 			found = append(found, r.Descriptor)
 		}
 	}
 	return found
 }
 
-// Current yields the descriptors that no other is known to supersede at either end.
-func (d *Directory) Current() iter.Seq[*wire.Descriptor] {
+// reaching yields the routes that reach into the positions clockwise from first to last.
+// Its time does not grow with the routes that a peer has gathered elsewhere.
+func (d *Directory) reaching(first, last uint64) iter.Seq[*Route] {
+	return func(yield func(*Route) bool) {
+		startsWithin := func(a wire.Arc) bool { return a.First()-first <= last-first }
+		for depths := d.depths; depths != 0; depths &= depths - 1 {
+			a := wire.ArcOf(first, uint8(bits.TrailingZeros64(depths)))
+			if r := d.routes[a]; r != nil && !startsWithin(a) && !yield(r) {
+				return
+			}
+		}
+		start := d.index(wire.Arc{Prefix: first})
+		for i := range d.list {
+			r := d.list[(start+i)%len(d.list)]
+			if !startsWithin(r.Descriptor.Arc) || !yield(r) {
+				return
+			}
+		}
+	}
+}
+
+// Near yields the descriptors within reach peers of this one, but for those that another
+// is known to supersede at either end.
+func (d *Directory) Near(reach int) iter.Seq[*wire.Descriptor] {
 	return func(yield func(*wire.Descriptor) bool) {
-		for _, r := range d.list {
+		for r := range d.reaching(d.span(reach)) {
 			a := r.Descriptor.Arc
 			if d.Lookup(a.First()) == r && d.Lookup(a.Last()) == r && !yield(r.Descriptor) {
 				return
 			}
 		}
 	}
+}
+
+// span returns the positions of the farthest peers within reach on each side.
+func (d *Directory) span(reach int) (first, last uint64) {
+	near := d.ring.LeafSet()
+	if len(near) < 2*reach {
+		return 0, math.MaxUint64
+	}
+	return near[len(near)-reach].Hi, near[reach-1].Hi
 }
 
 // Shrink forgets the routes farthest from this peer, once there are too many.
@@ -137,5 +175,5 @@ func (d *Directory) Shrink() {
 	for _, r := range d.list[kept:] {
 		delete(d.routes, r.Descriptor.Arc)
 	}
-	d.list = slices.Clone(d.list[:kept])
+	d.list = slices.SortedFunc(slices.Values(d.list[:kept]), func(a, b *Route) int { return a.Descriptor.Arc.Compare(b.Descriptor.Arc) })
 }

@@ -1,7 +1,6 @@
 package directory
 
 import (
-	"math"
 	"slices"
 
 	"github.com/kringle/kringle/guid"
@@ -61,17 +60,13 @@ func (d *Directory) PullSoon(reach int) {
 }
 
 func (d *Directory) pull(reach int) {
-	self := d.env.Self()
-	clockwise := func(a, b guid.ID) int { return a.Sub(self).Compare(b.Sub(self)) }
-	near := slices.SortedFunc(slices.Values(d.ring.LeafSet()), clockwise)
+	near := d.ring.LeafSet()
 	n := len(near)
 	if n == 0 {
 		return
 	}
-	ask := &wire.FindArcs{Last: math.MaxUint64}
-	if n >= 2*reach {
-		ask = &wire.FindArcs{First: near[n-reach].Hi, Last: near[reach-1].Hi}
-	}
+	ask := &wire.FindArcs{}
+	ask.First, ask.Last = d.span(reach)
 	for _, id := range slices.Compact([]guid.ID{near[0], near[n-1]}) {
 		d.env.Send(id, ask)
 	}
