@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -31,7 +32,13 @@ func (n *Node) RingStatus(ctx context.Context) (RingStatus, error) {
 		g       errgroup.Group
 	)
 	g.Go(func() (err error) { replies, r.Unreached, err = n.Ask(ctx, summaryTopic, nil); return err })
-	g.Go(func() (err error) { copies, err = n.copies(ctx); return err })
+	g.Go(func() (err error) {
+		copies, err = n.copies(ctx)
+		if errors.Is(err, errSurveyCut) {
+			copies, err = nil, nil
+		}
+		return err
+	})
 	g.Go(func() (err error) { top, err = n.Root(ctx, overlay.CoordinatorKey); return err })
 	if err := g.Wait(); err != nil && !errors.Is(err, errNoRoute) {
 		return r, err
@@ -53,6 +60,10 @@ func (n *Node) RingStatus(ctx context.Context) (RingStatus, error) {
 	}
 	r.RelayWarning = relayWarning(r.Peers)
 	r.Upgrades = upgrades(r.Peers)
+	if copies == nil {
+		r.Tolerance.Summary = "an unknown number of peers, since part of it is missing here"
+		return r, nil
+	}
 	r.Tolerance = toleranceOf(r.Peers, copies)
 	for _, o := range arc.Survey(copies) {
 		r.Unavailable = append(r.Unavailable, outageOf(o))
@@ -89,9 +100,28 @@ func upgrades(peers []Status) (waiting []ring.Upgrade) {
 	return waiting
 }
 
+var errSurveyCut = fmt.Errorf("%w: whole stretches of the ring are missing from the answers, which hold 48 MiB at a member and 3 MiB at a guest; try again on a member", kv.ErrUnavailable)
+
+// cutShort reports whether answers were so many that some may have been dropped, and an
+// arc there seems to have no copy at all. Such an arc must never pass for lost.
+func cutShort(replies []Reply, unreached []string, copies map[guid.ID][]wire.Copy) bool {
+	const many = 1 << 20
+	size := 0
+	for _, r := range replies {
+		size += len(r.Data)
+	}
+	if size < many || len(unreached) == 0 {
+		return false
+	}
+	return slices.ContainsFunc(arc.Survey(copies), func(o arc.Outage) bool {
+		holds := func(prefix string) bool { return strings.HasPrefix(o.Arc.Midpoint().String(), prefix) }
+		return len(o.Missing) == 0 && slices.ContainsFunc(unreached, holds)
+	})
+}
+
 // copies returns the replicas of each member that answers.
 func (n *Node) copies(ctx context.Context) (map[guid.ID][]wire.Copy, error) {
-	replies, _, err := n.Ask(ctx, copiesTopic, nil)
+	replies, unreached, err := n.Ask(ctx, copiesTopic, nil)
 	if err == nil && len(replies) == 0 {
 		err = fmt.Errorf("%w: no member answers this peer yet; check that one runs and can be reached", kv.ErrUnavailable)
 	}
@@ -101,6 +131,9 @@ func (n *Node) copies(ctx context.Context) (map[guid.ID][]wire.Copy, error) {
 		if codec.Decode(r.Data, &list) == nil {
 			copies[r.Peer] = list
 		}
+	}
+	if err == nil && cutShort(replies, unreached, copies) {
+		return nil, errSurveyCut
 	}
 	return copies, err
 }

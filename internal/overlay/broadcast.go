@@ -23,6 +23,8 @@ const (
 	// maxEcho bounds the replies of one branch, so that its echo fits a frame.
 	// A prefix whose replies do not fit is reported as unreached.
 	maxEcho = wire.MaxFrame * 3 / 4
+	// maxReplies bounds them at the origin, which sends no echo: one for each first digit.
+	maxReplies = guid.Base * maxEcho
 )
 
 // Reply is one peer's answer to a broadcast.
@@ -42,13 +44,14 @@ type broadcast struct {
 // branch is the work of reaching all peers under one of this peer's prefixes.
 type branch struct {
 	*broadcast
-	echo     wire.SpreadEcho // complete once Done
-	size     int
-	deadline time.Duration
-	timer    proc.Timer
-	children []*child
-	parents  []guid.ID
-	done     func([]Reply, []string) // at the origin
+	echo wire.SpreadEcho // complete once Done
+	// size counts the bytes of replies so far, which may be up to room.
+	size, room int
+	deadline   time.Duration
+	timer      proc.Timer
+	children   []*child
+	parents    []guid.ID
+	done       func([]Reply, []string) // at the origin
 }
 
 // Broadcast has every peer Gather m, this one too unless it is a guest. done
@@ -114,7 +117,10 @@ func (o *Overlay) openBranch(name wire.Branch, m wire.Message, budget time.Durat
 		o.broadcasts = append(o.broadcasts, all)
 		o.gather(all)
 	}
-	b := &branch{broadcast: all, echo: wire.SpreadEcho{Branch: name}, deadline: o.net.Now() + budget}
+	b := &branch{broadcast: all, echo: wire.SpreadEcho{Branch: name}, room: maxEcho, deadline: o.net.Now() + budget}
+	if name.Origin == o.self {
+		b.room = maxReplies
+	}
 	b.timer = o.net.After(budget, func() { o.closeBranch(b) })
 	all.branches = append(all.branches, b)
 	o.divide(b)
@@ -182,7 +188,7 @@ func (b *branch) add(prefix string, replies []Reply, unreached []string) {
 	for _, r := range replies {
 		size += len(r.Data) + 2*guid.Size
 	}
-	if b.size+size > maxEcho || slices.ContainsFunc(unreached, notPrefix) {
+	if b.size+size > b.room || slices.ContainsFunc(unreached, notPrefix) {
 		replies, unreached, size = nil, []string{prefix}, 0
 	}
 	b.size += size
@@ -212,8 +218,10 @@ func (o *Overlay) closeBranch(b *branch) {
 		o.net.Send(parent, &b.echo)
 	}
 	if b.done != nil {
-		slices.SortFunc(b.echo.Replies, func(x, y Reply) int { return x.Peer.Compare(y.Peer) })
+		replies := b.echo.Replies
+		b.echo.Replies = nil // The branch is kept for a while, and nobody asks the origin again.
+		slices.SortFunc(replies, func(x, y Reply) int { return x.Peer.Compare(y.Peer) })
 		slices.Sort(b.echo.Unreached)
-		o.later(func() { b.done(b.echo.Replies, b.echo.Unreached) })
+		o.later(func() { b.done(replies, b.echo.Unreached) })
 	}
 }

@@ -123,3 +123,16 @@ func TestBroadcastsInQuickSuccession(t *testing.T) {
 		}
 	})
 }
+
+func TestOriginTakesMoreRepliesThanOneEchoHolds(t *testing.T) {
+	seeds(t, 1, overlay.Config{}, func(r *ring) {
+		r.grow(40)
+		large := make([]byte, 200<<10)
+		for _, p := range r.peers {
+			p.reply = large
+		}
+		var replies []overlay.Reply
+		r.peers[0].Broadcast(&wire.Parcel{}, func(got []overlay.Reply, _ []string) { replies = got })
+		r.within(time.Second, "hearing all 40 peers", func() bool { return len(replies) == 40 })
+	})
+}

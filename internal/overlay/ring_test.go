@@ -44,6 +44,8 @@ type peer struct {
 	gathered int
 	// slow delays the peer's replies to broadcasts.
 	slow time.Duration
+	// reply, if set, replaces its GUID in them.
+	reply []byte
 }
 
 // seeds runs a test on an empty ring for each of n seeds, times OVERLAY_SEEDS if set.
@@ -81,7 +83,11 @@ func (p *peer) Deliver(key, _ guid.ID, _ wire.Message) {
 
 func (p *peer) Gather(_ guid.ID, _ wire.Message, done func([]byte)) {
 	p.gathered++
-	p.node.After(p.slow, func() { done([]byte(p.id.String())) })
+	reply := p.reply
+	if reply == nil {
+		reply = []byte(p.id.String())
+	}
+	p.node.After(p.slow, func() { done(reply) })
 }
 
 func (p *peer) Event(e overlay.Event) {
