@@ -2,6 +2,7 @@
 package chart
 
 import (
+	"bytes"
 	"fmt"
 	"image/color"
 	"os"
@@ -23,6 +24,8 @@ type Chart struct {
 	// Groups names the groups of bars. Each series then has one Y per group, and no X.
 	Groups []string
 	Series []Series
+	// Panels, if set, are drawn two abreast in place of all the above.
+	Panels []Chart
 }
 
 // Series is one line, or one colour of bars.
@@ -55,6 +58,34 @@ func CheckPath(path string) error {
 
 // Save writes the chart as SVG or PNG, by the ending of path. The Y axis starts at zero.
 func (c Chart) Save(path string) error {
+	panels, tiles := c.Panels, draw.Tiles{Rows: (len(c.Panels) + 1) / 2, Cols: 2, PadX: vg.Centimeter, PadY: vg.Centimeter}
+	width, height := 26*vg.Centimeter, vg.Length(tiles.Rows)*9*vg.Centimeter
+	if len(panels) == 0 {
+		panels, tiles = []Chart{c}, draw.Tiles{Rows: 1, Cols: 1}
+		width, height = 18*vg.Centimeter, 11*vg.Centimeter
+	}
+	canvas, err := draw.NewFormattedCanvas(width, height, strings.TrimPrefix(strings.ToLower(filepath.Ext(path)), "."))
+	if err != nil {
+		return err
+	}
+	page := draw.New(canvas)
+	page.SetColor(color.White)
+	page.Fill(page.Path())
+	for i, panel := range panels {
+		p, err := panel.plot()
+		if err != nil {
+			return err
+		}
+		p.Draw(tiles.At(page, i%tiles.Cols, i/tiles.Cols))
+	}
+	var image bytes.Buffer
+	if _, err := canvas.WriteTo(&image); err != nil {
+		return err
+	}
+	return os.WriteFile(path, image.Bytes(), 0o666)
+}
+
+func (c Chart) plot() (*plot.Plot, error) {
 	p := plot.New()
 	p.Title.Text, p.X.Label.Text, p.Y.Label.Text = c.Title, c.XLabel, c.YLabel
 	p.Legend.Top, p.Legend.Left, p.Legend.XOffs = true, true, 8
@@ -67,12 +98,12 @@ func (c Chart) Save(path string) error {
 	}
 	for i := range c.Series {
 		if err := add(p, i); err != nil {
-			return fmt.Errorf("drawing %q: %w", c.Series[i].Name, err)
+			return nil, fmt.Errorf("drawing %q: %w", c.Series[i].Name, err)
 		}
 	}
 	// The room at the top is for the legend.
 	p.Y.Min, p.Y.Max = 0, p.Y.Max*(1.05+0.07*float64(len(c.Series)))
-	return p.Save(18*vg.Centimeter, 11*vg.Centimeter, path)
+	return p, nil
 }
 
 func (c Chart) addLine(p *plot.Plot, i int) error {
@@ -107,7 +138,7 @@ func (c Chart) addLine(p *plot.Plot, i int) error {
 }
 
 func (c Chart) addBars(p *plot.Plot, i int) error {
-	width := min(10*vg.Centimeter/vg.Length(len(c.Groups)*len(c.Series)), vg.Centimeter)
+	width := min(8*vg.Centimeter/vg.Length(len(c.Groups)*len(c.Series)), vg.Centimeter)
 	bars, err := plotter.NewBarChart(plotter.Values(c.Series[i].Y), width)
 	if err != nil {
 		return err

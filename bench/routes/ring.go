@@ -1,5 +1,5 @@
 // Package routes measures the overlay in the simulator: hops, stretch, upkeep,
-// repair and churn. Peers build their state by the real messages, and only the
+// repair and churn, and the store under churn. Peers build their state by the real messages, and only the
 // checker knows the whole ring. The same seed gives the same result.
 package routes
 
@@ -14,6 +14,7 @@ import (
 	"github.com/kringle/kringle/bench/progress"
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/apps"
+	"github.com/kringle/kringle/internal/arc"
 	"github.com/kringle/kringle/internal/overlay"
 	"github.com/kringle/kringle/internal/scribe"
 	"github.com/kringle/kringle/internal/wire"
@@ -48,6 +49,8 @@ type Ring struct {
 	RandomGUIDs bool
 	// Progress, if set, is a terminal for progress bars.
 	Progress io.Writer
+	// arcs, if set, makes whole peers with a store.
+	arcs *arc.Config
 }
 
 type ring struct {
@@ -61,6 +64,8 @@ type ring struct {
 
 	onDeliver func(p *peer, key guid.ID)
 	onEvent   func(p *peer, e overlay.Event)
+	onArc     func(e arc.Event)
+	onCrash   func(p *peer)
 }
 
 type peer struct {
@@ -71,6 +76,8 @@ type peer struct {
 	apps *apps.Host
 	// scribe is set in experiments on multicast.
 	scribe *scribe.Scribe
+	// store is set in experiments on whole peers, and apps is not.
+	store *arc.Host
 }
 
 func (p *peer) Receive(from guid.ID, m proc.Message) {
@@ -84,7 +91,9 @@ func (p *peer) Deliver(key, _ guid.ID, _ wire.Message) { p.ring.onDeliver(p, key
 func (p *peer) Gather(_ guid.ID, _ wire.Message, done func([]byte)) { done(nil) }
 
 func (p *peer) Event(e overlay.Event) {
-	p.apps.Event(e)
+	if p.apps != nil {
+		p.apps.Event(e)
+	}
 	r := p.ring
 	if e.Kind == overlay.Ready {
 		i := len(r.ready)
@@ -108,7 +117,7 @@ func grow(ctx context.Context, spec Ring) (*ring, error) {
 	if spec.Nodes < 1 {
 		return nil, errors.New("a ring needs at least one peer")
 	}
-	r := &ring{World: sim.New(spec.Seed), Ring: spec, ctx: ctx}
+	r := &ring{World: sim.New(spec.Seed), Ring: spec, ctx: ctx, onArc: func(arc.Event) {}, onCrash: func(*peer) {}}
 	r.Latency = distance
 	if spec.Nodes > large {
 		preferHugePages(spec.Nodes * bytesPerPeer)
@@ -118,7 +127,11 @@ func grow(ctx context.Context, spec Ring) (*ring, error) {
 	}
 	bar := progress.New(r.Progress, "joining", r.Nodes)
 	defer bar.Done()
-	r.start(guid.Random(r.Rand())).Found()
+	founder := r.start(guid.Random(r.Rand()))
+	founder.Found()
+	if founder.store != nil {
+		founder.node.Do(founder.store.Found)
+	}
 	r.Run(0)
 	for started, due := 1, 1.0; started < r.Nodes && ctx.Err() == nil; r.pass(step) {
 		if due *= 1 + growth; started > large {
@@ -141,6 +154,10 @@ func grow(ctx context.Context, spec Ring) (*ring, error) {
 func (r *ring) start(id guid.ID) *peer {
 	p := &peer{ring: r, node: r.Add(id), id: id}
 	p.node.X, p.node.Y = r.Rand().Float64(), r.Rand().Float64()
+	if r.arcs != nil {
+		r.startWhole(p)
+		return p
+	}
 	p.apps = apps.New(p.node)
 	config := r.config
 	config.Upcalls = p.apps
@@ -184,6 +201,7 @@ func (r *ring) knock(p *peer) {
 }
 
 func (r *ring) crash(p *peer) {
+	r.onCrash(p)
 	p.node.Crash()
 	if i, found := r.search(p.id); found {
 		r.ready = slices.Delete(r.ready, i, i+1)

@@ -25,10 +25,13 @@ func routeBenches() []*cli.Command {
 			boolFlag("real", "also count them in a ring of real peers on loopback, of up to 200")),
 		Action: benchHops,
 	}, {
-		Name: "churn", Usage: "count failed lookups while simulated peers crash and are replaced",
+		Name: "churn", Usage: "measure lookups, or the store, while simulated peers crash and are replaced",
 		Flags: append(simulationFlags("1000", 30_000),
 			&cli.StringSliceFlag{Name: "median-life", Value: cli.NewStringSlice("42s"), Usage: "half the peers crash within `D`; may be a list"},
-			&cli.DurationFlag{Name: "duration", Value: 3 * time.Minute, Usage: "measure for `D` of simulated time"}),
+			&cli.DurationFlag{Name: "duration", Value: 3 * time.Minute, Usage: "measure for `D` of simulated time"},
+			&cli.StringSliceFlag{Name: "replicas", Usage: "run whole peers that keep `R` copies of each key, and get and put in place of lookups; may be a list"},
+			&cli.StringSliceFlag{Name: "replace-after", Value: cli.NewStringSlice("30s"), Usage: "with --replicas, replace a crashed peer's replicas after `D`; may be a list"},
+			rangeFlag("keys", "with --replicas, store `N` keys of 1 kB for each peer", 10, 1, 1000)),
 		Action: benchChurn,
 	}, {
 		Name: "repair", Usage: "crash many simulated peers at once, and count what repair costs",
@@ -115,17 +118,31 @@ func benchHops(c *cli.Context) error {
 	}, routes.WriteHops, routes.HopsChart)
 }
 
-func benchChurn(c *cli.Context) error {
-	var lives []time.Duration
-	for _, word := range listFlag(c, "median-life") {
-		life, err := time.ParseDuration(word)
-		if err != nil || life < time.Second {
-			return usageErrorf("--median-life has %q; give a time of at least 1s, such as 42s", word)
+// spansFlag reads a list of times, each of at least a second.
+func spansFlag(c *cli.Context, name string) (spans []time.Duration, err error) {
+	for _, word := range listFlag(c, name) {
+		var d span
+		if d.Set(word) != nil || time.Duration(d) < time.Second {
+			return nil, usageErrorf("--%s has %q; give a time of at least 1s, such as 42s", name, word)
 		}
-		lives = append(lives, life)
+		spans = append(spans, time.Duration(d))
+	}
+	return spans, nil
+}
+
+func benchChurn(c *cli.Context) error {
+	lives, err := spansFlag(c, "median-life")
+	if err != nil {
+		return err
 	}
 	if d := c.Duration("duration"); d < time.Second {
 		return usageErrorf("--duration is %v; give at least 1s", d)
+	}
+	if c.IsSet("replicas") {
+		return benchStoreChurn(c, lives)
+	}
+	if c.IsSet("replace-after") || c.IsSet("keys") {
+		return usageErrorf("--replace-after and --keys are for the store; add --replicas 3")
 	}
 	return simulate(c, func(ring routes.Ring) (results []routes.ChurnResult, err error) {
 		for _, life := range lives {
