@@ -16,7 +16,10 @@ const maxKnown = 256
 func (o *Overlay) Ready() bool { return o.phase == ready }
 
 // LeafSet lists the leaf set clockwise from this peer, which is not in it.
-func (o *Overlay) LeafSet() []guid.ID { return slices.Clone(o.leafs.Members()) }
+func (o *Overlay) LeafSet() []guid.ID {
+	// Most callers append this peer.
+	return append(make([]guid.ID, 0, o.leafs.Len()+1), o.leafs.Members()...)
+}
 
 // Table lists the table by row and column, down to the last row in use.
 func (o *Overlay) Table() [][][]guid.ID {
