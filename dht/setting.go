@@ -56,6 +56,7 @@ func (n *Node) OpenSetting(name string, apply func(value []byte)) (ring.Setting,
 		_ = s.Refresh(ctx) // follow tries again
 		return nil
 	})
+	n.HandleAsk(s.digestTopic(), Member, s.digest)
 	n.background(s.follow)
 	return s, nil
 }
@@ -67,9 +68,9 @@ func (s *setting) follow(ctx context.Context) {
 	if s.n.WaitReady(ctx) != nil {
 		return
 	}
-	for {
+	for read := s.Refresh; ; read = s.poll {
 		pause := settingInterval
-		if s.Refresh(ctx) != nil {
+		if read(ctx) != nil {
 			pause = settingRetry
 		}
 		select {
