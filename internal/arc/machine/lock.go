@@ -41,8 +41,9 @@ func onLock(step func(*lock, wire.Contender, *wire.Op) (Outcome, error)) write {
 
 func (l *lock) heldBy(c wire.Contender) bool { return string(l.held.value) == c.Holder }
 
+// refusal counts the holder's time by the clock that ends it, or waiters would keep asking too early.
 func (l *lock) refusal() Outcome {
-	return Outcome{Status: wire.ConditionFailed, Number: l.held.ttl(l.u.now).Milliseconds()}
+	return Outcome{Status: wire.ConditionFailed, Number: int64(max(l.held.expires-l.u.now.Earlier, 0))}
 }
 
 func (l *lock) take(c wire.Contender, op *wire.Op) (Outcome, error) {
