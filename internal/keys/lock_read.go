@@ -72,7 +72,7 @@ func (t Task) sortedItems(scan wire.Op) (items []wire.Item, err error) {
 func (t Task) lockNames(prefix string) (names []string, err error) {
 	for _, table := range []wire.Table{wire.Locks, wire.Queues} {
 		items, err := t.sortedItems(wire.Op{Table: table, Op: kv.Op{Kind: wire.Scan, Key: prefix}})
-		if f, ok := errors.AsType[*failure](err); err != nil && (!ok || f.status != wire.TooNew) {
+		if err != nil && !errors.Is(err, kv.ErrTooNew) {
 			return nil, err
 		}
 		for _, item := range items {
