@@ -22,7 +22,7 @@ import (
 	"time"
 )
 
-var allRows = []string{"put", "get", "put1", "txn", "kill", "freeze", "steady", "memory", "large", "kad", "kad3"}
+var allRows = []string{"put", "get", "put1", "txn", "lock", "kill", "freeze", "steady", "memory", "large", "kad", "kad3"}
 
 // bench is one run's settings and findings.
 type bench struct {
@@ -88,6 +88,7 @@ func (b *bench) run(ctx context.Context) (err error) {
 	}{
 		{[]string{"put", "get", "put1", "steady"}, b.eachCluster(b.rates)},
 		{[]string{"txn"}, b.eachCluster(b.transactions)},
+		{[]string{"lock"}, b.eachCluster(b.handOvers)},
 		{[]string{"kill", "freeze"}, b.eachCluster(b.failovers)},
 		{[]string{"memory"}, b.eachCluster(b.memory)},
 		{[]string{"large"}, b.large},

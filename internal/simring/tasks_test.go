@@ -68,6 +68,7 @@ func (t *tasks) equip(p *simring.Peer, config *core.Config) {
 	}, keys.Tasks(chunkSize))
 	t.schedulers[p] = s
 	config.Arcs.Unfinished = func(a wire.Arc, overdue kv.Version) { s.Go(func(task keys.Task) { task.FinishTxns(a, overdue) }) }
+	config.Arcs.SettleLeases = func(work []wire.Unsettled) { s.Go(func(task keys.Task) { task.SettleLeases(work) }) }
 	config.Arcs.UploadEnded = func(id string) { s.Go(func(task keys.Task) { _ = task.Collect(id) }) }
 }
 
@@ -100,7 +101,7 @@ func TestKeysUnderFaults(t *testing.T) {
 	done, failed := map[string]int{}, 0
 	// A few seeds under harsh faults may let no task of some kind succeed.
 	untried := func(kind string) bool { return done[kind] == 0 && *keySeeds > 1 }
-	kinds := []string{"big put", "big get", "list", "export", "import", "event put", "lock", "sorted list", "prefix removal"}
+	kinds := []string{"big put", "big get", "list", "export", "import", "event put", "lock", "lock after a wait", "revoked key", "sorted list", "prefix removal"}
 	for n := uint64(0); (n < *keySeeds || n < 20 && slices.ContainsFunc(kinds, untried)) && failed < 5; n++ {
 		seed := *firstSeed + n
 		if _, err := tryTasks(seed, done, nil); err != nil {

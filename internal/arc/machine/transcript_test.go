@@ -90,6 +90,10 @@ func (s *script) do(command string) {
 		s.read(&op)
 	case "prepare", "commit", "resolve", "keep-alive", "abort", "forget":
 		s.txnStep(command)
+	case "lock":
+		s.lockStep(words)
+	case "lease":
+		s.leaseStep(words)
 	case "wait":
 		s.now = wire.Time{Earlier: s.now.Earlier + millis(words[1]), Later: s.now.Later + millis(words[1])}
 	case "clocks-differ":
@@ -245,6 +249,7 @@ func (s *script) apply(batch wire.Batch) {
 			s.say("%s%s", statuses[o.Status], details("version", o.Version, "existed", o.Existed, "sum", o.Number))
 		}
 	}
+	s.sayUnsettled(effects.Unsettled)
 	for _, id := range effects.EndedUploads {
 		s.say("the chunks of %s may go", strings.Trim(id, " \x00"))
 	}
