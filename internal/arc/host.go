@@ -115,6 +115,8 @@ func (h *Host) Receive(from guid.ID, message proc.Message) bool {
 		h.receiveWatch(from, m)
 	case *wire.Farewell:
 		h.departure.receiveFarewell(from, m)
+	case *wire.Volunteer:
+		h.receiveVolunteer(from, m)
 	case *wire.Synced:
 		if h.serving() {
 			h.witness.ReceiveSynced(from, m)

@@ -43,8 +43,9 @@ type leader struct {
 	handingOver         bool
 	scrubbing           bool
 	// review asks for a look at the placement.
-	review bool
-	demand demand
+	review    bool
+	demand    demand
+	volunteer volunteer
 
 	heartbeatAt time.Duration // on the ticker's time
 	// idleBeats counts the heartbeats since anything happened.

@@ -106,7 +106,7 @@ func (l *leader) group() *placement.Group {
 // candidates returns the peers in sight that are up and mean to stay.
 func (r *replica) candidates() []placement.Peer {
 	h := r.h
-	near := append(slices.Clip(h.ring.LeafSet()), h.self)
+	near := r.shortlist()
 	peers := make([]placement.Peer, 0, len(near))
 	for _, id := range near {
 		v := h.health.Vitals(id)

@@ -46,6 +46,7 @@ func (u *upkeep) round() {
 	if h.ring.Ready() && h.directory.Lookup(h.self.Hi) == nil {
 		h.directory.Search(h.self.Hi) // The answers to its pull were lost.
 	}
+	h.volunteer()
 	h.departure.sayFarewells()
 	h.sweeper.round()
 	h.backups.round()
