@@ -72,11 +72,20 @@ func (in *inspection) passes(past history) bool {
 // inspect reads a folder. It shows each live record to visit, unless that is nil.
 func inspect(fsys fileSystem, dir string, reach reach, visit func(entry) error) (*inspection, error) {
 	m := newMerger(fsys, dir)
-	in := &inspection{index: newIndex(), large: fileBytes{}, flaws: m.flaws, reach: reach}
+	in := newInspection(m, reach)
 	if err := in.gather(m); err != nil {
 		return nil, err
 	}
-	pages := pager{index: in.index}
+	return in, in.read(m, visit)
+}
+
+func newInspection(m *merger, reach reach) *inspection {
+	return &inspection{index: newIndex(), large: fileBytes{}, flaws: m.flaws, reach: reach}
+}
+
+// read takes in the keys of a merger.
+func (in *inspection) read(m *merger, visit func(entry) error) error {
+	pages := pager{index: in.index, from: string(m.keys.from)}
 	err := m.each(func(e entry) error {
 		size := tableBytes(len(e.key), len(e.stored))
 		if !in.judge(e) {
@@ -94,7 +103,7 @@ func inspect(fsys fileSystem, dir string, reach reach, visit func(entry) error) 
 		return visit(e)
 	})
 	pages.finish()
-	return in, err
+	return err
 }
 
 // judge takes each entry in order, and reports whether it is a live record. The

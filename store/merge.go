@@ -19,6 +19,8 @@ type merger struct {
 	// waiting is the tables that are not yet open, and open what is being read.
 	waiting []*run
 	open    runs
+	// keys is those that it visits.
+	keys keyRange
 }
 
 // run is the sorted entries of one file.
@@ -94,6 +96,7 @@ func (m *merger) openTable(r *run, ahead int) error {
 		return err
 	}
 	r.table = newTableReader(f, r.size)
+	r.table.narrow(m.keys)
 	r.entries = r.table.next(ahead)
 	return nil
 }
@@ -120,14 +123,16 @@ func (m *merger) each(visit func(entry) error) error {
 			m.closeTable(r)
 		}
 	}()
-	slices.SortFunc(m.waiting, func(a, b *run) int { return a.entries[0].compare(b.entries[0]) })
+	m.sortWaiting()
 	for {
 		if err := m.openDue(); err != nil || len(m.open) == 0 {
 			return err
 		}
 		r := m.open[0]
-		if err := visit(r.entries[0]); err != nil {
-			return err
+		if e := r.entries[0]; !m.keys.startsAfter(e.key) && !m.keys.endsBefore(e.key) {
+			if err := visit(e); err != nil {
+				return err
+			}
 		}
 		r.entries = r.entries[1:]
 		if len(r.entries) == 0 && r.table != nil {
@@ -140,6 +145,10 @@ func (m *merger) each(visit func(entry) error) error {
 			heap.Pop(&m.open)
 		}
 	}
+}
+
+func (m *merger) sortWaiting() {
+	slices.SortFunc(m.waiting, func(a, b *run) int { return a.entries[0].compare(b.entries[0]) })
 }
 
 // openDue opens the tables whose turn has come.

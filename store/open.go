@@ -109,7 +109,12 @@ func readState(at site, b *blobs, past history) (*inspection, error) {
 	if err := restoreMemtables(at.fs, at.dir); err != nil {
 		return nil, err
 	}
-	found, err := inspect(at.fs, at.dir, listed, nil)
+	found, err := inspectInParts(at.fs, at.dir, min(runtime.GOMAXPROCS(0), maxParts))
+	if err == nil && found.passes(past) {
+		return found, nil
+	}
+	// One pass needs fewer open files, and tells exactly what is damaged.
+	found, err = inspect(at.fs, at.dir, listed, nil)
 	if err != nil || found.passes(past) {
 		return found, err
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/dgraph-io/badger/v4/fb"
+	"github.com/dgraph-io/badger/v4/y"
 )
 
 // Badger's own reader of tables ends the process on a bad one, and cannot get past
@@ -25,7 +26,12 @@ const (
 	maxChecksum = 1 + binary.MaxVarintLen32
 )
 
-type span struct{ offset, size int }
+// span is a block's place in its table.
+type span struct {
+	offset, size int
+	// first is its first key, if the table's index tells that.
+	first []byte
+}
 
 // trailer parses the one at the end of data. What precedes it ends at end.
 func trailer(data []byte) (number int, sum uint32, end int, ok bool) {
@@ -76,7 +82,7 @@ func indexedBlocks(f io.ReaderAt, size int) (blocks []span) {
 		if int(block.Offset()) != at || block.Len() == 0 || int(block.Len()) > start-at {
 			return nil
 		}
-		blocks = append(blocks, span{at, int(block.Len())})
+		blocks = append(blocks, span{at, int(block.Len()), y.ParseKey(block.KeyBytes())})
 		at += int(block.Len())
 	}
 	return blocks
@@ -92,7 +98,7 @@ func guessedBlocks(data []byte) (blocks []span) {
 		count, _, offsetsEnd, ok := trailer(data[start:end])
 		// The first entry's offset is 0.
 		if ok && count <= offsetsEnd/4 && binary.LittleEndian.Uint32(data[start+offsetsEnd-4*count:]) == 0 {
-			blocks = append(blocks, span{start, end - start})
+			blocks = append(blocks, span{offset: start, size: end - start})
 			start = end
 		}
 	}
@@ -179,10 +185,23 @@ func newTableReader(f file, size int) *tableReader {
 	t := &tableReader{file: f, blocks: indexedBlocks(f, size)}
 	if t.blocks == nil {
 		t.noIndex = true
-		t.load(span{0, size})
+		t.load(span{size: size})
 		t.blocks = guessedBlocks(t.window)
 	}
 	return t
+}
+
+// narrow drops the blocks that the index shows to have no key of a range.
+func (t *tableReader) narrow(to keyRange) {
+	if t.noIndex {
+		return
+	}
+	for len(t.blocks) > 1 && to.startsAfter(t.blocks[1].first) {
+		t.blocks = t.blocks[1:]
+	}
+	for len(t.blocks) > 0 && to.endsBefore(t.blocks[len(t.blocks)-1].first) {
+		t.blocks = t.blocks[:len(t.blocks)-1]
+	}
 }
 
 // load fills the window. What cannot be read is zeros, which no checksum accepts.
@@ -204,7 +223,7 @@ func (t *tableReader) next(ahead int) []entry {
 		b, last := t.blocks[0], t.blocks[len(t.blocks)-1]
 		t.blocks = t.blocks[1:]
 		if b.offset+b.size > t.windowAt+len(t.window) {
-			t.load(span{b.offset, min(b.size+ahead, last.offset+last.size-b.offset)})
+			t.load(span{offset: b.offset, size: min(b.size+ahead, last.offset+last.size-b.offset)})
 		}
 		entries, whole := t.parser.parse(t.window[b.offset-t.windowAt:][:b.size])
 		if !whole {

@@ -3,6 +3,7 @@ package keys
 import (
 	"errors"
 	"iter"
+	"maps"
 	"math"
 
 	"github.com/kringle/kringle/internal/wire"
@@ -13,6 +14,8 @@ const (
 	defaultCount = 1000
 	// maxScanSteps bounds the work of one Scan for a rare prefix.
 	maxScanSteps = 64
+	// arcsAhead is how many arcs a List of all keys asks at once.
+	arcsAhead = 16
 )
 
 var errBackwards = invalid("a replica answered for the wrong part of the ring; check that all peers run the same version")
@@ -20,19 +23,39 @@ var errBackwards = invalid("a replica answered for the wrong part of the ring; c
 // pages yields what a scan finds up to position last, or a little beyond. The
 // next page is on its way while the caller works on one.
 func (t Task) pages(scan wire.Op, last uint64) iter.Seq2[[]wire.Item, error] {
+	return t.pagesAhead(scan, last, 1)
+}
+
+// pagesAhead is pages, but while each arc fits one page it asks several at once.
+func (t Task) pagesAhead(scan wire.Op, last uint64, arcs int) iter.Seq2[[]wire.Item, error] {
 	return func(yield func([]wire.Item, error) bool) {
-		for c := t.start(scan); c != nil; {
-			r, err := t.insist(c)
-			if err == nil && r.Last < scan.From {
+		asked := map[uint64]*call{}
+		ask := func(from uint64) {
+			if asked[from] == nil {
+				op := scan
+				op.From = from
+				asked[from] = t.start(op)
+			}
+		}
+		ask(scan.From)
+		for from, more := scan.From, true; more; {
+			r, err := t.insist(asked[from])
+			if err == nil && r.Last < from {
 				err = errBackwards
 			}
 			if err != nil {
 				yield(nil, err)
 				return
 			}
-			if c = nil; r.Last < last {
-				scan.From = r.Last + 1
-				c = t.start(scan)
+			maps.DeleteFunc(asked, func(position uint64, _ *call) bool { return position <= r.Last })
+			wholeArc, width := from == r.Arc.First() && r.Last == r.Arc.Last(), r.Last-from+1
+			from, more = r.Last+1, r.Last < last
+			if more {
+				ask(from)
+			}
+			// The next arcs are most likely as wide as this one.
+			for next := from + width; more && wholeArc && len(asked) < arcs && from < next && next <= last; next += width {
+				ask(next)
 			}
 			if !yield(r.Items, nil) {
 				return
@@ -79,7 +102,8 @@ func (t Task) listAfter(prefix, after string, yield func(kv.Entry, error) bool) 
 // items yields the users' records with a prefix. An error comes last, with an empty item.
 func (t Task) items(prefix string) iter.Seq2[*wire.Item, error] {
 	return func(yield func(*wire.Item, error) bool) {
-		for page, err := range t.pages(wire.Op{Op: kv.Op{Kind: wire.Scan, Key: prefix}}, math.MaxUint64) {
+		scan := wire.Op{Op: kv.Op{Kind: wire.Scan, Key: prefix}}
+		for page, err := range t.pagesAhead(scan, math.MaxUint64, arcsAhead) {
 			if err != nil {
 				yield(new(wire.Item), err)
 				return

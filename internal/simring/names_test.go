@@ -119,6 +119,22 @@ func TestRangeAsksAllArcsAtOnceForLittleMoreThanItsLimit(t *testing.T) {
 	}
 }
 
+func TestListOfAllKeysAsksSmallArcsTogether(t *testing.T) {
+	r := ringOf(t, 1, arc.Config{})
+	fill(t, r, r.Up()[0], 100, "")
+	l := newLister(t, r)
+	var listed []string
+	l.run(func(task keys.Task) {
+		for entry := range task.List("") {
+			listed = append(listed, entry.Key)
+		}
+	})
+	slices.Sort(listed)
+	if !slices.Equal(listed, filledNames(100)) || l.pages != 16 || l.most < 15 {
+		t.Fatalf("%d pages, at most %d at once, brought %q", l.pages, l.most, listed)
+	}
+}
+
 func TestRangeGoesOnThroughSplitsAndMovesWhichLeaveNoNameBehind(t *testing.T) {
 	r := ringOf(t, 3, small)
 	fill(t, r, r.Up()[0], 900, "")

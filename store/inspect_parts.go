@@ -1,0 +1,98 @@
+package store
+
+import (
+	"bytes"
+	"container/heap"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+)
+
+// maxParts bounds the open tables and the memory of a start.
+const maxParts = 4
+
+// keyRange is the keys from one up to another. A nil end is no end.
+type keyRange struct{ from, to []byte }
+
+func (r keyRange) startsAfter(key []byte) bool { return bytes.Compare(key, r.from) < 0 }
+
+func (r keyRange) endsBefore(key []byte) bool { return r.to != nil && bytes.Compare(key, r.to) >= 0 }
+
+// inspectInParts is inspect of the listed files, on several processors.
+func inspectInParts(fsys fileSystem, dir string, parts int) (*inspection, error) {
+	all := newMerger(fsys, dir)
+	in := newInspection(all, listed)
+	if err := in.gather(all); err != nil {
+		return nil, err
+	}
+	// The commit's record comes first, since it says which versions count.
+	afterCommit := []byte(commitKey + "\x00")
+	head := all.part(keyRange{to: afterCommit})
+	if err := in.read(head, nil); err != nil {
+		return nil, err
+	}
+	maps.Copy(in.flaws, head.flaws)
+	ranges := all.divide(afterCommit, parts)
+	found, failures := make([]*inspection, len(ranges)), make([]error, len(ranges))
+	var readers sync.WaitGroup
+	for i, keys := range ranges {
+		m := all.part(keys)
+		found[i] = newInspection(m, listed)
+		found[i].index.commit = in.index.commit
+		readers.Go(func() { failures[i] = found[i].read(m, nil) })
+	}
+	readers.Wait()
+	for i, part := range found {
+		in.absorb(part, string(ranges[i].from))
+	}
+	return in, errors.Join(failures...)
+}
+
+// divide cuts the keys from one on into ranges in which about as many tables start.
+func (m *merger) divide(from []byte, parts int) []keyRange {
+	m.sortWaiting()
+	var ranges []keyRange
+	for i := 1; i < parts && len(m.waiting) > 0; i++ {
+		if to := m.waiting[i*len(m.waiting)/parts].entries[0].key; bytes.Compare(from, to) < 0 {
+			ranges, from = append(ranges, keyRange{from, to}), to
+		}
+	}
+	return append(ranges, keyRange{from: from})
+}
+
+// part returns a merger of some keys of the same files. None may have been read yet.
+func (m *merger) part(keys keyRange) *merger {
+	part := newMerger(m.fs, m.dir)
+	part.keys = keys
+	for _, table := range m.waiting {
+		if !keys.endsBefore(table.entries[0].key) {
+			part.waiting = append(part.waiting, new(*table))
+		}
+	}
+	for _, memtable := range m.open {
+		entries := slices.DeleteFunc(slices.Clone(memtable.entries), func(e entry) bool { return keys.startsAfter(e.key) || keys.endsBefore(e.key) })
+		if len(entries) > 0 {
+			heap.Push(&part.open, &run{entries: entries})
+		}
+	}
+	return part
+}
+
+// absorb adds what was found of the keys from one on, which follow all that it has so far.
+func (in *inspection) absorb(part *inspection, from string) {
+	part.index.pages.Ascend(from, func(first string, p page) bool {
+		in.index.pages.Set(first, p)
+		return true
+	})
+	in.index.count += part.index.count
+	in.index.sum += part.index.sum
+	in.index.bytes += part.index.bytes
+	in.undo = append(in.undo, part.undo...)
+	in.newest = max(in.newest, part.newest)
+	in.dead += part.dead
+	for id, size := range part.large {
+		in.large[id] += size
+	}
+	maps.Copy(in.flaws, part.flaws)
+}
