@@ -85,18 +85,10 @@ func (s *leaseSearch) own(task keys.Task) {
 	}
 }
 
-func (s *leaseSearch) check() error {
-	if s.ClockError() != 0 {
-		// A wrong clock may have put an end off for hours.
-		s.Run(2 * time.Second)
-		if err := s.run(s.endAll); err != nil {
-			return err
-		}
-	}
-	var err error
+func (s *leaseSearch) check() (err error) {
 	// The last owner may still be at work.
 	for range 15 {
-		err = cmp.Or(s.run(s.checkKeys), s.checkTables())
+		err = cmp.Or(s.run(s.endAll), s.run(s.checkKeys), s.checkTables())
 		if err == nil {
 			break
 		}
@@ -105,7 +97,11 @@ func (s *leaseSearch) check() error {
 	return err
 }
 
+// endAll ends the leases whose end a wrong clock may have put off for hours.
 func (s *leaseSearch) endAll(task keys.Task) (err error) {
+	if s.ClockError() == 0 {
+		return nil
+	}
 	for _, name := range s.names {
 		err = cmp.Or(err, task.RevokeLease(name))
 	}
