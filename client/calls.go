@@ -44,14 +44,14 @@ func (c *Client) submit(ctx context.Context, op kv.Op, done func(kv.Result, erro
 }
 
 // callPacked makes a call that is no single operation.
-func (c *Client) callPacked(ctx context.Context, kind kv.Kind, packed []byte, writes bool) (kv.Result, error) {
+func (c *Client) callPacked(ctx context.Context, op kv.Op, writes bool) (kv.Result, error) {
 	// Await takes only the kind from this, to tell what an interruption means.
 	like := kv.Op{Kind: kv.Get}
 	if writes {
 		like.Kind = kv.Put
 	}
 	return keys.Await(ctx, func(_ kv.Op, done func(kv.Result, error)) {
-		if err := c.sendAnywhere(kv.Op{Kind: kind, Value: packed}, call{ctx: ctx, writes: writes, done: done}, 1); err != nil {
+		if err := c.sendAnywhere(op, call{ctx: ctx, writes: writes, done: done}, 1); err != nil {
 			done(kv.Result{}, err)
 		}
 	}, like)

@@ -9,7 +9,6 @@ package client
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -49,6 +48,7 @@ type Client struct {
 	failover *failover
 	patience time.Duration
 	http     *http.Transport
+	streams  *streams
 	// life ends at Close.
 	life context.Context
 	end  context.CancelCauseFunc
@@ -70,6 +70,8 @@ type target struct {
 	absent string
 	// inFolder tells that address and token are known to belong together.
 	inFolder bool
+	// provable tells that the peer is on loopback, where a proof can take the place of TLS.
+	provable bool
 }
 
 // Open returns a client of the peer whose folder is dir. It finds the peer
@@ -93,8 +95,10 @@ func Open(dir string) (*Client, error) {
 			return t, fmt.Errorf("%w: %w; run as the peer's user", kv.ErrDenied, err)
 		case err == nil:
 			// A crashed peer leaves its address behind, and any program may take the
-			// port. With TLS, even on loopback, that one never sees the token.
-			t.url, err = parseEndpoint(strings.TrimPrefix(string(address), "http://"))
+			// port. That one must never see the token, so even on loopback it is verified.
+			host, plain := strings.CutPrefix(string(address), "http://")
+			t.url, err = parseEndpoint(host)
+			t.provable = err == nil && plain && access.Loopback(t.url.Host)
 		}
 		return t, err
 	}), nil
@@ -166,39 +170,8 @@ func newClient(find func() (target, error)) *Client {
 		MaxIdleConnsPerHost: 64, IdleConnTimeout: idleFactor * defaultPatience,
 		WriteBufferSize: 32 << 10,
 	}
+	c.streams = newStreams(c)
 	return c
-}
-
-func (c *Client) dial(ctx context.Context, t target) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.patience/2)
-	defer cancel()
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", t.url.Host)
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("%w (%w)", t.noPeer(), err)
-	case t.url.Scheme == "http":
-		return conn, nil
-	}
-	config, err := access.ClientTLS(t.token)
-	if err == nil {
-		secure := tls.Client(conn, config)
-		if err = secure.HandshakeContext(ctx); err == nil {
-			return secure, nil
-		}
-	}
-	conn.Close()
-	switch stranger := errors.As(err, new(*tls.CertificateVerificationError)); {
-	case ctx.Err() != nil:
-		return nil, fmt.Errorf("%w: the peer at %s does not answer, and may be frozen: %w", kv.ErrUnavailable, t.url.Host, err)
-	case t.inFolder:
-		return nil, fmt.Errorf("%w (what answers at %s does not know the folder's token)", t.noPeer(), t.url.Host)
-	case stranger && access.IsAppToken(t.token):
-		return nil, fmt.Errorf("%w: the server at %s is no member of this token's ring; check the endpoint, and that it is not a guest", kv.ErrDenied, t.url.Host)
-	case stranger:
-		return nil, fmt.Errorf(`%w: the server at %s does not know this token; each peer has its own, in the file "token" in its folder`,
-			kv.ErrDenied, t.url.Host)
-	}
-	return nil, fmt.Errorf("%w: %s does not answer as a peer's API: %w", kv.ErrUnavailable, t.url.Host, err)
 }
 
 // Close ends all calls and connections.

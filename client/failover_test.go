@@ -85,9 +85,10 @@ func TestClientOutlastsItsPeers(t *testing.T) {
 	must(changes())
 
 	done, unknown := 0, 0
-	for _, lose := range []func(){func() { cables[1].frozen.Store(true) }, cables[2].cut} {
+	for i, lose := range []func(){func() { cables[1].frozen.Store(true) }, cables[2].cut} {
 		must(c.Get(ctx, "n"))
 		lose()
+		must(m.owner.Put(ctx, "watched", []byte(strconv.Itoa(i))))
 		var read sync.WaitGroup
 		read.Go(func() {
 			if _, err := c.Get(ctx, "n"); err != nil {
@@ -109,8 +110,11 @@ func TestClientOutlastsItsPeers(t *testing.T) {
 	if n := must(strconv.Atoi(string(must(c.Get(ctx, "n"))))); n < done || n > done+unknown || unknown > 2 {
 		t.Errorf("%d adds were done and %d unknown, and the sum is %d", done, unknown, n)
 	}
-	if e := must(changes()); e.Kind != kv.Gap {
-		t.Errorf("the watch went on with %v", e.Kind)
+	must(m.owner.Put(ctx, "watched", []byte("2")))
+	for _, want := range []string{"0", "1", "2"} {
+		if e := must(changes()); string(e.Value) != want {
+			t.Errorf("the watch went on with %v %q, not %q", e.Kind, e.Value, want)
+		}
 	}
 	check(lock.Unlock())
 

@@ -10,6 +10,8 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -328,14 +330,21 @@ func TestEndpoints(t *testing.T) {
 
 func TestAStrangerOnACrashedPeersPortNeverSeesTheToken(t *testing.T) {
 	s := newStage(t)
-	s.crash()
-	stranger := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		t.Errorf("the stranger got %q", r.Header.Get("Authorization"))
+	// The stranger passes requests on to the peer, as if that had restarted on another port.
+	address, err := os.ReadFile(filepath.Join(s.dir, access.URLFile))
+	s.must(err)
+	peer, err := url.Parse(string(address))
+	s.must(err)
+	stranger := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != access.ProofPath || r.Header.Get("Authorization") != "" {
+			t.Errorf("the stranger got %s with %q", r.URL, r.Header.Get("Authorization"))
+		}
+		httputil.NewSingleHostReverseProxy(peer).ServeHTTP(w, r)
 	}))
 	defer stranger.Close()
 	s.must(store.WriteFile(filepath.Join(s.dir, access.URLFile), []byte(stranger.URL)))
 	s.client.patience = time.Second
-	_, err := s.client.Status(t.Context())
+	_, err = s.client.Status(t.Context())
 	wantNotDone(t, "a request", err)
 	wantNotDone(t, "a call", <-s.submit(kv.Put))
 }

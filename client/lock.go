@@ -32,7 +32,7 @@ func (c *Client) Lease(ctx context.Context, op kv.LeaseOp) (kv.Version, error) {
 	case len(op.Holder) > kv.MaxKey || len(op.Note) > kv.MaxNote:
 		return 0, errLongNote
 	}
-	r, err := c.callPacked(ctx, rpc.LockKind, codec.Append(nil, new(rpc.FramedLockStep(op))), true)
+	r, err := c.callPacked(ctx, kv.Op{Kind: rpc.LockKind, Value: codec.Append(nil, new(rpc.FramedLockStep(op)))}, true)
 	if !errors.Is(err, errFirstRelease) {
 		return r.Version, err
 	}

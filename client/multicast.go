@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -45,15 +46,15 @@ func (c *Client) Subscribe(ctx context.Context, channel string) iter.Seq2[pubsub
 		}
 		retry := newBackoff()
 		once := func(yield func(pubsub.Event, error) bool) {
-			for d, err := range Lines[rpc.Delivery](ctx, c, http.MethodGet, path, nil) {
-				if err == nil {
-					retry = newBackoff()
-				}
-				if !yield(d.Event(), err) {
-					return
-				}
+			more := true
+			r := request{method: http.MethodGet, path: path, patience: c.patience, endless: true}
+			err := lines(ctx, c, r, func(d rpc.Delivery) bool {
+				retry, more = newBackoff(), yield(d.Event(), nil)
+				return more
+			})
+			if more {
+				yield(pubsub.Event{}, cmp.Or(err, broken(io.ErrUnexpectedEOF, false)))
 			}
-			yield(pubsub.Event{}, broken(io.ErrUnexpectedEOF, false))
 		}
 		feed.Resume(once, func(err error, established bool) error {
 			if !established || !errors.Is(err, kv.ErrUnavailable) {

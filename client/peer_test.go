@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -27,6 +28,16 @@ import (
 
 // The real peer that the tests and examples share.
 var peerDir, peerEndpoint, peerToken string
+
+// accepted counts the connections to that peer.
+var accepted atomic.Int64
+
+type counting struct{ net.Listener }
+
+func (l counting) Accept() (net.Conn, error) {
+	defer accepted.Add(1)
+	return l.Listener.Accept()
+}
 
 func must[T any](v T, err error) T {
 	check(err)
@@ -50,7 +61,7 @@ func TestMain(m *testing.M) {
 	peerEndpoint, peerToken = ln.Addr().String(), must(api.EnsureToken(peerDir))
 	check(store.WriteFile(filepath.Join(peerDir, access.URLFile), []byte(access.LocalURL(ln.Addr()))))
 	server := must(api.New(api.Config{Store: node, Ring: node, Token: peerToken}))
-	go func() { _ = server.Serve(ln) }()
+	go func() { _ = server.Serve(counting{ln}) }()
 	m.Run()
 }
 

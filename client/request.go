@@ -34,6 +34,8 @@ type request struct {
 	data []byte
 	// patience is how long the peer may be silent. Zero is twice the client's.
 	patience time.Duration
+	// endless marks a stream that lasts until its caller ends it.
+	endless bool
 }
 
 func jsonRequest(method, path string, in any) (request, error) {
@@ -117,7 +119,7 @@ func (c *Client) try(ctx, tenure context.Context, x *exchange, r request) (*http
 	if x.whole.Store(r.size == 0); r.size != 0 {
 		req.Body, req.ContentLength = io.NopCloser(&input{x, r.body, r.size}), r.size
 	}
-	response, err := c.http.RoundTrip(req)
+	response, err := c.roundTripper(ctx, t, r.endless).RoundTrip(req)
 	if err != nil {
 		defer x.finish()
 		return nil, x.failed(err)
@@ -238,12 +240,18 @@ func Lines[T any](ctx context.Context, c *Client, method, path string, in any) i
 
 // lines passes each item to each, until that returns false.
 func lines[T any](ctx context.Context, c *Client, r request, each func(T) bool) error {
+	buffer := 32 << 10
+	if r.endless {
+		buffer = 1 << 10
+		c.streams.open.Add(1)
+		defer c.streams.open.Add(-1)
+	}
 	response, err := c.do(ctx, r)
 	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
-	for body := bufio.NewReaderSize(response.Body, 32<<10); ; {
+	for body := bufio.NewReaderSize(response.Body, buffer); ; {
 		line, err := body.ReadBytes('\n')
 		if err != nil && err != io.EOF {
 			return err

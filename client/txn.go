@@ -17,6 +17,27 @@ import (
 // Transact runs operations on any keys as one, if all its compares hold. kv.Update builds
 // on it, for a function that reads before it decides what to write.
 func (c *Client) Transact(ctx context.Context, txn kv.Txn) (kv.TxnResult, error) {
+	return c.transact(ctx, txn, 0)
+}
+
+var _ kv.Holder = (*Client)(nil)
+
+// Hold makes writers of keys wait, for two seconds at most, and runs the transaction that
+// decide returns. kv.Update turns to it when it keeps losing to other writers.
+func (c *Client) Hold(ctx context.Context, keys []string, decide func() kv.Txn) (kv.TxnResult, error) {
+	packed := codec.Append(nil, (*rpc.FramedKeys)(&keys))
+	if len(packed) > rpc.MaxFramed || len(keys) > kv.MaxTxnItems {
+		return c.Transact(ctx, decide())
+	}
+	held, err := c.callPacked(ctx, kv.Op{Kind: rpc.HoldKind, Value: packed}, false)
+	if err != nil {
+		return kv.TxnResult{}, err
+	}
+	return c.transact(ctx, decide(), held.Version)
+}
+
+// transact runs a transaction, which ends a hold unless that is 0.
+func (c *Client) transact(ctx context.Context, txn kv.Txn, hold kv.Version) (kv.TxnResult, error) {
 	if err := keys.CheckTxn(txn); err != nil {
 		return kv.TxnResult{}, err
 	}
@@ -28,8 +49,12 @@ func (c *Client) Transact(ctx context.Context, txn kv.Txn) (kv.TxnResult, error)
 	var err error
 	if len(packed) <= rpc.MaxFramed {
 		writes := slices.ContainsFunc(txn.Then, func(op kv.Op) bool { return !rpc.Reads(op) })
-		reply, err = c.callPacked(ctx, rpc.TxnKind, packed, writes)
+		reply, err = c.callPacked(ctx, kv.Op{Kind: rpc.TxnKind, Value: packed, Version: hold}, writes)
 	} else {
+		if hold != 0 {
+			// It would wait for its own hold, which ends by itself if this fails.
+			_, _ = c.transact(ctx, kv.Txn{}, hold)
+		}
 		reply, err = c.transactLarge(ctx, packed)
 	}
 	if err != nil {

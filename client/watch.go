@@ -79,7 +79,7 @@ func follow[T any](ctx context.Context, c *Client, next func(failure error) (pat
 	established, more := false, true
 	for retry := newBackoff(); ; {
 		first := true
-		r := request{method: http.MethodGet, path: path, header: http.Header{rpc.ExtendedHeader: {"true"}}, patience: c.patience}
+		r := request{method: http.MethodGet, path: path, header: http.Header{rpc.ExtendedHeader: {"true"}}, patience: c.patience, endless: true}
 		err := lines(ctx, c, r, func(item T) bool {
 			more = take(item, first)
 			established, first, retry = true, false, newBackoff()

@@ -33,7 +33,8 @@ type topic struct {
 
 // HandleAsk answers Ask and AskPeer on a topic, for peers whose role includes
 // least. The handler runs on a goroutine of its own. An answer to Ask is due
-// within five seconds, and all the ring's answers together get 3 MiB.
+// within five seconds. The answers get 3 MiB for each first hex digit of their
+// GUIDs, or in all if a guest asks.
 func (n *Node) HandleAsk(name string, least Role, h func(ctx context.Context, request []byte) []byte) {
 	n.mu.Lock()
 	defer n.mu.Unlock()

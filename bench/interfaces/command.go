@@ -3,12 +3,13 @@ package main
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
+	"strconv"
 
+	"github.com/kringle/kringle/internal/rpc"
 	"github.com/kringle/kringle/kv"
 )
 
@@ -46,10 +47,8 @@ func (n *byteCounter) Write(p []byte) (int, error) {
 }
 
 func (c commandDoor) do(ctx context.Context, op kv.Op) error {
-	args := []string{map[kv.Kind]string{kv.Get: "get", kv.Stat: "stat", kv.Put: "put", kv.Remove: "remove"}[op.Kind], op.Key}
+	args := []string{words[op.Kind], op.Key}
 	switch {
-	case args[0] == "":
-		return errors.ErrUnsupported
 	case op.Stale:
 		args = append(args, "--stale")
 	case op.TTL > 0:
@@ -60,15 +59,46 @@ func (c commandDoor) do(ctx context.Context, op kv.Op) error {
 	return c.run(ctx, op.Value, nil, args...)
 }
 
-func (c commandDoor) list(ctx context.Context, prefix string) (n int, err error) {
-	err = c.run(ctx, nil, lineCounter(func() { n++ }), "list", prefix)
+func (c commandDoor) transact(ctx context.Context, ops []kv.Op) error {
+	return c.run(ctx, txnJSON(ops), nil, "txn")
+}
+
+func (c commandDoor) list(ctx context.Context, r kv.Range) (n int, err error) {
+	err = c.run(ctx, nil, lineCounter(func() { n++ }), "list", r.Prefix, "--limit", strconv.Itoa(r.Limit), "--values="+strconv.FormatBool(r.Values))
 	return n, err
+}
+
+func (c commandDoor) removePrefix(ctx context.Context, prefix string) (int, error) {
+	removal, err := decoded[kv.Removal](func(out io.Writer) error { return c.run(ctx, nil, out, "remove", "--prefix", prefix, "--json") })
+	return int(removal.Keys), err
 }
 
 func (c commandDoor) lock(ctx context.Context, name string) error {
 	return c.run(ctx, nil, nil, "lock", name, "--", "true")
 }
 
-func (c commandDoor) watch(ctx context.Context, key string, changed func()) error {
-	return c.run(ctx, nil, lineCounter(changed), "watch", key)
+func (c commandDoor) waiters(ctx context.Context, lock string) (int, error) {
+	state, err := decoded[rpc.LockState](func(out io.Writer) error { return c.run(ctx, nil, out, "locks", "show", lock, "--json") })
+	return len(state.Waiters), err
+}
+
+func (c commandDoor) renew(ctx context.Context, lease string) error {
+	return c.run(ctx, nil, nil, "lease", "renew", lease)
+}
+
+func (c commandDoor) revoke(ctx context.Context, lease string) error {
+	return c.run(ctx, nil, nil, "lease", "revoke", lease)
+}
+
+func (c commandDoor) watch(ctx context.Context, key string, initial bool, heard func()) error {
+	on := strconv.FormatBool(initial)
+	return c.run(ctx, nil, lineCounter(heard), "watch", key, "--prefix="+on, "--initial="+on)
+}
+
+func (c commandDoor) publish(ctx context.Context, channel string, data []byte) error {
+	return c.run(ctx, data, nil, "publish", channel)
+}
+
+func (c commandDoor) subscribe(ctx context.Context, channel string, heard func()) error {
+	return c.run(ctx, nil, lineCounter(heard), "subscribe", channel)
 }

@@ -12,17 +12,15 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/kringle/kringle/bench/kvload"
 	"github.com/kringle/kringle/dht"
 	"github.com/kringle/kringle/internal/access"
-	"github.com/kringle/kringle/kv"
 	"github.com/kringle/kringle/testnet"
 )
 
 const peers = 3
 
 // open starts a ring, and returns a door to its first peer.
-func (b *bench) open(ctx context.Context, name, dir string) (d door, setup kv.Store, closeRing func(), err error) {
+func (b *bench) open(ctx context.Context, name, dir string) (d door, setup store, closeRing func(), err error) {
 	if name == "embedded" {
 		r, err := testnet.StartLocal(ctx, dir, peers, dht.Config{})
 		if err != nil {
@@ -61,77 +59,3 @@ func (b *bench) open(ctx context.Context, name, dir string) (d door, setup kv.St
 	}
 	return d, r.Client(1), closeRing, err
 }
-
-// storeDoor is the Go client, or an embedded peer.
-type storeDoor struct {
-	kv.Store
-	kvload.Stores
-}
-
-func through(s kv.Store) storeDoor { return storeDoor{s, kvload.Stores{Peers: []kv.Store{s}}} }
-
-func (s storeDoor) do(ctx context.Context, op kv.Op) error {
-	_, err := s.Do(ctx, op)
-	return err
-}
-
-func (s storeDoor) list(ctx context.Context, prefix string) (n int, err error) {
-	for _, err = range s.List(ctx, prefix) {
-		n++
-	}
-	return n, err
-}
-
-func (s storeDoor) lock(ctx context.Context, name string) error {
-	_, took := s.Lease(ctx, kv.LeaseOp{Step: kv.Take, Name: name, Holder: "bench", TTL: time.Minute})
-	_, released := s.Lease(ctx, kv.LeaseOp{Step: kv.Release, Name: name, Holder: "bench"})
-	return errors.Join(took, released)
-}
-
-func (s storeDoor) watch(ctx context.Context, key string, changed func()) (err error) {
-	var e kv.Event
-	for e, err = range s.Watch(ctx, key, false) {
-		if e.Kind == kv.Written {
-			changed()
-		}
-	}
-	return err
-}
-
-// redisDoor is stock go-redis, with a connection for each caller.
-type redisDoor struct{ *redis.Client }
-
-func (r redisDoor) Put(ctx context.Context, _ int, key string, value []byte) error {
-	if len(value) > kv.MaxBuffered {
-		return errors.ErrUnsupported
-	}
-	return r.Set(ctx, key, value, 0).Err()
-}
-
-func (r redisDoor) Get(ctx context.Context, _ int, key string) (int64, error) {
-	value, err := r.Client.Get(ctx, key).Result()
-	return int64(len(value)), err
-}
-
-func (r redisDoor) do(ctx context.Context, op kv.Op) error {
-	switch {
-	case op.Stale:
-		return errors.ErrUnsupported
-	case op.If == kv.IfVersion:
-		return r.Do(ctx, "SET", op.Key, op.Value, "IFEQ", number).Err()
-	case op.Kind == kv.Put:
-		return r.Set(ctx, op.Key, op.Value, op.TTL).Err()
-	case op.Kind == kv.Touch:
-		return r.Expire(ctx, op.Key, op.TTL).Err()
-	}
-	return r.Do(ctx, map[kv.Kind]string{kv.Get: "GET", kv.Stat: "STRLEN", kv.Add: "INCR", kv.Remove: "DEL"}[op.Kind], op.Key).Err()
-}
-
-func (r redisDoor) list(ctx context.Context, prefix string) (int, error) {
-	keys, err := r.Keys(ctx, prefix+"*").Result()
-	return len(keys), err
-}
-
-func (redisDoor) lock(context.Context, string) error { return errors.ErrUnsupported }
-
-func (redisDoor) watch(context.Context, string, func()) error { return errors.ErrUnsupported }

@@ -3,11 +3,13 @@ package main
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 
+	"github.com/kringle/kringle/internal/rpc"
 	"github.com/kringle/kringle/kv"
 )
 
@@ -50,10 +52,11 @@ func (h httpDoor) Get(ctx context.Context, _ int, key string) (int64, error) {
 func (h httpDoor) do(ctx context.Context, op kv.Op) error {
 	method := map[kv.Kind]string{kv.Get: http.MethodGet, kv.Stat: http.MethodHead, kv.Put: http.MethodPut, kv.Remove: http.MethodDelete}[op.Kind]
 	path := "keys/" + op.Key
+	if method == "" {
+		method, path = http.MethodPost, words[op.Kind]+"/"+op.Key
+	}
 	var header []string
 	switch {
-	case method == "":
-		return errors.ErrUnsupported
 	case op.Stale:
 		path += "?stale=true"
 	case op.TTL > 0:
@@ -65,9 +68,24 @@ func (h httpDoor) do(ctx context.Context, op kv.Op) error {
 	return err
 }
 
-func (h httpDoor) list(ctx context.Context, prefix string) (n int, err error) {
-	_, err = h.call(ctx, lineCounter(func() { n++ }), http.MethodGet, "keys?prefix="+prefix, nil)
+func (h httpDoor) send(ctx context.Context, out io.Writer, method, path string, body []byte) error {
+	_, err := h.call(ctx, out, method, path, body)
+	return err
+}
+
+func (h httpDoor) transact(ctx context.Context, ops []kv.Op) error {
+	return h.send(ctx, io.Discard, http.MethodPost, "txn", txnJSON(ops))
+}
+
+func (h httpDoor) list(ctx context.Context, r kv.Range) (n int, err error) {
+	path := fmt.Sprintf("keys?prefix=%s&limit=%d&values=%t", r.Prefix, r.Limit, r.Values)
+	err = h.send(ctx, lineCounter(func() { n++ }), http.MethodGet, path, nil)
 	return n, err
+}
+
+func (h httpDoor) removePrefix(ctx context.Context, prefix string) (int, error) {
+	removal, err := decoded[kv.Removal](func(out io.Writer) error { return h.send(ctx, out, http.MethodDelete, "keys?prefix="+prefix, nil) })
+	return int(removal.Keys), err
 }
 
 func (h httpDoor) lock(ctx context.Context, name string) error {
@@ -76,15 +94,67 @@ func (h httpDoor) lock(ctx context.Context, name string) error {
 	return errors.Join(took, released)
 }
 
-func (h httpDoor) watch(ctx context.Context, key string, changed func()) error {
-	established := false // The first line says only that.
-	_, err := h.call(ctx, lineCounter(func() {
+func (h httpDoor) waiters(ctx context.Context, lock string) (int, error) {
+	state, err := decoded[rpc.LockState](func(out io.Writer) error { return h.send(ctx, out, http.MethodGet, "locks/"+lock, nil) })
+	return len(state.Waiters), err
+}
+
+func (h httpDoor) renew(ctx context.Context, lease string) error {
+	return h.send(ctx, io.Discard, http.MethodPost, "leases/"+lease, nil)
+}
+
+func (h httpDoor) revoke(ctx context.Context, lease string) error {
+	return h.send(ctx, io.Discard, http.MethodDelete, "leases/"+lease, nil)
+}
+
+func (h httpDoor) watch(ctx context.Context, key string, initial bool, heard func()) error {
+	if initial {
+		return h.send(ctx, lineCounter(heard), http.MethodGet, "watch/"+key+"?prefix&initial", nil)
+	}
+	return h.send(ctx, afterFirstLine(heard), http.MethodGet, "watch/"+key, nil)
+}
+
+func (h httpDoor) publish(ctx context.Context, channel string, data []byte) error {
+	return h.send(ctx, io.Discard, http.MethodPost, "channels/"+channel, data)
+}
+
+func (h httpDoor) subscribe(ctx context.Context, channel string, heard func()) error {
+	return h.send(ctx, afterFirstLine(heard), http.MethodGet, "channels/"+channel, nil)
+}
+
+var words = map[kv.Kind]string{kv.Get: "get", kv.Stat: "stat", kv.Put: "put", kv.Remove: "remove", kv.Add: "add", kv.Touch: "touch"}
+
+// txnJSON takes keys and values that need no escapes.
+func txnJSON(ops []kv.Op) []byte {
+	items := make([][]byte, len(ops))
+	for i, op := range ops {
+		items[i] = fmt.Appendf(nil, `{"op":"%s","key":"%s"`, words[op.Kind], op.Key)
+		if op.Kind == kv.Put {
+			items[i] = fmt.Appendf(items[i], `,"value":"%s"`, op.Value)
+		}
+	}
+	return fmt.Appendf(nil, `{"then":[%s}]}`, bytes.Join(items, []byte("},")))
+}
+
+// decoded reads the JSON that call writes.
+func decoded[T any](call func(io.Writer) error) (v T, err error) {
+	var out bytes.Buffer
+	if err := call(&out); err != nil {
+		return v, err
+	}
+	err = json.Unmarshal(out.Bytes(), &v)
+	return v, err
+}
+
+// afterFirstLine passes over the line that says only that a stream is established.
+func afterFirstLine(each func()) lineCounter {
+	established := false
+	return func() {
 		if established {
-			changed()
+			each()
 		}
 		established = true
-	}), http.MethodGet, "watch/"+key, nil)
-	return err
+	}
 }
 
 // lineCounter is called at the end of each line that is written to it.

@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -24,25 +25,48 @@ import (
 type door interface {
 	kvload.Target
 	do(ctx context.Context, op kv.Op) error
-	// list returns the number of keys with a prefix.
-	list(ctx context.Context, prefix string) (int, error)
-	// lock takes a lock and releases it.
+	transact(ctx context.Context, ops []kv.Op) error
+	// list and removePrefix return the number of keys.
+	list(ctx context.Context, r kv.Range) (int, error)
+	removePrefix(ctx context.Context, prefix string) (int, error)
+	// lock takes a lock and releases it, and waiters counts its queue.
 	lock(ctx context.Context, name string) error
-	// watch calls changed for each change of a key, until ctx ends.
-	watch(ctx context.Context, key string, changed func()) error
+	waiters(ctx context.Context, lock string) (int, error)
+	renew(ctx context.Context, lease string) error
+	revoke(ctx context.Context, lease string) error
+	// watch calls heard for each put of a key, until ctx ends. With initial the key is a
+	// prefix, and the keys that exist count too.
+	watch(ctx context.Context, key string, initial bool, heard func()) error
+	publish(ctx context.Context, channel string, data []byte) error
+	subscribe(ctx context.Context, channel string, heard func()) error
 }
 
 // row is one line of a table. cell measures it through one door; setup is another
 // way into the same ring.
 type row struct {
 	name string
-	cell func(ctx context.Context, d door, setup kv.Store) (string, error)
+	cell func(ctx context.Context, d door, setup store) (string, error)
 }
 
 type bench struct {
 	peer, dir string
 	each      time.Duration
 	doors     []string
+	// rings keeps a ring for each door, if all rows are to share it.
+	rings map[string]ring
+	names int
+}
+
+// unique returns a name that no row has used.
+func (b *bench) unique() string {
+	b.names++
+	return fmt.Sprint("name-", b.names)
+}
+
+type ring struct {
+	door  door
+	setup store
+	close func()
 }
 
 func main() {
@@ -50,29 +74,39 @@ func main() {
 	flag.StringVar(&b.peer, "peer", "", "the peer program (default: build it)")
 	flag.DurationVar(&b.each, "each", 2*time.Second, "how long each figure is measured")
 	doors := flag.String("through", "CLI,HTTP,Redis,client,embedded", "the interfaces to time")
-	only := flag.String("rows", "", "only the rows whose names have this text")
+	only := regexp.MustCompile("")
+	flag.TextVar(only, "rows", only, "only the rows whose names match this `regexp`, such as ^(txn|list): or MiB")
+	shared := flag.Bool("shared", false, "use one ring for all rows, which is quicker than a new one for each figure")
 	flag.Parse()
+	if *shared {
+		b.rings = map[string]ring{}
+	}
 	b.doors = strings.Split(*doors, ",")
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := b.run(ctx, os.Stdout, *only)
+	err := b.run(ctx, os.Stdout, only)
 	if stop(); err != nil {
 		fmt.Fprintln(os.Stderr, "interfaces:", err)
 		os.Exit(1)
 	}
 }
 
-func (b *bench) run(ctx context.Context, out io.Writer, only string) (err error) {
+func (b *bench) run(ctx context.Context, out io.Writer, only *regexp.Regexp) (err error) {
 	if b.dir, err = os.MkdirTemp("", "kringle-interfaces-"); err != nil {
 		return err
 	}
 	defer os.RemoveAll(b.dir)
+	defer func() {
+		for _, r := range b.rings {
+			r.close()
+		}
+	}()
 	if b.peer == "" {
 		if b.peer, err = testnet.Build(b.dir); err != nil {
 			return err
 		}
 	}
-	for _, rows := range [][]row{b.operations(), b.sizes()} {
-		rows = slices.DeleteFunc(rows, func(r row) bool { return !strings.Contains(r.name, only) })
+	for _, rows := range [][]row{b.operations(), b.features(), b.sizes()} {
+		rows = slices.DeleteFunc(rows, func(r row) bool { return !only.MatchString(r.name) })
 		if len(rows) > 0 {
 			fmt.Fprintf(out, "\n| | %s |\n|---%s|\n", strings.Join(b.doors, " | "), strings.Repeat("|---", len(b.doors)))
 		}
@@ -89,19 +123,25 @@ func (b *bench) run(ctx context.Context, out io.Writer, only string) (err error)
 	return nil
 }
 
-// measure gives each figure a new ring, so that none pays for the one before.
+// measure gives each figure a new ring, so that none pays for the one before, unless they share.
 func (b *bench) measure(ctx context.Context, name string, r row) (string, error) {
+	on, started := b.rings[name]
+	if !started {
+		dir, err := os.MkdirTemp(b.dir, "")
+		if err == nil {
+			on.door, on.setup, on.close, err = b.open(ctx, name, dir)
+		}
+		if err != nil {
+			return "", err
+		}
+		if b.rings != nil {
+			b.rings[name] = on
+		} else {
+			defer os.RemoveAll(dir)
+			defer on.close()
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
 	defer cancel()
-	dir, err := os.MkdirTemp(b.dir, "")
-	if err != nil {
-		return "", err
-	}
-	defer os.RemoveAll(dir)
-	d, setup, closeRing, err := b.open(ctx, name, dir)
-	if err != nil {
-		return "", err
-	}
-	defer closeRing()
-	return r.cell(ctx, d, setup)
+	return r.cell(ctx, on.door, on.setup)
 }

@@ -15,7 +15,6 @@ import (
 
 const (
 	key       = "key"
-	listed    = 1000
 	callers   = 64
 	usualSize = 128
 )
@@ -23,16 +22,17 @@ const (
 // A value that Add can count on too.
 var number = []byte("1")
 
-// median times a call again and again, each time after a put of the key.
-func (b *bench) median(ctx context.Context, setup kv.Store, call func(kv.Version) error) (string, error) {
+// median times a call again and again, each time after prepare, if that is set.
+func (b *bench) median(prepare, call func() error) (string, error) {
 	var times []time.Duration
 	for start := time.Now(); len(times) == 0 || time.Since(start) < b.each; {
-		put, err := setup.Do(ctx, kv.Op{Kind: kv.Put, Key: key, Value: number})
-		began := time.Now()
-		if err == nil {
-			err = call(put.Version)
+		if prepare != nil {
+			if err := prepare(); err != nil {
+				return "", err
+			}
 		}
-		if err != nil {
+		began := time.Now()
+		if err := call(); err != nil {
 			return "", err
 		}
 		times = append(times, time.Since(began))
@@ -44,19 +44,21 @@ func (b *bench) median(ctx context.Context, setup kv.Store, call func(kv.Version
 // operations are the median times of one caller.
 func (b *bench) operations() []row {
 	one := func(name string, op kv.Op) row {
-		return row{name, func(ctx context.Context, d door, setup kv.Store) (string, error) {
+		op.Key = key
+		return row{name, func(ctx context.Context, d door, setup store) (string, error) {
 			// A stale read may come before the first put has reached this peer's copy.
 			for err := kv.ErrNotFound; op.Stale && errors.Is(err, kv.ErrNotFound); {
 				if _, err = setup.Do(ctx, kv.Op{Kind: kv.Put, Key: key, Value: number}); err == nil {
 					_, err = setup.Do(ctx, kv.Op{Kind: kv.Get, Key: key, Stale: true})
 				}
 			}
-			return b.median(ctx, setup, func(current kv.Version) error {
-				if op.Key = key; op.If == kv.IfVersion {
-					op.Version = current
+			return b.median(func() error {
+				put, err := setup.Do(ctx, kv.Op{Kind: kv.Put, Key: key, Value: number})
+				if op.If == kv.IfVersion {
+					op.Version = put.Version
 				}
-				return d.do(ctx, op)
-			})
+				return err
+			}, func() error { return d.do(ctx, op) })
 		}}
 	}
 	return []row{
@@ -69,58 +71,7 @@ func (b *bench) operations() []row {
 		one("add", kv.Op{Kind: kv.Add, Delta: 1}),
 		one("touch", kv.Op{Kind: kv.Touch, TTL: time.Hour}),
 		one("remove", kv.Op{Kind: kv.Remove}),
-		{"lock and unlock", func(ctx context.Context, d door, setup kv.Store) (string, error) {
-			return b.median(ctx, setup, func(kv.Version) error { return d.lock(ctx, key) })
-		}},
-		{"put until a watcher has it", b.watch},
-		{"list of 1,000 keys", b.list},
 	}
-}
-
-func (b *bench) list(ctx context.Context, d door, setup kv.Store) (string, error) {
-	load := kvload.Load{Callers: callers, Keys: listed, Prefix: "listed/", Size: usualSize}
-	if err := load.Fill(ctx, through(setup)); err != nil {
-		return "", err
-	}
-	return b.median(ctx, setup, func(kv.Version) error {
-		n, err := d.list(ctx, load.Prefix)
-		if err == nil && n != listed {
-			err = fmt.Errorf("listed %d keys of %d", n, listed)
-		}
-		return err
-	})
-}
-
-func (b *bench) watch(ctx context.Context, d door, setup kv.Store) (string, error) {
-	const watched = "watched"
-	ctx, stop := context.WithCancelCause(ctx)
-	changes, ended := make(chan struct{}, 1024), make(chan struct{})
-	defer func() { stop(nil); <-ended }()
-	go func() {
-		defer close(ended)
-		stop(d.watch(ctx, watched, func() { changes <- struct{}{} }))
-	}()
-	errMissed := errors.New("the watcher missed a put")
-	seen := func(kv.Version) error {
-		_, _ = setup.Do(ctx, kv.Op{Kind: kv.Put, Key: watched, Value: number}) // A failure shows as a miss.
-		select {
-		case <-changes:
-			return nil
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(time.Second):
-			return errMissed
-		}
-	}
-	// Puts go unseen until the watch is established.
-	err := errMissed
-	for errors.Is(err, errMissed) {
-		err = seen(0)
-	}
-	if err != nil {
-		return "", err
-	}
-	return b.median(ctx, setup, seen)
 }
 
 // sizes are rates of puts and then gets.
@@ -138,7 +89,7 @@ func (b *bench) sizes() []row {
 
 func (b *bench) rates(name string, load kvload.Load) row {
 	load.Prefix, load.Duration = key, b.each
-	return row{name, func(ctx context.Context, d door, setup kv.Store) (string, error) {
+	return row{name, func(ctx context.Context, d door, setup store) (string, error) {
 		if s, ok := d.(storeDoor); ok {
 			s.Streamed = load.Size > kv.MaxInline
 			d = s

@@ -34,7 +34,7 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"exits": exits, "eventually": eventually, "capture": capture, "random": randomFile, "occupy": occupy,
+			"exits": exits, "eventually": eventually, "capture": capture, "random": randomFile, "occupy": occupy, "recipe": recipe,
 		},
 	})
 }

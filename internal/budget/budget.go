@@ -42,7 +42,15 @@ func (u Use) Release() { process.add(u, -1) }
 func (u Use) Add(n int) { process.add(u, n) }
 
 // ClientLimit is how many descriptors API, Redis and Cache may hold together.
-func ClientLimit() int { return Limit() / 2 }
+func ClientLimit() int { return clientShare(Limit()) }
+
+// clientShare is larger where what is left is still thousands of tables.
+func clientShare(limit int) int {
+	if limit >= 1<<14 {
+		return limit * 5 / 8
+	}
+	return limit / 2
+}
 
 // Exhausted reports that the store must stop growing. What remains is for
 // compactions, and for files that are open only for a moment.
@@ -57,7 +65,7 @@ func (l *ledger) take(u Use) bool {
 		granted = l.held[u] < limit/16 || l.total() < limit*3/4
 	} else {
 		clients := l.held[API] + l.held[Redis] + l.held[Cache]
-		granted = l.held[u] < limit/32 || clients < limit/2 && l.total() < limit*5/8
+		granted = l.held[u] < limit/32 || clients < clientShare(limit) && l.total() < limit*5/8
 	}
 	if granted {
 		l.held[u]++

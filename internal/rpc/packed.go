@@ -20,6 +20,9 @@ const (
 	FullKind
 	// LockKind has a FramedLockStep. The reply's Version is the fencing token.
 	LockKind
+	// HoldKind has FramedKeys to hold. The reply's Version names the hold, and the Op of the
+	// transaction that ends it has that Version.
+	HoldKind
 )
 
 // PackedType marks a FramedTxn in a request to TxnPath, and FramedResults in its answer.
@@ -82,6 +85,14 @@ func (t *FramedTxn) Code(c *codec.Codec) {
 		c.Bytes(&compare.Value)
 	})
 	codec.Slice(c, &t.Then, kv.MaxTxnItems, codeFullOp)
+}
+
+// FramedKeys is keys in a frame.
+type FramedKeys []string
+
+// Code lists the fields.
+func (k *FramedKeys) Code(c *codec.Codec) {
+	codec.Slice(c, (*[]string)(k), kv.MaxTxnItems, (*codec.Codec).String)
 }
 
 // FramedResults is the results of a transaction.

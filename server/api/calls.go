@@ -37,6 +37,10 @@ func (s *Server) calls(w http.ResponseWriter, r *http.Request) error {
 		return busy("pipelined connections")
 	}
 	defer s.pipes.Release(1)
+	if !s.lasting.TryAcquire(1) {
+		return errNoFiles
+	}
+	defer s.lasting.Release(1)
 	conn, buffered, err := http.NewResponseController(w).Hijack()
 	if err != nil {
 		return err
@@ -62,8 +66,10 @@ type pipe struct {
 	extended bool
 	// reading ends when the pipe takes no more calls.
 	reading context.Context
-	// waiting counts the calls that wait for a lock.
+	// waiting counts the calls that wait for other calls.
 	waiting sync.WaitGroup
+	// holds has a channel for the decision of each hold, by its number.
+	holds sync.Map
 
 	mu   sync.Mutex
 	room sync.Cond

@@ -20,12 +20,18 @@ func (p *pipe) start(id uint64, op kv.Op, hold *budget.Hold) {
 	case rpc.TxnKind:
 		txn := new(rpc.FramedTxn)
 		if err = codec.Decode(op.Value, txn); err == nil {
-			p.startTxn(id, kv.Txn(*txn), len(op.Value), hold)
+			p.startTxn(id, kv.Txn(*txn), op, hold)
 		}
 	case rpc.LockKind:
 		step := new(rpc.FramedLockStep)
 		if err = codec.Decode(op.Value, step); err == nil {
 			p.startLockStep(id, kv.LeaseOp(*step), hold)
+		}
+	case rpc.HoldKind:
+		keys := new(rpc.FramedKeys)
+		if err = codec.Decode(op.Value, keys); err == nil {
+			hold.Release()
+			p.startHold(id, *keys)
 		}
 	case rpc.FullKind:
 		full := new(rpc.FullOp)
@@ -101,10 +107,9 @@ func (p *pipe) keep(size int) (*budget.Hold, bool) {
 	return p.server.memory.TryReserve(int64(size), p.client)
 }
 
-func (p *pipe) startTxn(id uint64, txn kv.Txn, size int, hold *budget.Hold) {
-	call := p.begin(size, slices.ContainsFunc(txn.Then, rpc.Reads), hold)
-	go func() {
-		result, err := p.store.Transact(context.Background(), txn)
+func (p *pipe) startTxn(id uint64, txn kv.Txn, frame kv.Op, hold *budget.Hold) {
+	call := p.begin(len(frame.Value), slices.ContainsFunc(txn.Then, rpc.Reads), hold)
+	p.transact(frame.Version, decision{txn, func(result kv.TxnResult, err error) {
 		reply := kv.Result{Number: int64(result.Failed)}
 		if call.reads && err == nil {
 			reply.Value = codec.Append(nil, (*rpc.FramedResults)(&result.Results))
@@ -113,11 +118,9 @@ func (p *pipe) startTxn(id uint64, txn kv.Txn, size int, hold *budget.Hold) {
 		kept, _ := p.server.memory.TryReserve(int64(len(reply.Value)), p.client)
 		p.reply(id, reply, err, kept)
 		p.end(call, len(reply.Value))
-	}()
+	}})
 }
 
-// startLockStep counts a step that waits among the watches. Among the calls, the waiters
-// for a lock could keep out its release.
 func (p *pipe) startLockStep(id uint64, op kv.LeaseOp, hold *budget.Hold) {
 	step := func(ctx context.Context) {
 		token, err := p.store.Lease(ctx, op)
@@ -132,12 +135,18 @@ func (p *pipe) startLockStep(id uint64, op kv.LeaseOp, hold *budget.Hold) {
 		return
 	}
 	hold.Release()
+	p.aside(id, func() { step(p.reading) })
+}
+
+// aside runs a call that waits for other calls, and counts it among the watches. Among the
+// calls, the waiters for a lock could keep out its release.
+func (p *pipe) aside(id uint64, call func()) {
 	if !p.server.watches.TryAcquire(1) {
 		p.reply(id, kv.Result{}, busy("watches and waiters"), nil)
 		return
 	}
 	p.waiting.Go(func() {
 		defer p.server.watches.Release(1)
-		step(p.reading)
+		call()
 	})
 }

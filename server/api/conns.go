@@ -6,9 +6,12 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/kringle/kringle/internal/budget"
+	"github.com/kringle/kringle/internal/p2p/quiet"
+	"github.com/kringle/kringle/internal/rpc"
 )
 
 type connKey struct{}
@@ -27,7 +30,7 @@ func (l *listener) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		c := &conn{Conn: raw, from: l}
+		c := &conn{Conn: quiet.Conn(raw), from: l}
 		c.client.Drop = func() { c.Close() }
 		if l.server.conns.admit(c) {
 			return c, nil
@@ -47,6 +50,8 @@ type conn struct {
 	// The table's lock guards these.
 	list  *list.List
 	place *list.Element
+	// requests counts those under way, of which HTTP/2 has many.
+	requests int
 }
 
 const (
@@ -63,7 +68,7 @@ func (c *conn) Read(p []byte) (int, error) {
 	switch {
 	case n > 0 && p[0] == tlsHandshake:
 		_ = c.SetWriteDeadline(time.Now().Add(c.from.server.limits.Stall))
-		c.stream = tls.Server(&replay{c.Conn, append([]byte(nil), p[:n]...)}, c.from.server.tls)
+		c.stream = rpc.NewTLS(tls.Server, &replay{c.Conn, append([]byte(nil), p[:n]...)}, c.from.server.tls)
 		return c.stream.Read(p)
 	case n > 0 && !c.from.plain:
 		_, _ = c.Write([]byte(tlsOnly))
@@ -86,8 +91,8 @@ func (c *conn) Write(p []byte) (n int, err error) {
 }
 
 func (c *conn) Close() error {
-	c.from.server.conns.move(c, nil)
-	return c.Conn.Close()
+	c.from.server.conns.remove(c)
+	return nil
 }
 
 // replay is a connection from which the first bytes were read already.
@@ -111,6 +116,8 @@ type connTable struct {
 	limit int
 	// strangers have never shown the token, and the busy are being served.
 	strangers, idle, busy list.List
+	// streams counts the busy ones that carry a stream, which have a limit of their own.
+	streams atomic.Int64
 }
 
 // admit makes room for c if it can, at the cost of a stranger or else an idler.
@@ -118,7 +125,7 @@ func (t *connTable) admit(c *conn) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	open := t.strangers.Len() + t.idle.Len() + t.busy.Len()
-	granted := open < t.limit && budget.API.Take()
+	granted := open < t.limit+int(t.streams.Load()) && budget.API.Take()
 	if !granted {
 		// A few strangers are just clients that connected a moment ago.
 		victims := &t.strangers
@@ -135,26 +142,29 @@ func (t *connTable) admit(c *conn) bool {
 	return true
 }
 
-// hold keeps c from being dropped for another, until release.
-func (t *connTable) hold(c *conn) (release func()) {
-	t.move(c, &t.busy)
-	return func() { t.move(c, &t.idle) }
-}
-
-// move puts c last in a list, or in none. One that is in none stays so.
-func (t *connTable) move(c *conn, to *list.List) {
+// use counts the start of a request, or with -1 its end. A connection that has one under
+// way is not dropped for another.
+func (t *connTable) use(c *conn, requests int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	c.requests += requests
 	if c.list == nil {
 		return
 	}
 	c.list.Remove(c.place)
-	c.list = to
-	if to == nil {
-		budget.API.Release()
-		return
+	c.list = &t.idle
+	if c.requests > 0 {
+		c.list = &t.busy
 	}
-	c.place = to.PushBack(c)
+	c.place = c.list.PushBack(c)
+}
+
+func (t *connTable) remove(c *conn) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if c.list != nil {
+		t.drop(c.place)
+	}
 }
 
 func (t *connTable) drop(place *list.Element) {

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"regexp"
 	"strings"
 )
 
@@ -36,6 +37,11 @@ func (c *contract) useRanges() {
 		c.ask(200, "PUT /v1/keys/"+key, "of "+key)
 	}
 	c.want(`"value":"of r/b"`, "GET /v1/keys?prefix=r/&after=r/a&limit=1&values", "")
+	c.want(`"event":"present"`, "GET /v1/watch/r/?prefix&initial", "")
+	token := regexp.MustCompile(`"token":"(.*?)"`).FindStringSubmatch(c.want(`"token":"`, "GET /v1/watch/r/a", ""))
+	c.want(`"watching"`, "GET /v1/watch/r/a?progress&since="+token[1], "")
+	c.want("id: w", "GET /v1/watch/r/a?since=nonsense", "", "Accept", "text/event-stream", "Last-Event-ID", token[1])
+	c.ask(400, "GET /v1/watch/r/a?since=nonsense", "")
 	c.ask(400, "GET /v1/keys?limit=-1", "")
 	c.ask(400, "DELETE /v1/keys", "")
 	c.ask(400, "DELETE /v1/keys?prefix=", "")

@@ -88,7 +88,7 @@ func (c *contract) ask(status int, request, body string, headers ...string) (htt
 	kind := r.Header.Get("Content-Type")
 	var text []byte
 	switch {
-	case kind == "application/x-ndjson":
+	case kind == "application/x-ndjson" || kind == "text/event-stream":
 		text, err = bufio.NewReader(r.Body).ReadBytes('\n')
 		if len(text) == 0 && errors.Is(err, io.EOF) {
 			err = nil // A stream may be empty.
@@ -240,7 +240,7 @@ func (c *contract) useKeys() {
 }
 
 func (c *contract) useRing() {
-	for _, path := range []string{"/healthz", "/readyz", "/openapi.yaml"} {
+	for _, path := range []string{"/healthz", "/readyz", "/openapi.yaml", "/v1/proof?nonce=1"} {
 		c.ask(200, "GET "+path, "", "Authorization", "")
 	}
 	for _, path := range []string{"status", "ring", "peers/" + c.node.ID().String(), "locate/k", "events?recent=true"} {

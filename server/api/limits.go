@@ -16,8 +16,8 @@ import (
 type Limits struct {
 	// Connections is how many may be open: 4,096, or half the process's limit on
 	// open files if that is less. At the limit a new one takes the place of an idle
-	// one. Watches may have a quarter of them, and so may pipelined connections, so
-	// plain requests always find room.
+	// one. Pipelined connections may have half of them, and watches are counted
+	// apart, so plain requests always find room.
 	Connections int
 	// Stall is how long a client may neither send nor take a byte that it owes:
 	// 30 s. Headers get a third of that, and an idle connection four times as long.
@@ -29,8 +29,13 @@ func (l Limits) withDefaults() Limits {
 	return Limits{connections, cmp.Or(l.Stall, 30*time.Second)}
 }
 
-// share is how many connections may be watches, and how many may be pipes.
-func (l Limits) share() int64 { return int64(max(l.Connections/4, 1)) }
+// pipes is how many connections may be pipes.
+func (l Limits) pipes() int64 { return int64(max(l.Connections/2, 1)) }
+
+// maxWatches bounds watches, subscriptions and the waiters for locks, together.
+const maxWatches = 1 << 14
+
+var errNoFiles = fmt.Errorf("%w: this peer has no file descriptor for one more lasting connection; raise its limit on open files, or ask another peer", kv.ErrUnavailable)
 
 func busy(what string) error {
 	return fmt.Errorf("%w: this peer has too many %s; try again, or ask another peer", kv.ErrUnavailable, what)

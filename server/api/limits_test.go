@@ -182,7 +182,7 @@ func TestAPipeThatIsNotReadStopsTakingCalls(t *testing.T) {
 }
 
 func TestPipesLeaveRoomForPlainRequests(t *testing.T) {
-	f := serveSink(t, Limits{Connections: 8})
+	f := serveSink(t, Limits{Connections: 4})
 	f.expect(f.send(upgradeText), http.StatusSwitchingProtocols)
 	f.expect(f.send(upgradeText), http.StatusSwitchingProtocols)
 	f.expect(f.send(upgradeText), http.StatusServiceUnavailable)

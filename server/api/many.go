@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"iter"
@@ -68,7 +69,9 @@ func (s *Server) scan(w http.ResponseWriter, r *http.Request) error {
 
 func (s *Server) watch(w http.ResponseWriter, r *http.Request) error {
 	q := options(r, "prefix", "since", "initial", "progress")
-	o := kv.WatchOptions{Prefix: q.flag("prefix"), Since: q.Get("since"), Initial: q.flag("initial"), Progress: q.flag("progress")}
+	// An EventSource that connects again repeats its URL, and adds the last token.
+	since := cmp.Or(r.Header.Get("Last-Event-Id"), q.Get("since"))
+	o := kv.WatchOptions{Prefix: q.flag("prefix"), Since: since, Initial: q.flag("initial"), Progress: q.flag("progress")}
 	o.Progress = o.Progress || r.Header.Get(rpc.ExtendedHeader) != ""
 	if q.err != nil {
 		return q.err
@@ -84,9 +87,18 @@ func follow[T any](s *Server, w http.ResponseWriter, r *http.Request, items func
 		return busy("watches")
 	}
 	defer s.watches.Release(1)
+	if r.ProtoMajor == 1 {
+		if !s.lasting.TryAcquire(1) {
+			return errNoFiles
+		}
+		defer s.lasting.Release(1)
+		s.conns.streams.Add(1)
+		defer s.conns.streams.Add(-1)
+	}
 	ctx, cancel := s.untilStop(r)
 	defer cancel()
 	l := newLines(w)
+	l.asEvents(r)
 	stream(l, func(yield func(T, error) bool) {
 		var none T
 		for item, err := range items(ctx, l) {

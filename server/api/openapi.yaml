@@ -168,10 +168,12 @@ paths:
         - {name: since, in: query, description: Resume after the event that had this token., schema: {type: string}}
         - {name: initial, in: query, description: 'Give each key that exists as "present" before "watching", also after a gap.', schema: {type: boolean}}
         - {name: progress, in: query, description: 'Give a newer token as "progress" now and then while nothing changes.', schema: {type: boolean}}
+        - {name: Last-Event-ID, in: header, description: It takes the place of since., schema: {type: string}}
       responses:
         "200":
           description: One line for each event. Once "watching" has come, every change is reported. After "gap", read the keys again.
           content:
+            text/event-stream: {schema: {type: string, description: "If Accept asks for it: each line as data, and its token as id."}}
             application/x-ndjson: {schema: {$ref: "#/components/schemas/Record"}}
         default: {$ref: "#/components/responses/Error"}
   /v1/locks/{name}:
@@ -387,6 +389,18 @@ paths:
         - {name: Upgrade, in: header, required: true, schema: {type: string, enum: [kringle-calls/1]}}
       responses:
         "101": {description: The connection now carries frames.}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/proof:
+    get:
+      summary: On loopback, prove to the Go client that this server knows the token
+      security: []
+      parameters:
+        - {name: nonce, in: query, schema: {type: string}}
+      responses:
+        "200":
+          description: An HMAC of the nonce and both ends of the connection. It is private to that client.
+          content:
+            text/plain: {schema: {type: string}}
         default: {$ref: "#/components/responses/Error"}
   /v1/status:
     get:

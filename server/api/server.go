@@ -55,6 +55,8 @@ type Server struct {
 	conns          *connTable
 	memory         *budget.Memory
 	watches, pipes *semaphore.Weighted
+	// lasting bounds the connections of pipes and streams together, by file descriptors.
+	lasting *semaphore.Weighted
 
 	// stopping ends the requests that would never end by themselves.
 	stopping context.Context
@@ -83,8 +85,9 @@ func New(cfg Config) (*Server, error) {
 		mux:    http.NewServeMux(), audiences: map[string]audience{},
 		conns:   &connTable{limit: limits.Connections},
 		memory:  budget.Values,
-		watches: semaphore.NewWeighted(limits.share()),
-		pipes:   semaphore.NewWeighted(limits.share()),
+		watches: semaphore.NewWeighted(maxWatches),
+		lasting: semaphore.NewWeighted(int64(budget.ClientLimit() * 7 / 8)),
+		pipes:   semaphore.NewWeighted(limits.pipes()),
 	}
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.http = &http.Server{
@@ -94,10 +97,16 @@ func New(cfg Config) (*Server, error) {
 		IdleTimeout:       4 * limits.Stall,
 		MaxHeaderBytes:    64 << 10,
 		ErrorLog:          slog.NewLogLogger(cfg.Logger.Handler(), slog.LevelWarn),
+		Protocols:         new(http.Protocols),
+		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: 1024, MaxReadFrameSize: 16 << 10},
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
 			return context.WithValue(ctx, connKey{}, c)
 		},
 	}
+	s.http.Protocols.SetHTTP1(true)
+	// For the streams of a Go client. TLS is beneath package http, in conn.
+	s.http.Protocols.SetUnencryptedHTTP2(true)
+	s.HandlePublic("GET "+access.ProofPath, handler(s.prove))
 	s.HandlePublic("GET /openapi.yaml", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/yaml")
 		_, _ = w.Write(openAPI)
@@ -141,7 +150,7 @@ func (s *Server) Shutdown(ctx context.Context) {
 	defer context.AfterFunc(ctx, s.conns.closeAll)()
 	_ = s.http.Shutdown(ctx)
 	// Each pipe gives back its place as it ends.
-	_ = s.pipes.Acquire(ctx, s.limits.share())
+	_ = s.pipes.Acquire(ctx, s.limits.pipes())
 	s.conns.closeAll()
 }
 
@@ -152,7 +161,8 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	c := r.Context().Value(connKey{}).(*conn)
 	who, grant := s.identify(r)
 	if who != everyone {
-		defer s.conns.hold(c)()
+		s.conns.use(c, 1)
+		defer s.conns.use(c, -1)
 	}
 	if grant != nil {
 		defer grant.OnEnd(func() { c.Close() })()
