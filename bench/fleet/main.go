@@ -5,7 +5,7 @@
 // processes on loopback, with TLS between the caches. It runs on Linux, with nginx
 // on PATH:
 //
-//	go run ./bench/fleet [-files 3000x20kB,10x30MB] [-callers 1,8] [-relayed]
+//	go run ./bench/fleet [-files 3000x20kB,10x30MB] [-callers 1,8]
 package main
 
 import (
@@ -54,7 +54,6 @@ type bench struct {
 	sets      []fileSet
 	callers   []int
 	rounds    int
-	relayed   bool
 	dir, peer string
 	origin    *origin
 	out       *tabwriter.Writer
@@ -65,7 +64,6 @@ func main() {
 	files := flag.String("files", "3000x20kB,10x30MB", "the sets of files, each as COUNTxSIZE")
 	callers := flag.String("callers", "1,8", "how many files to fetch at a time")
 	flag.IntVar(&b.rounds, "rounds", 3, "take the median of so many new runners")
-	flag.BoolVar(&b.relayed, "relayed", false, "also time a ring in which two members of three are reached through the third")
 	flag.StringVar(&b.dir, "dir", os.TempDir(), "where to put the caches")
 	flag.StringVar(&b.peer, "peer", "", "a built peer program (default: build it)")
 	flag.Parse()
@@ -126,20 +124,12 @@ func (b *bench) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer rival.close()
-	direct, err := b.startRing(ctx, false)
+	ring, err := b.startRing(ctx)
 	if err != nil {
 		return err
 	}
-	defer direct.close()
-	contenders := []contender{{"nginx", rival}, {"Kringle", direct}}
-	if b.relayed {
-		relayed, err := b.startRing(ctx, true)
-		if err != nil {
-			return err
-		}
-		defer relayed.close()
-		contenders = append(contenders, contender{"Kringle, relayed", relayed})
-	}
+	defer ring.close()
+	contenders := []contender{{"nginx", rival}, {"Kringle", ring}}
 
 	fmt.Fprintln(b.out, "files\tat a time\tcache\tseconds\ttimes as fast as nginx\tCPU µs a file: all\tclient\tnew cache\twarm side")
 	for _, set := range b.sets {

@@ -5,8 +5,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"time"
@@ -17,33 +15,20 @@ import (
 const members = 3
 
 // warmRing is three members with the defaults of "peer up", and one mirror.
-type warmRing struct {
-	*testnet.Processes
-	// wall answers in the place of the members that cannot be dialled.
-	wall *httptest.Server
-}
+type warmRing struct{ *testnet.Processes }
 
-func (b *bench) startRing(ctx context.Context, relayed bool) (_ *warmRing, err error) {
+func (b *bench) startRing(ctx context.Context) (*warmRing, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	dir, err := os.MkdirTemp(b.dir, "ring")
 	if err != nil {
 		return nil, err
 	}
-	r := &warmRing{wall: httptest.NewServer(http.NotFoundHandler())}
-	r.Processes, err = testnet.StartProcesses(ctx, testnet.ProcessConfig{
-		Binary: b.peer, Dir: dir, Peers: members, ReplaceAfter: time.Minute,
-		Flags: func(n int) []string {
-			if relayed && n > 1 && n <= members {
-				return []string{"--announce", r.wall.Listener.Addr().String()}
-			}
-			return nil
-		},
-	})
+	processes, err := testnet.StartProcesses(ctx, testnet.ProcessConfig{Binary: b.peer, Dir: dir, Peers: members, ReplaceAfter: time.Minute})
 	if err != nil {
-		r.wall.Close()
 		return nil, err
 	}
+	r := &warmRing{processes}
 	add := exec.CommandContext(ctx, b.peer, "mirror", "add", "--data", r.Dir(1), "files", b.origin.URL)
 	if out, err := add.CombinedOutput(); err != nil {
 		r.close()
@@ -74,7 +59,4 @@ func (r *warmRing) pids() (pids []int) {
 	return pids
 }
 
-func (r *warmRing) close() {
-	r.Close()
-	r.wall.Close()
-}
+func (r *warmRing) close() { r.Close() }
