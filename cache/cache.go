@@ -86,6 +86,9 @@ type Cache struct {
 	ctx  context.Context // ends at Close
 	stop context.CancelFunc
 	work sync.WaitGroup
+	// jobs reaches one of the idle workers.
+	jobs        chan func()
+	idleWorkers atomic.Int32
 
 	mu         sync.Mutex
 	flights    map[flightKey]*flight
@@ -138,6 +141,7 @@ func newCache(r Ring, cfg Config) *Cache {
 		ring: r, allow: cfg.Allow, log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
 		patience: cmp.Or(cfg.Patience, time.Second), originPatience: cmp.Or(cfg.OriginPatience, 10*time.Second),
 		opened: make(chan struct{}), told: make(chan struct{}), repinned: make(chan struct{}, 1),
+		jobs:    make(chan func()),
 		flights: map[flightKey]*flight{}, silent: map[silence]time.Time{}, counters: map[string]*counters{}, followers: map[guid.ID]*follower{},
 	}
 	options := origin.Options{Dial: cfg.Dial, TLS: cfg.TLS, Patience: c.originPatience, Announce: c.announceSilence, Logger: c.log}

@@ -71,7 +71,7 @@ func (c *Cache) board(req *request, old *objects.Reader, vary []string, alone bo
 		old = old.Another()
 	}
 	req = req.shared()
-	c.work.Go(func() {
+	c.spawn(func() {
 		f.land(c.fly(req, old, arrived))
 		c.mu.Lock()
 		c.flying--

@@ -21,7 +21,7 @@ const (
 	maxUnwritten = 16 << 20
 )
 
-var packWriters = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 256<<10) }}
+var packWriters = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, writeSize) }}
 
 // NewBody returns room for Put's body. Such bodies are reused, or collecting them
 // would take a fifth of the time.

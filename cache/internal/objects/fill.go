@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"github.com/kringle/kringle/internal/budget"
@@ -15,6 +16,9 @@ const (
 	ChunkSize = 128 << 10
 	// growStep is the room taken at once for a body of unknown length.
 	growStep = 256 << 10
+	// writeSize bounds one write. For a larger one Linux takes a large run of pages,
+	// which a virtual machine may have to ask back from its host, at thrice the cost.
+	writeSize = 32 << 10
 	// maxUnchecked is the largest copy that is not synced, but checked whole when
 	// it is first used after a restart. Most copies never see one.
 	maxUnchecked = 256 << 20
@@ -183,7 +187,7 @@ func (f *filler) write(p []byte) error {
 	if err := f.account(int64(len(p))); err != nil {
 		return err
 	}
-	if _, err := f.file.Write(p); err != nil {
+	if err := writeInPieces(f.file, p); err != nil {
 		f.store.Logger.Warn("cannot cache an object", "error", err)
 		f.store.mu.Lock()
 		f.store.promised += int64(len(p))
@@ -191,6 +195,15 @@ func (f *filler) write(p []byte) error {
 		return err
 	}
 	f.add(p)
+	return nil
+}
+
+func writeInPieces(file *os.File, p []byte) error {
+	for piece := range slices.Chunk(p, writeSize) {
+		if _, err := file.Write(piece); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
