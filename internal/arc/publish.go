@@ -100,7 +100,7 @@ func (p *publisher) check(s *subscription, now wire.Time) {
 	switch reading := s.l.r.machine.Changes(&s.poll, now); {
 	case reading.Slow != nil || reading.Result.Gap:
 		p.answer(s, wire.Result{Status: wire.Unavailable})
-	case len(reading.Result.Items) > 0:
+	case len(reading.Result.Items) > 0 || reading.Result.More:
 		p.answer(s, reading.Result)
 	}
 }

@@ -8,8 +8,12 @@ import (
 	"github.com/kringle/kringle/internal/wire"
 )
 
-// trimPage bounds the archived changes that are deleted in one event.
-const trimPage = 1024
+const (
+	// trimPage bounds the archived changes that are deleted in one event.
+	trimPage = 1024
+	// maxRecalledBytes bounds what stays in memory of the archives that are being read.
+	maxRecalledBytes = 64 << 20
+)
 
 // watches is all that a host does for watches: see subscribe.go for the watching peer,
 // and publish.go for the leader's.
@@ -55,6 +59,10 @@ func (h *Host) watchRound() {
 	h.subscriber.round()
 	h.publisher.round()
 	h.trimNext()
+	room := maxRecalledBytes
+	for _, r := range h.replicas {
+		room -= r.machine.TrimRecalled(room)
+	}
 }
 
 // interests tells when a leader may stop following keys. It goes by its own timer, and

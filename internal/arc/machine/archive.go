@@ -68,24 +68,49 @@ func (m *Machine) archive(changes []change) {
 	}
 }
 
-// readArchive returns the archived changes that a Poll asks for, in the order of versions.
-func readArchive(view store.View, region Region, op *wire.Op) (changes []change, err error) {
+// readArchive returns a region's archived changes after a version, as a history.
+func readArchive(view store.View, region Region, after kv.Version) (h history, err error) {
+	h.floor = after
 	scanErr := region.scan(view, region.first(wire.Archive), store.Whole, func(n name, v store.Value) bool {
-		var holder record
-		holder, err = parseRecord(v)
-		if err != nil || holder.version <= op.Version {
-			return err == nil
+		if archivedVersion(n) <= after {
+			return true
 		}
+		holder, parseErr := parseRecord(v)
 		c := change{name: name{position: n.position}, record: record{version: holder.version}}
-		if codec.Decode(holder.value, (*archived)(&c)) != nil {
+		if parseErr != nil || codec.Decode(holder.value, (*archived)(&c)) != nil {
 			err = store.ErrDamaged
-		} else if c.reportedBy(op) {
-			changes = append(changes, c)
+			return false
 		}
-		return err == nil
+		h.add(&c)
+		return true
 	})
-	slices.SortFunc(changes, func(a, b change) int { return cmp.Compare(a.version, b.version) })
-	return changes, errors.Join(scanErr, err)
+	slices.SortFunc(h.changes, func(a, b change) int { return cmp.Compare(a.version, b.version) })
+	return h, errors.Join(scanErr, err)
+}
+
+// recalled is the end of the archive, up to a version, as a Poll has lately read it. To read
+// the archive is to pass over all of it. So the next page comes from here, and so do the
+// pages of all the other watches that resume after the same outage.
+type recalled struct {
+	history
+	upTo kv.Version
+	used bool
+}
+
+func (r *recalled) has(version kv.Version) bool {
+	return r != nil && r.floor <= version && version < r.upTo
+}
+
+// TrimRecalled forgets what Polls have read from the archive, unless one has used it since
+// the last call and it fits in room. It returns the bytes that stay.
+func (m *Machine) TrimRecalled(room int) int {
+	r := m.history.recalled
+	if r == nil || !r.used || r.bytes > room {
+		m.history.recalled = nil
+		return 0
+	}
+	r.used = false
+	return r.bytes
 }
 
 // kept is what the archive keeps, given its limit: nothing once nothing is followed.

@@ -15,6 +15,8 @@ type history struct {
 	bytes   int
 	// floor is the version after which no change is missing.
 	floor kv.Version
+	// recalled, if set, holds older changes to watched keys.
+	recalled *recalled
 }
 
 func (c *change) bytes() int { return len(c.key) + len(c.value) + 96 }

@@ -33,7 +33,12 @@ func (m *Machine) Changes(op *wire.Op, now wire.Time) Reading {
 	case inMemory:
 		p.fill(m.history.after(op.Version))
 	case inArchive:
-		return Reading{Slow: m.archivePage(p)}
+		r := m.history.recalled
+		if !r.has(op.Version) {
+			return Reading{Slow: func() Job[Reading] { return m.archivePage(p) }}
+		}
+		r.used, p.Version, p.More = true, r.upTo, r.upTo < m.header.Version
+		p.fill(r.after(op.Version))
 	case unchanged:
 	}
 	return Reading{Result: p.Result}
@@ -73,17 +78,24 @@ func (m *Machine) sourceOf(op *wire.Op) source {
 	return found
 }
 
-func (m *Machine) archivePage(p changePage) func() Job[Reading] {
-	region := m.Region()
+func (m *Machine) archivePage(p changePage) Job[Reading] {
+	region, found := m.Region(), &recalled{upTo: p.Version, used: true}
 	if within := p.op.Watch.Within; within.Bits > region.Arc.Bits {
 		region.Arc = within
 	}
-	read := func(view store.View) (Reading, error) {
-		changes, err := readArchive(view, region, p.op)
-		p.fill(changes)
+	read := newJob(m.config.Store.View(), func(view store.View) (_ Reading, err error) {
+		found.history, err = readArchive(view, region, p.op.Version)
+		p.fill(found.changes)
 		return Reading{Result: p.Result}, err
+	})
+	finish := func() (Reading, error) {
+		reading, err := read.Finish()
+		if err == nil && region.Arc == m.arc && !m.history.recalled.has(p.op.Version) {
+			m.history.recalled = found
+		}
+		return reading, err
 	}
-	return func() Job[Reading] { return newJob(m.config.Store.View(), read) }
+	return Job[Reading]{read.Run, finish}
 }
 
 func (c *change) reportedBy(op *wire.Op) bool {
