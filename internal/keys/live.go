@@ -58,6 +58,20 @@ func (l *live) Wake() {
 }
 
 func (l *live) Wait(limit time.Duration) error {
+	if limit > 0 {
+		l.block(limit)
+	}
+	l.mu.Lock()
+	ready := l.ready
+	l.ready = nil
+	l.mu.Unlock()
+	for _, done := range ready {
+		done()
+	}
+	return l.stopped()
+}
+
+func (l *live) block(limit time.Duration) {
 	var timeout <-chan time.Time
 	if limit < forever {
 		timeout = time.After(limit)
@@ -68,14 +82,6 @@ func (l *live) Wait(limit time.Duration) error {
 	case <-l.ctx.Done():
 	case <-l.service.ctx.Done():
 	}
-	l.mu.Lock()
-	ready := l.ready
-	l.ready = nil
-	l.mu.Unlock()
-	for _, done := range ready {
-		done()
-	}
-	return l.stopped()
 }
 
 func (l *live) Go(f func(task.Runtime)) (stop func()) {
