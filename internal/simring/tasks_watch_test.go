@@ -215,13 +215,16 @@ func (w *watchedKeys) check() error {
 			f.move()
 		}
 	}
-	var err error
-	for end := w.Now() + 30*time.Second; w.Now() < end; {
-		w.Run(500 * time.Millisecond)
-		if err = w.compare(); err == nil {
-			err = w.checkIdle()
-		}
-		if err == nil {
+	err := w.compare()
+	for end := w.Now() + 30*time.Second; err != nil && w.wrong == nil && w.Now() < end; {
+		w.Run(time.Second)
+		err = w.compare()
+	}
+	// The last keys may still expire, and the last arcs move.
+	for tries := 5; err == nil; tries-- {
+		busy := w.checkIdle()
+		if busy == nil || tries == 1 {
+			err = busy
 			break
 		}
 	}
