@@ -115,8 +115,6 @@ type Op struct {
 	Limit uint32
 	// Values makes a Scan return values too.
 	Values bool
-	// Prefix is a flag of data format 2, and means nothing.
-	Prefix bool
 	// Watch is the operand of a Poll, and of the kinds in watch.go.
 	Watch *Watch
 	// Names makes a Scan go in the order of names.

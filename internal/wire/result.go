@@ -100,8 +100,7 @@ type Result struct {
 	Manifest bool
 	Items    []Item
 	// Last is the last position that a Scan covered, or the last one of the arc
-	// that answered a Poll. An arc that ends sooner than before has split: poll
-	// the rest from the same version as this time. After NotFound it is the arc's version.
+	// that answered a Poll. After NotFound it is the arc's version.
 	Last uint64
 	// Next is the name at which a Scan by Names goes on, or empty at its end.
 	Next string
