@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	pb "go.etcd.io/raft/v3/raftpb"
+
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/arc"
 	"github.com/kringle/kringle/internal/arc/machine"
@@ -174,15 +176,20 @@ func TestIdleWatchNoticesThatALeaderIsGone(t *testing.T) {
 			r.Cut(r.Peers[1:3], []*simring.Peer{p})
 		},
 		"deposed unawares": func(r watchedRing, p *simring.Peer) {
-			// It never hears from the new leader again, but has no reason to doubt a majority.
-			r.Cut([]*simring.Peer{p}, r.Peers[1:3])
-			r.Cut(r.Peers[1:3], []*simring.Peer{p})
+			// It sleeps through the election, never hears from a new leader, and suspects nobody.
+			usual, awakeAt := r.Fate, r.Now()+4*time.Second
+			r.Fate = func(from *sim.Node, to guid.ID, message proc.Message) sim.Fate {
+				m, raft := message.(*wire.Raft)
+				_, addressed := message.(wire.Addressed)
+				_, asks := message.(*wire.Request)
+				fate, ofLeader := usual(from, to, message), raft && (m.Type == pb.MsgApp || m.Type == pb.MsgHeartbeat)
+				fate.Lost = to == p.ID && (ofLeader || (addressed || asks) && r.Now() < awakeAt)
+				return fate
+			}
 			for i := range 100 {
 				r.Peers[1].Submit(get(fmt.Sprint(i)), func(wire.Result) {})
 			}
-			r.Run(time.Second)
-			r.Heal()
-			r.Cut(r.Peers[1:2], []*simring.Peer{p})
+			r.Run(4 * time.Second)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
