@@ -3,12 +3,15 @@ package ecosystem
 import (
 	"regexp"
 	"strings"
+	"sync"
 )
 
 // HuggingFace is the tool of the Hugging Face Hub's file URLs.
 const HuggingFace = "huggingface"
 
-var hubCommit = regexp.MustCompile(`/resolve/[0-9a-f]{40}/`)
+var hubCommit = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`/resolve/[0-9a-f]{40}/`)
+})
 
 var huggingFace = ecosystem{
 	tool:    HuggingFace,
@@ -18,7 +21,7 @@ var huggingFace = ecosystem{
 		switch {
 		case !strings.Contains(n.path, "/resolve/"), n.endsIn(".html", ".htm"):
 			return Unknown
-		case hubCommit.MatchString(n.path):
+		case hubCommit().MatchString(n.path):
 			return Fixed
 		}
 		return File

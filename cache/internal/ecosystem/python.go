@@ -3,6 +3,7 @@ package ecosystem
 import (
 	"regexp"
 	"strings"
+	"sync"
 )
 
 // Pip is the tool of Python's simple indexes, for pip and uv.
@@ -11,7 +12,9 @@ const Pip = "pip"
 var (
 	pipAgents = []string{"pip/", "uv/", "poetry/", "pdm/"}
 	// PyPI names each file's folder by its BLAKE2 hash. Other indexes let a wheel be replaced.
-	hashedWheel = regexp.MustCompile(`/packages/[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{60}/[^/]+$`)
+	hashedWheel = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`/packages/[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{60}/[^/]+$`)
+	})
 )
 
 var python = ecosystem{
@@ -20,7 +23,7 @@ var python = ecosystem{
 	agents: pipAgents,
 	kind: func(n name) Kind {
 		switch {
-		case strings.Contains(n.path, "/packages/") && hashedWheel.MatchString(n.path):
+		case strings.Contains(n.path, "/packages/") && hashedWheel().MatchString(n.path):
 			return Fixed
 		case n.endsIn(".whl", ".whl.metadata"):
 			return File

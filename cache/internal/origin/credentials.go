@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/kringle/kringle/cache/internal/ecosystem"
 )
@@ -47,7 +48,9 @@ func namesSecret(name string) bool {
 var (
 	userInfo = regexp.MustCompile(`//[^/?]*@`)
 	// pathSecret matches conda's /t/TOKEN and its like, and tokens that show their maker.
-	pathSecret = regexp.MustCompile(`(?i)/(t|token|key|secret|auth)/[^/]{16,}|/(gh[pous]_|github_pat_|glpat-|hf_|npm_|eyJ)[\w.-]{20,}`)
+	pathSecret = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)/(t|token|key|secret|auth)/[^/]{16,}|/(gh[pous]_|github_pat_|glpat-|hf_|npm_|eyJ)[\w.-]{20,}`)
+	})
 )
 
 // Redacted returns a URL as it may be shown: without a password, the values of
@@ -55,7 +58,7 @@ var (
 func Redacted(address string) string {
 	address, query, hasQuery := strings.Cut(address, "?")
 	address = userInfo.ReplaceAllString(address, "//")
-	address = pathSecret.ReplaceAllStringFunc(address, func(secret string) string {
+	address = pathSecret().ReplaceAllStringFunc(address, func(secret string) string {
 		return secret[:strings.LastIndexByte(secret, '/')] + "/..."
 	})
 	if !hasQuery {

@@ -18,7 +18,7 @@ var ErrDigest = errors.New("the content does not match its digest")
 // has the digest, so no reader ever holds all of a wrong one. It returns body
 // itself if want is no digest.
 func Verified(body io.ReadCloser, want string) io.ReadCloser {
-	if !digest.MatchString(want) {
+	if !digest().MatchString(want) {
 		return body
 	}
 	algorithm, sum, _ := strings.Cut(want, ":")

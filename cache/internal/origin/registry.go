@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -35,7 +36,9 @@ type Image struct {
 var (
 	imageURL = regexp.MustCompile(`^(([^?]*?)/v2/[^?]+)/(blobs|manifests|tags|referrers)/([^/?]+)(\?.*)?$`)
 	colons   = strings.NewReplacer("%3A", ":", "%3a", ":")
-	digest   = regexp.MustCompile(`^(sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128})$`)
+	digest   = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128})$`)
+	})
 )
 
 // ImageOf reads a URL of the OCI distribution API.
@@ -55,7 +58,7 @@ func ImageOf(address string) Image {
 }
 
 // IsDigest reports whether text is a digest that we can check.
-func IsDigest(text string) bool { return digest.MatchString(text) }
+func IsDigest(text string) bool { return digest().MatchString(text) }
 
 // IsTag reports whether the image is a manifest under a name that can move.
 func (i Image) IsTag() bool { return i.Kind == "manifests" && i.Digest == "" }
