@@ -26,6 +26,9 @@ func (n machine) Receive(from guid.ID, role Role, m wire.Message) {
 
 // guestMay reports whether a message from a guest is handled at all.
 func (n *Node) guestMay(role Role, m wire.Message) bool {
+	if s, ok := m.(*wire.Subscribe); ok {
+		return permits(role, &wire.Op{Op: kv.Op{Kind: wire.Poll}, Table: s.Table})
+	}
 	if !overlay.GuestMay(m) {
 		return arc.GuestMay(m)
 	}

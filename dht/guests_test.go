@@ -55,6 +55,15 @@ func TestMemberEnforcesEachRole(t *testing.T) {
 	}
 }
 
+func TestOnlyGuestsThatMayReadMaySubscribe(t *testing.T) {
+	for role, reads := range map[Role]bool{Guest: true, ReadOnly: true, CacheOnly: false} {
+		var n Node
+		if n.guestMay(role, &wire.Subscribe{}) != reads || n.guestMay(role, &wire.Subscribe{Table: wire.System}) {
+			t.Errorf("a %v's subscription is judged wrongly", role)
+		}
+	}
+}
+
 func TestReadOnlyGuestCannotMakeAValueExpire(t *testing.T) {
 	ctx, member, guest := memberAndGuest(t, ReadOnly)
 	do := func(n *Node, op kv.Op) wire.Status {
