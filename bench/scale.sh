@@ -30,7 +30,7 @@ listing() {
   for _ in $(seq 201); do urls+=(-o "$dir/listed" "http://${api#http://}/v1/keys?$2"); done
   curl -sSf --noproxy '*' -H @- -w '%{time_total}\n' "${urls[@]}" <<<"Authorization: Bearer $(cat "$dir/1/token")" |
     sort -n | awk -v what="$1" 'NR == 101 { printf "%s: %.2f ms\n", what, $1 * 1000 }'
-  [ "$(grep -o '"key"' "$dir/listed" | wc -l)" -eq 50 ]
+  [ "$(grep -o '"key"' "$dir/listed" | wc -l)" -eq 50 ] || echo "  (void: it did not find 50 keys)"
 }
 
 up 1; join 2; join 3

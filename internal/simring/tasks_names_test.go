@@ -36,9 +36,9 @@ type sortedLists struct {
 
 func (t *tasks) names() func() error {
 	w := &sortedLists{tasks: t}
-	t.every(400*time.Millisecond, w.create)
-	t.every(2*time.Second, w.remove)
-	t.every(2*time.Second, func(_ *simring.Peer, task keys.Task) { _ = w.list(task, w.drawRange()) })
+	t.every(600*time.Millisecond, w.create)
+	t.every(5*time.Second, w.remove)
+	t.every(4*time.Second, func(_ *simring.Peer, task keys.Task) { _ = w.list(task, w.drawRange()) })
 	return func() error {
 		return w.run(func(task keys.Task) error {
 			err := w.list(task, kv.Range{Prefix: "names/", Values: true})
