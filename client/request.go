@@ -1,18 +1,17 @@
 package client
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"io"
-	"iter"
 	"maps"
 	"math"
 	"net/http"
 	"net/http/httptrace"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -193,7 +192,15 @@ func (out *output) Close() error {
 func refusal(response *http.Response) error {
 	e := new(rpc.Error)
 	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(e) == nil && e.Code != "" {
+		lacks := e.Code == rpc.NoRoute || e.Code == rpc.BadMethod || strings.Contains(e.Message, "there is no option")
+		if lacks && response.Header.Get(rpc.ExtendedHeader) == "" {
+			e.Message = errFirstRelease.Error()
+		}
 		return e
+	}
+	// The first release takes the removal of a prefix for that of a key with a slash missing.
+	if response.StatusCode == http.StatusTemporaryRedirect && response.Request.Method == http.MethodDelete {
+		return errFirstRelease
 	}
 	if response.StatusCode == http.StatusPreconditionFailed {
 		return fmt.Errorf("%w: the key has changed", kv.ErrCondition)
@@ -222,49 +229,4 @@ func (c *Client) call(ctx context.Context, r request, out any) error {
 		return err
 	}
 	return json.Unmarshal(text, out)
-}
-
-// Lines is Call for a route that answers with a line of JSON for each item.
-func Lines[T any](ctx context.Context, c *Client, method, path string, in any) iter.Seq2[T, error] {
-	return func(yield func(T, error) bool) {
-		r, err := jsonRequest(method, path, in)
-		if err == nil {
-			r.patience = c.patience
-			err = lines(ctx, c, r, func(item T) bool { return yield(item, nil) })
-		}
-		if err != nil {
-			yield(*new(T), err)
-		}
-	}
-}
-
-// lines passes each item to each, until that returns false.
-func lines[T any](ctx context.Context, c *Client, r request, each func(T) bool) error {
-	buffer := 32 << 10
-	if r.endless {
-		buffer = 1 << 10
-		c.streams.open.Add(1)
-		defer c.streams.open.Add(-1)
-	}
-	response, err := c.do(ctx, r)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	for body := bufio.NewReaderSize(response.Body, buffer); ; {
-		line, err := body.ReadBytes('\n')
-		if err != nil && err != io.EOF {
-			return err
-		}
-		if line = bytes.TrimSpace(line); len(line) == 0 && err != nil {
-			return nil
-		}
-		if e := new(rpc.Error); bytes.HasPrefix(line, []byte(`{"error":`)) && json.Unmarshal(line, e) == nil {
-			return e
-		}
-		var item T
-		if err := json.Unmarshal(line, &item); err != nil || !each(item) {
-			return err
-		}
-	}
 }

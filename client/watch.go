@@ -43,14 +43,13 @@ type watch struct {
 }
 
 func (w *watch) next(failure error) (path string, mended bool) {
-	// A peer of the first release knows no tokens.
+	// A peer of the first release knows no tokens. Any other sends progress unasked.
 	if w.established && w.options.Since != "" && errors.Is(failure, kv.ErrInvalid) {
 		w.options.Since, mended = "", true
 	}
 	q := url.Values{}
 	setFlag(q, "prefix", w.options.Prefix)
 	setFlag(q, "initial", w.options.Initial)
-	setFlag(q, "progress", w.options.Progress)
 	setText(q, "since", w.options.Since)
 	return w.path + "?" + q.Encode(), mended
 }

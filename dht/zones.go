@@ -3,9 +3,9 @@ package dht
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/arc"
@@ -14,13 +14,15 @@ import (
 	"github.com/kringle/kringle/ring"
 )
 
-var zoneName = regexp.MustCompile(`^[\p{L}\p{N}._/-]*$`)
+func notInZoneName(r rune) bool {
+	return !unicode.IsLetter(r) && !unicode.IsNumber(r) && !strings.ContainsRune("._/-", r)
+}
 
 // cleanZone keeps "Rack-1" and "rack-1 " from counting as two zones that fail apart.
 func cleanZone(zone string) string { return strings.ToLower(strings.TrimSpace(zone)) }
 
 func checkZone(zone string) error {
-	if clean := cleanZone(zone); len(clean) > wire.MaxZone || !zoneName.MatchString(clean) {
+	if clean := cleanZone(zone); len(clean) > wire.MaxZone || strings.ContainsFunc(clean, notInZoneName) {
 		return fmt.Errorf("%w: %q cannot name a zone; use letters, digits and . _ / -, up to %d bytes", kv.ErrInvalid, zone, wire.MaxZone)
 	}
 	return nil

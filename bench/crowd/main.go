@@ -79,6 +79,8 @@ func (c crowd) measure(ctx context.Context, port, dir string) error {
 			return err
 		}
 		defer callers[i].close()
+		// One at a time, or the handshakes of this program would take all processors.
+		_, _ = callers[i].get(ctx, "absent")
 	}
 
 	var failed atomic.Int64

@@ -1,6 +1,7 @@
 package rpc
 
 import (
+	"bufio"
 	"io"
 
 	"github.com/kringle/kringle/internal/codec"
@@ -64,10 +65,24 @@ func (r *Reply) Code(c *codec.Codec) {
 	}
 }
 
-// ReadFrame fills v from the next frame. What v points to is its own.
-func ReadFrame(r io.Reader, v codec.Coder) error {
-	body, err := codec.ReadFrame(r, maxPacked)
+// ReadSize takes the header of the next frame, and returns the size of its body.
+func ReadSize(r *bufio.Reader, limit int) (int, error) {
+	header, err := r.Peek(codec.HeaderSize)
 	if err != nil {
+		return 0, err
+	}
+	defer r.Discard(codec.HeaderSize) //nolint:errcheck // The bytes are there.
+	return codec.BodySize(header, limit)
+}
+
+// ReadFrame fills v from the next frame. What v points to is its own.
+func ReadFrame(r *bufio.Reader, v codec.Coder) error {
+	size, err := ReadSize(r, maxPacked)
+	if err != nil {
+		return err
+	}
+	body := make([]byte, size)
+	if _, err := io.ReadFull(r, body); err != nil {
 		return err
 	}
 	return codec.Decode(body, v)

@@ -26,6 +26,7 @@ const (
 )
 
 // PackedType marks a FramedTxn in a request to TxnPath, and FramedResults in its answer.
+// It also marks a stream that has frames among its lines.
 const PackedType = "application/x-kringle-packed"
 
 // maxPacked leaves room for the numbers of each item, and the name of its lease.

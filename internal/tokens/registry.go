@@ -158,13 +158,13 @@ func (r *Registry) catchUp(ctx context.Context) {
 	})
 }
 
-var goodName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+var goodName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
 const maxPrefix = kv.MaxKey / 4
 
 func check(t ring.Token) error {
 	switch {
-	case !goodName.MatchString(t.Name):
+	case len(t.Name) > 64 || !goodName.MatchString(t.Name):
 		return fmt.Errorf("%w: a token's name has 1 to 64 letters, digits, dots, dashes or underscores, and starts with a letter or digit", kv.ErrInvalid)
 	case len(t.Prefix) > maxPrefix:
 		return fmt.Errorf("%w: a prefix has at most %d bytes", kv.ErrInvalid, maxPrefix)

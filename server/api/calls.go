@@ -142,8 +142,8 @@ func (p *pipe) Read(b []byte) (int, error) {
 }
 
 // next reads a call into request and starts it. It reports whether more may follow.
-func (p *pipe) next(frames io.Reader, request *rpc.Request) bool {
-	size, err := codec.ReadHeader(frames, rpc.MaxRequest)
+func (p *pipe) next(frames *bufio.Reader, request *rpc.Request) bool {
+	size, err := rpc.ReadSize(frames, rpc.MaxRequest)
 	if err != nil {
 		return false
 	}

@@ -11,10 +11,17 @@ import (
 	"time"
 
 	"github.com/kringle/kringle/internal/rpc"
+	"github.com/kringle/kringle/kv"
 )
 
 // pause is how often a silent stream shows that it is alive.
 const pause = 5 * time.Second
+
+// The forms of a stream, beside rpc.PackedType.
+const (
+	jsonLines   = "application/x-ndjson"
+	eventStream = "text/event-stream"
+)
 
 // Stream answers with a line of JSON for each item, as it comes. An error after
 // the first item is the last line, and cuts the response off, so that no HTTP
@@ -31,7 +38,9 @@ func stream[T any](l *lines, items iter.Seq2[T, error], eager bool) {
 			l.fail(err)
 			return
 		}
-		if !l.write(item, eager) {
+		// The keys with which a watch starts come in one burst, and another event ends it.
+		change, _ := any(item).(rpc.Change)
+		if !l.write(item, eager && change.Kind != kv.Present) {
 			return
 		}
 	}
@@ -44,13 +53,13 @@ type lines struct {
 	w               http.ResponseWriter
 	beat            *time.Timer
 	started, closed bool
-	// events has the lines go as server-sent events.
-	events bool
+	// form is the answer's content type.
+	form string
 }
 
 func newLines(w http.ResponseWriter) *lines {
-	w.Header().Set("Content-Type", "application/x-ndjson")
-	l := &lines{w: w}
+	w.Header().Set("Content-Type", jsonLines)
+	l := &lines{w: w, form: jsonLines}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.beat = time.AfterFunc(pause, l.alive)
@@ -63,7 +72,7 @@ func (l *lines) alive() {
 	if !l.closed {
 		l.started = true
 		sign := " "
-		if l.events {
+		if l.form == eventStream {
 			sign = ":\n"
 		}
 		_, _ = io.WriteString(l.w, sign)
@@ -85,19 +94,26 @@ func (l *lines) write(v any, flush bool) bool {
 	return err == nil
 }
 
-// asEvents suits the answer to a browser's EventSource, if that is who asks.
-func (l *lines) asEvents(r *http.Request) {
-	const eventStream = "text/event-stream"
+// accepted changes to the form of a browser's EventSource or of the Go client, if that is who asks.
+func (l *lines) accepted(r *http.Request) *lines {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.events = strings.Contains(r.Header.Get("Accept"), eventStream)
-	if l.events {
-		l.w.Header().Set("Content-Type", eventStream)
+	for _, form := range []string{eventStream, rpc.PackedType} {
+		if strings.Contains(r.Header.Get("Accept"), form) {
+			l.form = form
+			l.w.Header().Set("Content-Type", form)
+		}
 	}
+	return l
 }
 
 func (l *lines) encode(v any) error {
-	if !l.events {
+	if l.form == rpc.PackedType {
+		if packed, err := rpc.WritePacked(l.w, v); packed {
+			return err
+		}
+	}
+	if l.form != eventStream {
 		return json.NewEncoder(l.w).Encode(v)
 	}
 	if change, ok := v.(rpc.Change); ok {

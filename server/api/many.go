@@ -23,14 +23,14 @@ func (s *Server) list(w http.ResponseWriter, r *http.Request) error {
 	}
 	if selected == (kv.Range{Prefix: selected.Prefix}) {
 		// Unlike Range, this works while the ring is being upgraded.
-		stream(newLines(w), feed.Convert(s.storeOf(r).List(r.Context(), selected.Prefix), rpc.RecordOf), false)
+		stream(newLines(w).accepted(r), feed.Convert(s.storeOf(r).List(r.Context(), selected.Prefix), rpc.RecordOf), false)
 		return nil
 	}
 	form := func(i kv.Item) rpc.Record { return rpc.RecordOf(i.Entry) }
 	if selected.Values {
 		form = rpc.RecordWithValue
 	}
-	stream(newLines(w), feed.Convert(s.storeOf(r).Range(r.Context(), selected), form), false)
+	stream(newLines(w).accepted(r), feed.Convert(s.storeOf(r).Range(r.Context(), selected), form), false)
 	return nil
 }
 
@@ -97,8 +97,7 @@ func follow[T any](s *Server, w http.ResponseWriter, r *http.Request, items func
 	}
 	ctx, cancel := s.untilStop(r)
 	defer cancel()
-	l := newLines(w)
-	l.asEvents(r)
+	l := newLines(w).accepted(r)
 	stream(l, func(yield func(T, error) bool) {
 		var none T
 		for item, err := range items(ctx, l) {

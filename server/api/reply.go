@@ -24,6 +24,7 @@ func Reply(w http.ResponseWriter, v any, err error) {
 func fail(w http.ResponseWriter, err error) {
 	e := rpc.ErrorOf(err)
 	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set(rpc.ExtendedHeader, "true")
 	if e.Status() == http.StatusServiceUnavailable {
 		w.Header().Set("Retry-After", "1")
 	}
