@@ -16,6 +16,8 @@ type Part struct {
 	// Place, if set, learns where the bytes are once they are synced. A value
 	// among them then need not be written a second time.
 	Place *Place
+	// Served says that this peer is likely to read the values among them.
+	Served bool
 }
 
 // Place is where the log last synced a Part. The zero value is nowhere.

@@ -12,7 +12,7 @@ import (
 
 // putLogged puts a value as a replica does: through the log, and with a header.
 func (b *bench) putLogged(state *State, key string, body []byte) []byte {
-	entry := Part{append([]byte("entry:"), body...), new(Place)}
+	entry := Part{Data: append([]byte("entry:"), body...), Place: new(Place)}
 	b.appendParts(Part{Data: []byte("record")}, entry)
 	value := append([]byte("header:"), body...)
 	if len(body) > SmallSize {
@@ -214,4 +214,23 @@ func TestLargeValuesAreCheckedAndFreed(t *testing.T) {
 	}
 	b.set("key", nil)
 	eventually(t, "the removed value is freed", files(0))
+}
+
+func TestQuickReadGivesOnlyTheHeadOfAValueThatIsNotInMemory(t *testing.T) {
+	b := openBench(t, t.TempDir(), Options{})
+	defer b.Close()
+	state, r := NewState(b), rand.New(rand.NewPCG(5, 6))
+	for _, served := range []bool{true, false} {
+		part := Part{Data: random(r, directSize-1), Place: new(Place), Served: served}
+		b.appendParts(part)
+		body := part.Data[:quickSize/2]
+		state.PutLogged("key", nil, body, part)
+		b.await(state.Commit)
+		// Whether the other is in memory is up to the file system.
+		v, err := state.Get("key", Quick)
+		if err != nil || v.Size != len(body) || !bytes.HasPrefix(body, v.Data) || len(v.Data) < HeadSize || served && len(v.Data) < v.Size {
+			t.Fatalf("served %t: a quick read gave %d of %d bytes: %v", served, len(v.Data), v.Size, err)
+		}
+		b.expect("key", body)
+	}
 }

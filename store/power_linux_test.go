@@ -152,7 +152,7 @@ func (x *trial) append(part Part) error {
 func (x *trial) put(size int, logged bool, keys ...string) error {
 	state, next := NewState(x.b), maps.Clone(x.promise.states[0])
 	for _, key := range keys {
-		part := Part{bytes.Repeat([]byte(key), size/len(key)), new(Place)}
+		part := Part{Data: bytes.Repeat([]byte(key), size/len(key)), Place: new(Place)}
 		next[key] = string(part.Data)
 		if !logged {
 			state.Put(key, part.Data)

@@ -11,9 +11,9 @@ const (
 	// reserveStep is how far ahead of small frames a segment is filled with zeros.
 	// A sync that changes no file size needs no journal write, and is much faster.
 	reserveStep = 1 << 20
-	// A frame of directSize goes past the page cache, which would cost
+	// A frame with a part of directSize goes past the page cache, which would cost
 	// more processor time than all the rest of a large put.
-	directSize = 128 << 10
+	directSize = 256 << 10
 	// blockSize is what such writes must be aligned to.
 	blockSize = 4096
 )
@@ -27,7 +27,7 @@ type buffers struct {
 }
 
 func newBuffers() (b buffers, err error) {
-	b.small = make([]byte, 2*directSize)
+	b.small = make([]byte, directSize)
 	b.large, b.free, err = directBuffer(4 << 20)
 	return b, err
 }
@@ -65,7 +65,7 @@ func (w *segmentWriter) write(b buffers, parts []Part, commit uint64) error {
 	var partial []byte
 	// EINVAL says that the disk wants other blocks than these.
 	err := error(syscall.EINVAL)
-	if w.direct != nil && size >= directSize {
+	if w.direct != nil && bypassesCache(parts, size) {
 		partial, err = w.put(w.direct, b.large, frame)
 	}
 	if errors.Is(err, syscall.EINVAL) {
@@ -93,6 +93,14 @@ func (w *segmentWriter) write(b buffers, parts []Part, commit uint64) error {
 	}
 	w.end, w.partial = end, append(w.partial[:0], partial...)
 	return nil
+}
+
+// bypassesCache also takes a large frame of smaller parts, unless they will be read: one
+// read from the disk costs more than the page cache does.
+func bypassesCache(parts []Part, size int) bool {
+	large := slices.ContainsFunc(parts, func(p Part) bool { return len(p.Data) >= directSize })
+	served := slices.ContainsFunc(parts, func(p Part) bool { return p.Served })
+	return large || size >= directSize/2 && !served
 }
 
 // put writes whole blocks, from the start of the partial one. It returns the

@@ -13,6 +13,8 @@ type buffer struct {
 	codec.Codec
 	parts    []store.Part
 	diverted int // bytes in parts
+	// served says that the record being added is a leader's, which answers the reads.
+	served bool
 	// places holds the entries not yet applied, by their first byte. former holds
 	// those from before a checkpoint, until that is written.
 	places, former map[*byte]*store.Place
@@ -32,7 +34,7 @@ func (b *buffer) divert(entry []byte) bool {
 		place = new(store.Place)
 	}
 	b.places[&entry[0]] = place
-	b.parts = append(b.parts, store.Part{Data: b.Buf}, store.Part{Data: entry, Place: place})
+	b.parts = append(b.parts, store.Part{Data: b.Buf}, store.Part{Data: entry, Place: place, Served: b.served})
 	b.diverted = b.size() + len(entry)
 	b.Buf = b.Buf[len(b.Buf):]
 	return true

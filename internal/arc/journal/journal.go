@@ -129,6 +129,8 @@ func (l *Log) record(entries []*pb.Entry) {
 		rec.base, l.baseRecorded = new(l.base), true
 	}
 	l.append(rec.prev, entries)
+	// A replica that has voted for itself and still gets entries almost always leads.
+	l.journal.buf.served = l.Vote == l.name.ID
 	rec.Code(&l.journal.buf.Codec)
 }
 
