@@ -25,6 +25,8 @@ type records struct {
 	blobs  *blobs
 	cache  cache
 	misses misses
+	// gets counts them, so that upkeep can wait for a pause.
+	gets atomic.Uint64
 	// logEnd is how far the log is synced.
 	logEnd *atomic.Pointer[position]
 	// These are held for each commit, and for each sweep.
@@ -90,6 +92,7 @@ func closed(c <-chan struct{}) bool {
 }
 
 func (r *records) get(key string, depth Depth) (Value, error) {
+	r.gets.Add(1)
 	v := r.view(true)
 	defer v.Close()
 	return v.get(key, depth)

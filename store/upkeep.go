@@ -108,8 +108,12 @@ func (f *Folder) every(interval time.Duration, work func()) {
 	}
 }
 
-// verifyWaits is how long a check of all records waits for a second without writes.
-const verifyWaits = 5 * time.Minute
+// A check of all records waits up to verifyWaits for a second without writes, and with
+// fewer than quietGets.
+const (
+	verifyWaits = 5 * time.Minute
+	quietGets   = 1000
+)
 
 // upkeep frees what is dead and looks for damage.
 func (f *Folder) upkeep() {
@@ -118,7 +122,7 @@ func (f *Folder) upkeep() {
 	// The opening has just read everything.
 	verify := chore{least: 10 * time.Second, rest: 2000, next: time.Now().Add(10 * time.Second)}
 	compact := chore{rest: 2}
-	var last uint64
+	var last, gets uint64
 	f.every(time.Second, func() {
 		if r.failure() != nil {
 			return
@@ -126,14 +130,14 @@ func (f *Folder) upkeep() {
 		r.idler.tick(r.engine)
 		err := sweep.consider(f)
 		quiet := r.committed() == last
-		if quiet || time.Since(verify.next) > verifyWaits {
+		if quiet && r.gets.Load()-gets < quietGets || time.Since(verify.next) > verifyWaits {
 			err = errors.Join(err, verify.run(func() error { return r.verify(f.stop) }))
 		}
 		// A compaction of ours holds up Badger's own, so it waits for a quiet second.
 		if full := f.Full(); full || quiet {
 			err = errors.Join(err, compact.run(func() error { return r.compact(full, f.stop) }))
 		}
-		last = r.committed()
+		last, gets = r.committed(), r.gets.Load()
 		if err != nil && r.failure() == nil && !closed(f.stop) {
 			f.options.Logger.Warn("could not free disk room", "error", err)
 		}
