@@ -33,8 +33,7 @@ func distinct(reads []read) []read {
 	if len(reads) < 2 {
 		return reads
 	}
-	var list []read
-	places := map[string]int{}
+	list, places := make([]read, 0, len(reads)), make(map[string]int, len(reads))
 	for _, r := range reads {
 		if i, seen := places[r.key]; !seen {
 			places[r.key], list = len(list), append(list, r)

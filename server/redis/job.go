@@ -59,9 +59,15 @@ func (c *conn) newJob(calls []*call) *job {
 // transact runs calls as one transaction, and sets their replies unless it fails.
 func (c *conn) transact(calls ...*call) error {
 	j := c.newJob(calls)
-	if j.scripted || j.writes && len(j.reads) > 0 {
+	j.err = errApart
+	if j.suitsPool() {
+		c.server.pools.run(j)
+	}
+	switch {
+	case !errors.Is(j.err, errApart):
+	case j.scripted || j.writes && len(j.reads) > 0:
 		c.server.lanes.run(j)
-	} else {
+	default:
 		j.runAlone()
 	}
 	if errors.Is(j.err, script.ErrNotBrief) && len(calls) == 1 {
@@ -72,6 +78,23 @@ func (c *conn) transact(calls ...*call) error {
 		c.publishFor(j)
 	}
 	return j.err
+}
+
+func (j *job) suitsPool() bool {
+	const maxPooledBytes = maxRunBytes / 32
+	size := 0
+	for _, k := range j.calls {
+		size += k.cost
+	}
+	return len(j.calls) >= minPooled && size <= maxPooledBytes && !j.scripted && !j.conn.server.lanes.has(j)
+}
+
+// fail gives a job the error of its batch.
+func (j *job) fail(err error) {
+	j.err = err
+	if errors.Is(err, kv.ErrUnknown) && !j.wrote {
+		j.err = fmt.Errorf("%w: %s", kv.ErrUnavailable, err.Error())
+	}
 }
 
 func (j *job) runAlone() {
@@ -112,10 +135,8 @@ func attempt(ctx context.Context, jobs []*job) (again []*job) {
 			again = append(again, j)
 		case unmet(err):
 			j.err = errContended
-		case errors.Is(err, kv.ErrUnknown) && !j.wrote:
-			j.err = fmt.Errorf("%w: %s", kv.ErrUnavailable, err.Error())
 		default:
-			j.err = err
+			j.fail(err)
 		}
 	}
 	return again
@@ -136,10 +157,13 @@ func (j *job) tryAgain(v *view) bool {
 
 func (v *view) transact(jobs []*job) error {
 	var reads []read
+	writes := false
 	for _, j := range jobs {
-		reads = append(reads, j.reads...)
+		reads, writes = append(reads, j.reads...), writes || j.writes
+		j.err = nil
 	}
 	reads = distinct(reads)
+	v.entries = make(map[string]*entry, min(len(reads), maxKeys))
 	runAll := func() {
 		if !v.snapshot {
 			v.prefetch(reads)
@@ -151,10 +175,10 @@ func (v *view) transact(jobs []*job) error {
 	if starved := slices.IndexFunc(jobs, func(j *job) bool { return j.contested != nil }); starved >= 0 {
 		return v.hold(jobs[starved].contested, runAll)
 	}
-	if j := jobs[0]; len(jobs) == 1 && !j.writes && len(reads) > 1 {
+	if !writes && len(reads) > 1 {
 		// Values that are too large for a snapshot are read one by one, and compared afterwards.
 		err := v.takeSnapshot(reads)
-		if err != nil && (j.inline || !errors.Is(err, kv.ErrTooLarge)) {
+		if err != nil && (jobs[0].inline || !errors.Is(err, kv.ErrTooLarge)) {
 			return err
 		}
 	}

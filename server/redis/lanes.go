@@ -40,12 +40,27 @@ func (s *lanes) run(j *job) {
 	<-j.done
 }
 
-// place puts a job in the lane of one of its keys, or in a new one. It needs s.mu.
-func (s *lanes) place(j *job) {
-	var l *lane
+// has reports whether a job that writes would wait in a lane.
+func (s *lanes) has(j *job) bool {
+	if !j.writes {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.find(j) != nil
+}
+
+// find returns the lane of one of a job's keys, or nil. It needs s.mu.
+func (s *lanes) find(j *job) (l *lane) {
 	for i := 0; l == nil && i < len(j.reads); i++ {
 		l = s.byKey[laneKey{j.conn.grant, j.reads[i].key}]
 	}
+	return l
+}
+
+// place puts a job in its lane, or in a new one. It needs s.mu.
+func (s *lanes) place(j *job) {
+	l := s.find(j)
 	if l == nil {
 		l = new(lane)
 		go s.commit(l)

@@ -116,6 +116,31 @@ func TestPipelinedCommandsTakeEffectInOrder(t *testing.T) {
 	readers.Wait()
 }
 
+func TestPipelinesThatCommitTogetherKeepTheirOwnOutcomes(t *testing.T) {
+	server := serve(t, Config{})
+	large := strings.Repeat("v", kv.MaxInline+1)
+	server.member(t).do("SET", "large", large)
+	var group sync.WaitGroup
+	for i := range 8 {
+		p, own := server.member(t), fmt.Sprint("own", i)
+		group.Go(func() {
+			for n := 1; n <= 10; n++ {
+				p.send("INCR "+own, "INCR shared", "INCRBY "+own+" x", "GET "+own)
+				p.replies(fmt.Sprint(":", n), ":...", "-ERR value is not...", fmt.Sprint("$", n))
+				// No transaction can read this value, which must not fail the others.
+				key, value := own, strconv.Itoa(n)
+				if i == 0 {
+					key, value = "large", large
+				}
+				p.send("GET absent", "GET "+key, "EXISTS "+own, "GET "+own)
+				p.replies("nil", "$"+value, ":1", fmt.Sprint("$", n))
+			}
+		})
+	}
+	group.Wait()
+	server.member(t).expect("GET shared", "$80")
+}
+
 // Scripts, of which some declare no key, compete with plain INCRs, which never lose.
 func TestHotKeyCountsEachCallOnce(t *testing.T) {
 	const callers, each = 24, 30

@@ -86,6 +86,7 @@ type Server struct {
 	started  time.Time
 	stop     context.CancelFunc
 	lanes    lanes
+	pools    pools
 	engine   *script.Engine
 	scripts  *scripts
 	hub      *hub
@@ -115,6 +116,7 @@ func Serve(l net.Listener, cfg Config) *Server {
 	s := &Server{
 		cfg: cfg, listener: l, started: time.Now(), stop: stop, conns: map[*conn]struct{}{},
 		lanes: lanes{ctx: ctx, byKey: map[laneKey]*lane{}}, hub: newHub(ctx, cfg.Store),
+		pools:  pools{ctx: ctx, waiting: map[poolKey][]*job{}},
 		engine: script.NewEngine(cmp.Or(cfg.ScriptTime, script.MaxTime)), scripts: newScripts(),
 		dropLog: rate.NewLimiter(1, 100),
 	}

@@ -117,7 +117,7 @@ function withResolvers() {
 }
 
 async function failover() {
-  const db = new IORedis({ name: "kringle", password, sentinels: sentinels.map((port) => ({ host, port })) }).on("error", () => {});
+  const db = new IORedis({ name: "kringle", password, sentinelPassword: password, sentinels: sentinels.map((port) => ({ host, port })) }).on("error", () => {});
   await db.set("kept", 1);
   console.log("kill", db.stream.remotePort);
   await once(process.stdin, "data");
