@@ -10,12 +10,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/arc/machine"
 	"github.com/kringle/kringle/internal/core"
 	"github.com/kringle/kringle/internal/keys"
 	"github.com/kringle/kringle/internal/simring"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
+	"github.com/kringle/kringle/proc"
 	"github.com/kringle/kringle/testnet/sim"
 )
 
@@ -279,5 +281,34 @@ func TestExportHasWhatCommittedIntentsWillLeave(t *testing.T) {
 	importInto(t, other, during, kv.ImportOptions{})
 	if !bytes.Equal(exportOf(t, other), after) {
 		t.Fatal("the export differs from one after the intents were resolved")
+	}
+}
+
+func TestOnlyTheCheckSavesAnExportWhoseFencesLapse(t *testing.T) {
+	for _, checked := range []bool{true, false} {
+		r := txnRing(t, 3, func(op *wire.Op) {
+			if !checked && op.Kind == wire.CheckArc && op.Pin.ID != 0 {
+				op.Kind = wire.PinArc // The planted bug: this answers with the view's own version.
+			}
+		})
+		guest := r.AddGuest()
+		r.Run(time.Second)
+		must(t, r.runOn(guest, discardExport)) // Now it knows the arcs.
+		// Half of the ring is pinned long after the other half has gone on.
+		r.After(300*time.Millisecond, lose(r.Ring, func(_, _ guid.ID, m proc.Message) bool {
+			request, ok := m.(*wire.Request)
+			return ok && request.Op.Kind == wire.PinArc && request.Op.From>>63 == 1
+		}))
+		// A member's puts would draw the lead to it, and a new leader has no view to answer with.
+		m := &moments{tasks: r}
+		r.schedulers[guest].Go(func(task keys.Task) {
+			for err := error(nil); err == nil && len(m.steps) < 200; {
+				err = m.step(task)
+			}
+		})
+		must(t, r.runOn(guest, func(task keys.Task) error { m.export(task); return nil }))
+		if r.done["export"] != 1 || checked != (r.wrong == nil) {
+			t.Errorf("with the check %t, %d exports ended, and the verdict is %v", checked, r.done["export"], r.wrong)
+		}
 	}
 }
