@@ -71,7 +71,7 @@ func proves(ctx context.Context, conn net.Conn, token string) bool {
 func (t target) secure(ctx context.Context, conn net.Conn) (net.Conn, error) {
 	config, err := access.ClientTLS(t.token)
 	if err == nil {
-		secure := rpc.NewTLS(tls.Client, conn, config)
+		secure := rpc.TLSClient(conn, config)
 		if err = secure.HandshakeContext(ctx); err == nil {
 			return secure, nil
 		}

@@ -26,11 +26,11 @@ const (
 // waits for room before it reads its value, so TCP slows its client down.
 //
 // The lanes are narrow, because the ring copies a value several times. A value that takes
-// long, for a slow client or an arc that is unavailable, moves to a wider pool, and so does
-// not hold up those behind it.
+// long moves to a pool, and so does not hold up those behind it: a wide one if it waits for
+// its client, and a narrow one if it waits for the ring, which may be overloaded.
 type Memory struct {
 	small, large, reads lane
-	lingering           *semaphore.Weighted
+	forClients, forRing *semaphore.Weighted
 	// usual is the size of the latest values that were read.
 	usual atomic.Int64
 }
@@ -39,9 +39,12 @@ type Memory struct {
 var Values = NewMemory(8<<20, 32<<20, 64<<20)
 
 // NewMemory returns room for so many bytes of small values, of large ones, and of either
-// that linger.
+// that wait for slow clients.
 func NewMemory(small, large, lingering int64) *Memory {
-	return &Memory{small: newLane(small), large: newLane(large), reads: newLane(large / 2), lingering: semaphore.NewWeighted(lingering)}
+	return &Memory{
+		small: newLane(small), large: newLane(large), reads: newLane(large / 4),
+		forClients: semaphore.NewWeighted(lingering), forRing: semaphore.NewWeighted(lingering / 8),
+	}
 }
 
 type lane struct {
@@ -160,9 +163,13 @@ func (h *Hold) inTheWay() bool {
 	if h.pool == nil {
 		return false
 	}
-	if h.memory.lingering.TryAcquire(h.size) {
+	awaited, pool := h.client != nil && h.client.waits.Load() > 0, h.memory.forRing
+	if awaited {
+		pool = h.memory.forClients
+	}
+	if pool.TryAcquire(h.size) {
 		h.pool.Release(h.size)
-		h.pool = h.memory.lingering
+		h.pool = pool
 		return false
 	}
 	h.timer.Reset(lingerAfter)
@@ -170,7 +177,7 @@ func (h *Hold) inTheWay() bool {
 		return false
 	}
 	moved := h.client.moved.Load()
-	if h.client.waits.Load() == 0 || moved-h.moved >= slowBytes {
+	if !awaited || moved-h.moved >= slowBytes {
 		h.stalls, h.moved = 0, moved
 		return false
 	}

@@ -81,7 +81,7 @@ func TestAClientIsNotBlamedForTheRing(t *testing.T) {
 }
 
 func TestReadsAreFewAtATimeOnlyWhileValuesAreLarge(t *testing.T) {
-	m := NewMemory(mib, 2*mib, 0)
+	m := NewMemory(mib, 4*mib, 0)
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
 	m.Found(nil, mib)

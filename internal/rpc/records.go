@@ -1,49 +1,73 @@
 package rpc
 
 import (
+	"cmp"
 	"crypto/tls"
 	"net"
+	"slices"
 	"sync"
 )
 
 const (
 	// recordSize is the most that one TLS record holds.
 	recordSize = 16 << 10
+	// A reader keeps a buffer of twice the largest record that it has seen. So a client, of
+	// which a peer may have thousands, sends all but bulk data in shorter ones.
+	shortRecord, bulk = 4000, 64 << 10
 	// batchSize is the most that goes out in one write.
 	batchSize = 128 << 10
 )
 
-var batches = sync.Pool{New: func() any { return new(make([]byte, 0, batchSize+1<<10)) }}
+var batches = sync.Pool{New: func() any { return new([]byte) }}
 
 // TLSConn is a TLS connection that writes many records at a time. Package tls makes a system
 // call for each, which costs more than the encryption.
 type TLSConn struct {
 	*tls.Conn
 	under *gatherer
+	// short is the size of the records of a write under bulk bytes.
+	short int
 }
 
-// NewTLS returns a connection on raw. side is tls.Client or tls.Server.
-func NewTLS(side func(net.Conn, *tls.Config) *tls.Conn, raw net.Conn, config *tls.Config) *TLSConn {
+// TLSClient is tls.Client.
+func TLSClient(raw net.Conn, config *tls.Config) *TLSConn {
 	under := &gatherer{Conn: raw}
-	return &TLSConn{side(under, config), under}
+	return &TLSConn{tls.Client(under, config), under, shortRecord}
+}
+
+// TLSServer is tls.Server.
+func TLSServer(raw net.Conn, config *tls.Config) *TLSConn {
+	under := &gatherer{Conn: raw}
+	return &TLSConn{tls.Server(under, config), under, recordSize}
 }
 
 // Write is for one goroutine at a time, once the handshake is done.
 func (c *TLSConn) Write(p []byte) (n int, err error) {
-	for len(p)-n > recordSize {
-		piece := p[n:min(n+batchSize, len(p))]
-		c.under.gather()
-		_, err = c.Conn.Write(piece)
-		if failure := c.under.flush(); err == nil {
-			err = failure
-		}
-		if err != nil {
+	if len(p) <= c.short {
+		return c.Conn.Write(p)
+	}
+	record := recordSize
+	if len(p) < bulk {
+		record = c.short
+	}
+	for batch := range slices.Chunk(p, batchSize) {
+		if err := c.writeBatch(batch, record); err != nil {
 			return n, err
 		}
-		n += len(piece)
+		n += len(batch)
 	}
-	last, err := c.Conn.Write(p[n:])
-	return n + last, err
+	return n, nil
+}
+
+func (c *TLSConn) writeBatch(batch []byte, record int) (err error) {
+	c.under.gather()
+	defer func() { err = cmp.Or(c.under.flush(), err) }()
+	for piece := range slices.Chunk(batch, record) {
+		if _, err := c.Conn.Write(piece); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Close says no goodbye, which would wait behind a write that is stuck.

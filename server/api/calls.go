@@ -2,6 +2,7 @@ package api
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"io"
 	"net"
@@ -23,6 +24,8 @@ const (
 	pipeBacklog = 4 << 20
 	// Past pipeOverflow, all but tiny values are left for the client to fetch.
 	pipeOverflow = 4 * pipeBacklog
+
+	busyInput, busyBuffer = 2 << 10, 32 << 10
 
 	switching = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: " + rpc.Protocol + "\r\n" +
 		rpc.ExtendedHeader + ": true\r\n\r\n"
@@ -49,7 +52,9 @@ func (s *Server) calls(w http.ResponseWriter, r *http.Request) error {
 	if _, err := io.WriteString(conn, switching); err == nil {
 		p := newPipe(s, s.storeOf(r), conn)
 		p.extended = r.Header.Get(rpc.ExtendedHeader) != ""
-		p.serve(context.WithoutCancel(r.Context()), io.MultiReader(io.LimitReader(buffered, int64(buffered.Reader.Buffered())), p))
+		early, _ := buffered.Peek(buffered.Reader.Buffered())
+		buffered.Reader.Reset(io.MultiReader(bytes.NewReader(bytes.Clone(early)), p))
+		p.serve(context.WithoutCancel(r.Context()), buffered.Reader)
 	}
 	return nil
 }
@@ -94,7 +99,7 @@ func newPipe(s *Server, store kv.Database, conn net.Conn) *pipe {
 	return p
 }
 
-func (p *pipe) serve(ctx context.Context, in io.Reader) {
+func (p *pipe) serve(ctx context.Context, frames *bufio.Reader) {
 	var writer sync.WaitGroup
 	writer.Go(func() {
 		if p.out.Run(p.conn, p.wrote) != nil {
@@ -108,9 +113,12 @@ func (p *pipe) serve(ctx context.Context, in io.Reader) {
 		stopReading()
 		_ = p.conn.SetReadDeadline(time.Now())
 	})
-	frames := bufio.NewReaderSize(in, 8<<10)
 	for request := new(rpc.Request); p.next(frames, request); {
 		request.Op.Value = nil
+		// Only a client that sends many calls at once is worth a larger buffer.
+		if frames.Buffered() > busyInput && frames.Size() < busyBuffer {
+			frames = bufio.NewReaderSize(frames, busyBuffer)
+		}
 	}
 	forget()
 	stopReading()

@@ -88,23 +88,40 @@ func (p *pipe) end(r running, read int) {
 func (p *pipe) startOp(id uint64, op kv.Op, hold *budget.Hold) {
 	op.Inline = op.Kind == kv.Get
 	call := p.begin(len(op.Value), op.Kind == kv.Get, hold)
+	p.submit(id, op, call, nil)
+}
+
+// submit runs an operation. kept is the memory for its value, if that is reserved already.
+func (p *pipe) submit(id uint64, op kv.Op, call running, kept *budget.Hold) {
+	// The key and Stale are all that a second read needs, and the closure stays small.
+	key, stale := op.Key, op.Stale
 	p.store.Submit(op, func(result kv.Result, err error) {
-		size := len(result.Value)
-		kept, fits := p.keep(size)
-		if !fits || call.reads && errors.Is(err, kv.ErrTooLarge) {
+		size, hold, fits := len(result.Value), kept, true
+		switch {
+		case size > rpc.MaxFramed, size > budget.FreeValue && p.out.Backlog() >= pipeOverflow, call.reads && errors.Is(err, kv.ErrTooLarge):
 			result, err = kv.Result{}, errStreamed
+		case hold == nil:
+			hold, fits = p.server.memory.TryReserve(int64(size), p.client)
 		}
-		p.reply(id, result, err, kept)
+		if !fits {
+			go p.readAgain(id, kv.Op{Key: key, Stale: stale, Inline: true}, call, size)
+			return
+		}
+		p.reply(id, result, err, hold)
 		p.end(call, size)
 	})
 }
 
-// keep returns the memory for a value to wait in the outbox, if there is any.
-func (p *pipe) keep(size int) (*budget.Hold, bool) {
-	if size > rpc.MaxFramed || size > budget.FreeValue && p.out.Backlog() >= pipeOverflow {
-		return nil, false
+// readAgain waits for the memory that a value has lacked, without holding the value.
+func (p *pipe) readAgain(id uint64, op kv.Op, call running, size int) {
+	p.server.memory.Found(call.expected, int64(size))
+	kept, err := p.server.reserve(p.reading, int64(size))
+	if err != nil {
+		p.reply(id, kv.Result{}, err, nil)
+		p.end(call, size)
+		return
 	}
-	return p.server.memory.TryReserve(int64(size), p.client)
+	p.submit(id, op, call, kept)
 }
 
 func (p *pipe) startTxn(id uint64, txn kv.Txn, frame kv.Op, hold *budget.Hold) {

@@ -2,7 +2,6 @@ package api
 
 import (
 	"container/list"
-	"crypto/tls"
 	"io"
 	"net"
 	"sync"
@@ -68,7 +67,7 @@ func (c *conn) Read(p []byte) (int, error) {
 	switch {
 	case n > 0 && p[0] == tlsHandshake:
 		_ = c.SetWriteDeadline(time.Now().Add(c.from.server.limits.Stall))
-		c.stream = rpc.NewTLS(tls.Server, &replay{c.Conn, append([]byte(nil), p[:n]...)}, c.from.server.tls)
+		c.stream = rpc.TLSServer(&replay{c.Conn, append([]byte(nil), p[:n]...)}, c.from.server.tls)
 		return c.stream.Read(p)
 	case n > 0 && !c.from.plain:
 		_, _ = c.Write([]byte(tlsOnly))

@@ -209,7 +209,7 @@ func FuzzPipe(f *testing.F) {
 	f.Fuzz(func(t *testing.T, input []byte) {
 		near, far := net.Pipe()
 		p, ended := newPipe(s, s.store, far), make(chan struct{})
-		go func() { p.serve(t.Context(), bytes.NewReader(input)); close(ended) }()
+		go func() { p.serve(t.Context(), bufio.NewReader(bytes.NewReader(input))); close(ended) }()
 		reply, frames := rpc.Reply{ID: 1}, bufio.NewReader(near)
 		for reply.ID != rpc.Goodbye {
 			if err := rpc.ReadFrame(frames, &reply); err != nil {
@@ -218,5 +218,30 @@ func FuzzPipe(f *testing.F) {
 		}
 		near.Close()
 		<-ended
+	})
+}
+
+func TestAPipesReadsWaitForMemory(t *testing.T) {
+	f := serveSink(t, Limits{})
+	f.memory = budget.NewMemory(1<<20, 2*kv.MaxInline, 0)
+	all, _ := f.memory.TryReserve(2*kv.MaxInline, nil)
+	frames := bufio.NewReader(f.send(upgradeText + string(gets(5))))
+	f.until("a read is made", func() bool { return f.submitted.Load() > 0 })
+	all.Release()
+	response, err := http.ReadResponse(frames, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	for range 5 {
+		var reply rpc.Reply
+		if err := rpc.ReadFrame(frames, &reply); err != nil || len(reply.Result.Value) != len(large) {
+			t.Fatalf("%d bytes, %q, %v", len(reply.Result.Value), reply.Failure.Code, err)
+		}
+	}
+	f.until("all memory is back", func() bool {
+		hold, ok := f.memory.TryReserve(2*kv.MaxInline, nil)
+		hold.Release()
+		return ok
 	})
 }
