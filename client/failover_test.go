@@ -121,3 +121,37 @@ func TestClientOutlastsItsPeers(t *testing.T) {
 	cables[3].cut()
 	fails(t, "with no peer left", errOf(c.Open(ctx, kv.Op{Key: "n"})), kv.ErrUnavailable)
 }
+
+func TestAListAndManyWatchesGoOnAtAnotherEndpoint(t *testing.T) {
+	t.Parallel()
+	const keys, limit, watches = 60, 50, 40
+	ctx, m := t.Context(), startMembers(t, 1)
+	first, second := newCable(t, m.endpoints[0]), newCable(t, m.endpoints[0])
+	c := m.connect(first.Addr().String()+","+second.Addr().String(), must(m.owner.CreateToken(ctx, ring.Token{Name: "app"})))
+	// The list is larger than the buffers on its way, so the cut comes in its middle.
+	for i := range keys {
+		must(m.owner.Put(ctx, strconv.Itoa(100+i), make([]byte, 500_000)))
+	}
+	var changes []func() (kv.Event, error)
+	for i := range watches {
+		changes = append(changes, pull(t, c.Watch(ctx, "watched", false)))
+		must(changes[i]())
+	}
+	listed := 0
+	for item, err := range c.Range(ctx, kv.Range{Limit: limit, Values: true}) {
+		if want := strconv.Itoa(100 + listed); item.Key != want {
+			t.Fatalf("got %q, %v; want %q", item.Key, err, want)
+		}
+		first.cut()
+		listed++
+	}
+	if listed != limit {
+		t.Errorf("listed %d keys", listed)
+	}
+	must(m.owner.Put(ctx, "watched", nil))
+	for _, next := range changes {
+		if e := must(next()); e.Kind != kv.Written {
+			t.Errorf("a watch went on with %v", e.Kind)
+		}
+	}
+}
