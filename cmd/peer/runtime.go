@@ -4,6 +4,8 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
 )
 
 // tuneRuntime fits Go's runtime to a process that is one peer.
@@ -18,4 +20,7 @@ func tuneRuntime() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(60)
 	}
+	// Near a container's cap, collect more often rather than be killed. The rest of the cap is
+	// for sockets and mapped files. Where there is no cap, this fails or does nothing.
+	_, _ = memlimit.Set(memlimit.WithRatio(0.85))
 }
