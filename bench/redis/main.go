@@ -22,7 +22,7 @@ var (
 	before   = flag.String("before", "", "an earlier peer `program`, for the plain commands")
 	valkey   = flag.String("valkey", "", "the valkey-server `program`")
 	only     = flag.String("only", "", "run only the work whose name fits this `regexp`")
-	duration = flag.Duration("duration", 2*time.Second, "how long to measure each kind of work")
+	duration = flag.Duration("duration", 1500*time.Millisecond, "how long to measure each kind of work")
 )
 
 func main() {

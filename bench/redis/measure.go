@@ -24,7 +24,9 @@ type work struct {
 	// each is how many commands or messages one call counts as.
 	each  int
 	plain bool
-	call  func(ctx context.Context, db *redis.Client) error
+	// onePeer has all callers at one process.
+	onePeer bool
+	call    func(ctx context.Context, db *redis.Client) error
 	// prepare, if set, returns what waits for the work's effects, and checks them.
 	prepare func(ctx context.Context, s *server) (check func(calls int) error, err error)
 }
@@ -65,11 +67,14 @@ func (w work) measure(ctx context.Context, s *server) (m measurement, err error)
 func (w work) repeat(ctx context.Context, s *server, d time.Duration) (m measurement, failure error) {
 	var group sync.WaitGroup
 	var mu sync.Mutex
-	end := time.Now().Add(d)
+	end, clients := time.Now().Add(d), s.clients
+	if w.onePeer {
+		clients = clients[:1]
+	}
 	for caller := range w.callers {
 		group.Go(func() {
 			for start := time.Now(); start.Before(end) && ctx.Err() == nil; start = time.Now() {
-				err := w.call(ctx, s.clients[caller%len(s.clients)])
+				err := w.call(ctx, clients[caller%len(clients)])
 				took := time.Since(start)
 				mu.Lock()
 				if err == nil {

@@ -45,6 +45,7 @@ var works = []work{
 		}},
 	plain("SET", set, 64, 1), plain("GET", get, 64, 1),
 	plain("SET", set, 48, 16), plain("GET", get, 48, 16), plain("INCR", incr, 48, 16),
+	atOnePeer(plain("SET", set, 48, 16)), atOnePeer(plain("GET", get, 48, 16)), atOnePeer(plain("INCR", incr, 48, 16)),
 	plain("SET", set, 1, 1000), plain("GET", get, 1, 1000),
 	{name: "PUBLISH to 3 subscribers, 64 callers", callers: 64, each: 1, call: publish, prepare: listen((*redis.Client).Subscribe, "news")},
 	{name: "PUBLISH to 3 patterns, 64 callers", callers: 64, each: 1, call: publish, prepare: listen((*redis.Client).PSubscribe, "ne*")},
@@ -65,6 +66,11 @@ func plain(name string, command func(context.Context, redis.Cmdable) error, call
 		_, err := pipe.Exec(ctx)
 		return err
 	}
+	return w
+}
+
+func atOnePeer(w work) work {
+	w.name, w.onePeer = w.name+" at one peer", true
 	return w
 }
 

@@ -4,12 +4,17 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/kringle/kringle/internal/tokens"
 )
 
-// maxBatch bounds the jobs that commit together.
-const maxBatch = 512
+const (
+	// maxBatch bounds the jobs that commit together.
+	maxBatch = 512
+	// gatherFor is how long a lane that has won a contested key waits for its callers' next jobs.
+	gatherFor = 2 * time.Millisecond
+)
 
 // lanes keeps this peer's jobs on one key from undoing each other's work. Those that come
 // while one commits wait in its lane, and then commit together. So a hot key takes one
@@ -29,6 +34,9 @@ type laneKey struct {
 type lane struct {
 	keys    []laneKey
 	waiting []*job
+	// gathered, if set, is closed when the expected number wait.
+	gathered chan struct{}
+	expected int
 }
 
 // run returns when the job has its outcome.
@@ -66,6 +74,9 @@ func (s *lanes) place(j *job) {
 		go s.commit(l)
 	}
 	l.waiting = append(l.waiting, j)
+	if len(l.waiting) == l.expected {
+		close(l.gathered)
+	}
 	for _, r := range j.reads {
 		if key := (laneKey{j.conn.grant, r.key}); s.byKey[key] == nil {
 			s.byKey[key], l.keys = l, append(l.keys, key)
@@ -83,9 +94,22 @@ func (s *lanes) commit(l *lane) {
 	s.mu.Unlock()
 
 	again := attempt(s.ctx, batch)
+	gathers := len(again) == 0 && batch[0].losses > 0
+	if gathers {
+		s.mu.Lock()
+		l.gathered, l.expected = make(chan struct{}), len(l.waiting)+len(batch)
+		s.mu.Unlock()
+	}
 	for _, j := range batch {
 		if !slices.Contains(again, j) {
 			close(j.done)
+		}
+	}
+	if gathers {
+		// Other peers have the key meanwhile. The first job to come would spend a turn by itself.
+		select {
+		case <-l.gathered:
+		case <-time.After(gatherFor):
 		}
 	}
 

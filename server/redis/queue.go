@@ -1,10 +1,8 @@
 package redis
 
 import (
-	"fmt"
 	"sync"
 
-	"github.com/kringle/kringle/kv"
 	"github.com/kringle/kringle/server/redis/resp"
 )
 
@@ -61,6 +59,11 @@ func (c *conn) handOver() {
 	c.mu.Lock()
 	direct := len(c.calls) == 0 && len(c.accepted) == 1 && first.format != nil && !c.aborted
 	first.started = direct
+	// Calls that wait behind others may be waiting for their client, and must keep no room
+	// from other clients meanwhile. The backlog bounds them.
+	for i := 0; len(c.calls) > 0 && i < len(c.accepted); i++ {
+		c.accepted[i].room.Release()
+	}
 	c.hold(c.in.owed)
 	c.backlog += c.acceptedCost
 	c.calls = append(c.calls, c.accepted...)
@@ -164,9 +167,7 @@ func (c *conn) finish(calls ...*call) {
 			k.finished, k.cost, c.backlog = true, k.cost+size, c.backlog+size
 			c.hold(size)
 		}
-		if k.writes {
-			k.room.Release()
-		}
+		k.room.Release()
 	}
 	c.news.Signal()
 	c.mu.Unlock()
@@ -209,40 +210,4 @@ func (c *conn) drop(reason string) {
 	if c.abort() {
 		c.server.logDrop(c.socket, reason)
 	}
-}
-
-// hold counts memory against the connection and the server. It needs c.mu.
-func (c *conn) hold(bytes int) {
-	if !c.aborted {
-		c.held += bytes
-		c.server.held.Add(int64(bytes))
-	}
-}
-
-func (c *conn) charge(bytes int) {
-	c.mu.Lock()
-	c.hold(bytes)
-	c.mu.Unlock()
-	c.server.shed()
-}
-
-func (c *conn) release(bytes int) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.hold(-bytes)
-}
-
-func (c *conn) holding() int {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.held
-}
-
-var errDropped = fmt.Errorf("%w: the connection was dropped", kv.ErrUnavailable)
-
-// borrow charges for memory that a few bytes of input ask for, before it is
-// taken. It reports whether the connection has survived that.
-func (c *conn) borrow(bytes int) bool {
-	c.charge(bytes)
-	return c.ctx.Err() == nil
 }

@@ -116,17 +116,13 @@ func (c *conn) complete(k *call) {
 
 // start submits a lone operation. Its end wakes the worker.
 func (c *conn) start(k *call) {
+	var expected *budget.Hold
 	if k.op.Kind == kv.Get {
-		room, err := budget.Values.Expect(c.ctx)
-		if err != nil {
-			return // The connection has ended.
-		}
-		k.room.Release()
-		k.room = room
+		expected, _ = budget.Values.Expect(c.ctx) // It fails only once the connection has ended.
 	}
 	c.store.Submit(k.op, func(r kv.Result, err error) {
 		if k.op.Kind == kv.Get {
-			budget.Values.Found(nil, int64(len(r.Value)))
+			budget.Values.Found(expected, int64(len(r.Value)))
 		}
 		if k.op.Inline && errors.Is(err, kv.ErrTooLarge) {
 			c.retryAlone(k)
@@ -151,7 +147,6 @@ func (w *worker) answer() {
 		} else {
 			err = k.pour(out)
 		}
-		k.room.Release()
 		freed += k.cost
 		if err != nil {
 			break
