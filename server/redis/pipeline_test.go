@@ -84,6 +84,9 @@ func TestLoneCommandsAreOneOperationAndPipelinesOneTransaction(t *testing.T) {
 		txn.finds("")
 	}
 	p.replies("+OK", "+PONG", "+OK", ":2", "$2")
+	p.send("GET a", "GET b")
+	store.next("txn").finds("v")
+	p.replies("$v", "$v")
 }
 
 func TestPipelineGoesOneByOneInAnOldRing(t *testing.T) {
