@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/kringle/kringle/kv"
 )
@@ -77,9 +78,26 @@ func numbers(reply string) (list []int) {
 	return list
 }
 
+// slowKey delays the operations on one key, so that any which ran beside them would overtake them.
+type slowKey struct {
+	Peer
+	key string
+}
+
+func (s slowKey) Submit(op kv.Op, done func(kv.Result, error)) {
+	if op.Key == s.key {
+		time.AfterFunc(20*time.Millisecond, func() { s.Peer.Submit(op, done) })
+	} else {
+		s.Peer.Submit(op, done)
+	}
+}
+
 func TestPipelinedCommandsTakeEffectInOrder(t *testing.T) {
-	const keys, rounds = 6, 40
-	servers := serveAll(t, 3)
+	const keys, rounds = 6, 20
+	var servers []*Server
+	for _, peer := range newRing(t, 3) {
+		servers = append(servers, serve(t, Config{Store: slowKey{peer, "0"}}))
+	}
 	var written atomic.Bool
 	var readers sync.WaitGroup
 	for _, server := range servers {
