@@ -139,7 +139,8 @@ func (v *view) commit() error {
 	case len(txn.Then) == 0 && (len(txn.If) < 2 || v.snapshot):
 		return nil
 	case len(txn.Then) != 1 || len(txn.If) > 1 || len(txn.If) == 1 && txn.If[0].Key != txn.Then[0].Key:
-		_, err := v.store.Transact(v.ctx, txn)
+		outcome, err := v.store.Transact(v.ctx, txn)
+		v.contended = outcome.Contended
 		return err
 	}
 	// One key needs no transaction, and so its value may be of any size.

@@ -1,26 +1,14 @@
 package redis
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/kringle/kringle/kv"
 	"github.com/kringle/kringle/pubsub"
 	"github.com/kringle/kringle/server/redis/script"
 )
-
-const (
-	// holdAfter is how often a job may lose to other writers before it makes them wait.
-	holdAfter = 8
-	// contendFor is how long it goes on after that.
-	contendFor = 10 * time.Second
-)
-
-var errContended = fmt.Errorf("%w: other clients keep changing the keys", kv.ErrUnavailable)
 
 // job is calls of one connection that take effect at one moment.
 type job struct {
@@ -59,12 +47,8 @@ func (c *conn) newJob(calls []*call) *job {
 // transact runs calls as one transaction, and sets their replies unless it fails.
 func (c *conn) transact(calls ...*call) error {
 	j := c.newJob(calls)
-	j.err = errApart
-	if j.suitsPool() {
-		c.server.pools.run(j)
-	}
 	switch {
-	case !errors.Is(j.err, errApart):
+	case j.suitsPool() && c.server.pools.run(j):
 	case j.scripted || j.writes && len(j.reads) > 0:
 		c.server.lanes.run(j)
 	default:
@@ -109,101 +93,4 @@ func divisible(err error) bool {
 		return false
 	}
 	return !errors.Is(err, kv.ErrUnavailable) || errors.Is(err, kv.ErrTooNew)
-}
-
-// attempt runs jobs of one token in order, each on what the last has left, and commits them
-// together. It returns those that must run again.
-func attempt(ctx context.Context, jobs []*job) (again []*job) {
-	c := jobs[0].conn
-	v := c.newView(ctx)
-	err := v.transact(jobs)
-	c.release(v.charged)
-	overfull := func(j *job) bool { return errors.Is(j.err, kv.ErrTooLarge) }
-	if len(jobs) > 1 && (err == nil && slices.ContainsFunc(jobs, overfull) || err != nil && !unmet(err) && divisible(err)) {
-		// One job must not fail for another's size or rights.
-		for _, j := range jobs {
-			if err != nil || overfull(j) {
-				again = append(again, attempt(ctx, []*job{j})...)
-			}
-		}
-		return again
-	}
-	for _, j := range jobs {
-		switch {
-		case j.err != nil || err == nil:
-		case unmet(err) && j.tryAgain(v):
-			again = append(again, j)
-		case unmet(err):
-			j.err = errContended
-		default:
-			j.fail(err)
-		}
-	}
-	return again
-}
-
-func (j *job) tryAgain(v *view) bool {
-	j.losses++
-	j.reads = distinct(append(j.reads, j.learned...))
-	if j.losses < holdAfter {
-		return true
-	}
-	j.contested = v.compared()
-	if j.losses == holdAfter {
-		j.giveUpAt = time.Now().Add(contendFor)
-	}
-	return time.Now().Before(j.giveUpAt)
-}
-
-func (v *view) transact(jobs []*job) error {
-	var reads []read
-	writes := false
-	for _, j := range jobs {
-		reads, writes = append(reads, j.reads...), writes || j.writes
-		j.err = nil
-	}
-	reads = distinct(reads)
-	v.entries = make(map[string]*entry, min(len(reads), maxKeys))
-	runAll := func() {
-		if !v.snapshot {
-			v.prefetch(reads)
-		}
-		for _, j := range jobs {
-			v.runJob(j)
-		}
-	}
-	if starved := slices.IndexFunc(jobs, func(j *job) bool { return j.contested != nil }); starved >= 0 {
-		return v.hold(jobs[starved].contested, runAll)
-	}
-	if !writes && len(reads) > 1 {
-		// Values that are too large for a snapshot are read one by one, and compared afterwards.
-		err := v.takeSnapshot(reads)
-		if err != nil && (jobs[0].inline || !errors.Is(err, kv.ErrTooLarge)) {
-			return err
-		}
-	}
-	runAll()
-	if !slices.ContainsFunc(jobs, func(j *job) bool { return j.err == nil }) {
-		return nil
-	}
-	return v.commit()
-}
-
-// hold commits what run does while other writers of the keys wait.
-func (v *view) hold(keys []string, run func()) error {
-	ran := false
-	_, err := v.store.Hold(v.ctx, keys, func() kv.Txn {
-		run()
-		ran = true
-		return v.txn()
-	})
-	if !errors.Is(err, kv.ErrTooLarge) && !errors.Is(err, kv.ErrTooNew) && !errors.Is(err, kv.ErrDenied) {
-		return err
-	}
-	// Nothing can be held for a large value, in an old ring or by a reader. Chance must do.
-	if !ran {
-		time.Sleep(rand.N(20 * time.Millisecond))
-		run()
-	}
-	return v.commit()
 }

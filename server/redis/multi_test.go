@@ -135,12 +135,12 @@ func TestPipelinedCommandsTakeEffectInOrder(t *testing.T) {
 }
 
 func TestPipelinesThatCommitTogetherKeepTheirOwnOutcomes(t *testing.T) {
-	server := serve(t, Config{})
-	large := strings.Repeat("v", kv.MaxInline+1)
+	servers := serveAll(t, 2)
+	server, large := servers[0], strings.Repeat("v", kv.MaxInline+1)
 	server.member(t).do("SET", "large", large)
 	var group sync.WaitGroup
 	for i := range 8 {
-		p, own := server.member(t), fmt.Sprint("own", i)
+		p, own := servers[i%2].member(t), fmt.Sprint("own", i)
 		group.Go(func() {
 			for n := 1; n <= 10; n++ {
 				p.send("INCR "+own, "INCR shared", "INCRBY "+own+" x", "GET "+own)

@@ -15,6 +15,12 @@ const (
 	minPooled = 4
 	// poolWait is how long a slow batch holds up the next.
 	poolWait = 50 * time.Millisecond
+
+	// Large batches of several peers are bound to share some keys, and each would start again
+	// many times. So for turnsFor after a conflict, a peer's batches hold turnKey, which is
+	// never read or written, and the peers take turns.
+	turnKey  = "\x00turn"
+	turnsFor = time.Second
 )
 
 // errApart says that a job has had no effect, and must run apart from the others.
@@ -29,6 +35,8 @@ type pools struct {
 	mu sync.Mutex
 	// waiting has an entry, which may be empty, for each pool that has a batch under way.
 	waiting map[poolKey][]*job
+	// conflictAt is when a batch last met another writer.
+	conflictAt time.Time
 }
 
 // poolKey keeps jobs that cannot lose to another writer away from those that can.
@@ -37,8 +45,8 @@ type poolKey struct {
 	reads, writes bool
 }
 
-// run returns when the job has its outcome, which may be errApart.
-func (p *pools) run(j *job) {
+// run reports whether the job has its outcome.
+func (p *pools) run(j *job) bool {
 	key := poolKey{j.conn.grant, len(j.reads) > 0, j.writes}
 	j.done = make(chan struct{})
 	p.mu.Lock()
@@ -53,6 +61,7 @@ func (p *pools) run(j *job) {
 		p.commit(key, []*job{j})
 	}
 	<-j.done
+	return !errors.Is(j.err, errApart)
 }
 
 func (p *pools) commit(key poolKey, batch []*job) {
@@ -61,7 +70,20 @@ func (p *pools) commit(key poolKey, batch []*job) {
 	defer next()
 
 	v := batch[0].conn.newView(p.ctx)
-	err := v.transact(batch)
+	var err error
+	if key.writes && p.takesTurns() {
+		err = v.hold([]string{turnKey}, func() error {
+			batch = p.fill(key, batch)
+			return v.run(batch)
+		})
+	} else {
+		err = v.transact(batch)
+	}
+	if v.contended || unmet(err) {
+		p.mu.Lock()
+		p.conflictAt = time.Now()
+		p.mu.Unlock()
+	}
 	v.payer.release(v.charged)
 	for _, j := range batch {
 		switch {
@@ -74,18 +96,37 @@ func (p *pools) commit(key poolKey, batch []*job) {
 	}
 }
 
+func (p *pools) takesTurns() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return time.Since(p.conflictAt) < turnsFor
+}
+
+// fill adds waiting jobs to a batch, for as long as they fit.
+func (p *pools) fill(key poolKey, batch []*job) []*job {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.fillLocked(key, batch)
+}
+
+func (p *pools) fillLocked(key poolKey, batch []*job) []*job {
+	calls := 0
+	for _, j := range batch {
+		calls += len(j.calls)
+	}
+	for jobs := p.waiting[key]; len(jobs) > 0 && calls+len(jobs[0].calls) <= maxRun; jobs = jobs[1:] {
+		batch, calls = append(batch, jobs[0]), calls+len(jobs[0].calls)
+		p.waiting[key] = jobs[1:]
+	}
+	return batch
+}
+
 func (p *pools) startNext(key poolKey) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	jobs := p.waiting[key]
-	if len(jobs) == 0 {
+	if batch := p.fillLocked(key, nil); len(batch) > 0 {
+		go p.commit(key, batch)
+	} else {
 		delete(p.waiting, key)
-		return
 	}
-	n := 1
-	for calls := len(jobs[0].calls); n < len(jobs) && calls+len(jobs[n].calls) <= maxRun; n++ {
-		calls += len(jobs[n].calls)
-	}
-	p.waiting[key] = jobs[n:]
-	go p.commit(key, jobs[:n:n])
 }

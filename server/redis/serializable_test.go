@@ -3,6 +3,7 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -46,7 +47,7 @@ func (a *appending) run(ctx context.Context, db *goredis.Client) {
 		return nil
 	}
 	a.writes, a.start = true, time.Now()
-	switch rand.IntN(4) {
+	switch rand.IntN(5) {
 	case 0:
 		a.saw, a.err = appendScript.Run(ctx, db, a.keys[:2], a.name, a.keys[2]).Slice()
 	case 1:
@@ -61,6 +62,10 @@ func (a *appending) run(ctx context.Context, db *goredis.Client) {
 			}
 			return err
 		}, a.keys...)
+	case 3:
+		// A pipeline is one transaction too. The last command makes it long enough to join others.
+		_, a.err = db.Pipelined(ctx, func(p goredis.Pipeliner) error { return cmp.Or(appendAll(p), p.Get(ctx, a.keys[0]).Err()) })
+		a.saw = get.Val()
 	default:
 		a.writes = false
 		a.saw, a.err = db.MGet(ctx, a.keys...).Result()

@@ -33,6 +33,8 @@ type view struct {
 	order []*entry
 	// snapshot says that all that was read is of one moment, and torn that it cannot be.
 	snapshot, torn bool
+	// contended says that the commit met another transaction.
+	contended bool
 	// size is the bytes of the values, of which payer has been charged for some.
 	size, charged int
 	payer         *conn
