@@ -40,6 +40,8 @@ type TxnResult struct {
 	// Failed is, with ErrCondition, the index of a compare that did not hold, or -1 if the
 	// lease of a Put has ended.
 	Failed int
+	// Contended says, on an embedded peer, that it had to start again for another transaction's keys.
+	Contended bool
 }
 
 // Transactor runs transactions.

@@ -67,6 +67,7 @@ func (t Task) runGroup(g *txnGroup) {
 			status = f.status
 		}
 		if status != wire.Conflict && status != wire.Straddles && status != wire.Aborted || t.Now() >= began+patience {
+			a.result.Contended = conflicts > 0
 			a.finish(err, func() { t.endGroup(g, a.result, status, err) })
 			return
 		}
@@ -86,7 +87,7 @@ func (t Task) endGroup(g *txnGroup, result kv.TxnResult, status wire.Status, err
 	for _, c := range g.calls {
 		switch {
 		case err == nil && result.Results == nil:
-			q.end(c, kv.TxnResult{Results: make([]kv.Result, len(c.plan.txn.Then))}, nil)
+			q.end(c, kv.TxnResult{Results: make([]kv.Result, len(c.plan.txn.Then)), Contended: result.Contended}, nil)
 		case err == nil:
 			q.end(c, result, nil)
 		case len(g.calls) > 1 && !errors.Is(err, kv.ErrUnknown):
