@@ -36,3 +36,13 @@ func TestCheckerSeesAGetThatMissedAPut(t *testing.T) {
 		t.Errorf("%+v", res)
 	}
 }
+
+func TestArcsOfFiveFarApartFallAsleep(t *testing.T) {
+	w, err := Store{Replicas: 5, KeysPerPeer: 1}.prepare(t.Context(), Ring{Nodes: 20, Seed: 1})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if idle := w.idle(); idle.Messages > 11 {
+		t.Errorf("%+v", idle)
+	}
+}

@@ -25,6 +25,8 @@ const (
 type election struct {
 	r       *replica
 	waiting bool
+	// prompted says that the only reason to wait is another follower's nudge.
+	prompted bool
 	// campaignAt is 0 until the first tick of a wait has set it.
 	since, nudgeAt, campaignAt time.Duration
 	campaigns                  int
@@ -35,6 +37,7 @@ type election struct {
 // awaitLeader starts to wait, unless the replica is waiting already.
 func (e *election) awaitLeader() {
 	r := e.r
+	e.prompted = false
 	if e.waiting || r.node == nil || r.lead != nil {
 		return
 	}
@@ -159,8 +162,9 @@ func (e *election) nudged(sender wire.Member, m *wire.Nudge) {
 		r.lead.heartbeatSoon()
 	case sender.ID == r.leader:
 		e.forgetLeader() // Leaders do not nudge, so it has restarted or stepped down.
-	default:
+	case !e.waiting:
 		e.awaitLeader() // Then it can back the sender's campaign without a wait of its own.
+		e.prompted = true
 	}
 }
 
@@ -187,8 +191,13 @@ func (e *election) tick() bool {
 	}
 	if now >= e.nudgeAt {
 		e.nudgeAt = now + min(max(timing.Heartbeat, (now-e.since)/2), maxBackoff)
+		// The first nudge went to all. Far apart, followers that passed it on would keep
+		// waking each other after the leader had answered.
+		onlyLeader := e.prompted && r.leader != 0 && e.campaigns == 0
 		for m := range r.others() {
-			r.send(m, &wire.Nudge{Epoch: r.desc.Epoch.Index})
+			if !onlyLeader || m.ID == r.leader {
+				r.send(m, &wire.Nudge{Epoch: r.desc.Epoch.Index})
+			}
 		}
 	}
 	if e.campaignAt == 0 {
