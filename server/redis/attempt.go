@@ -14,29 +14,60 @@ import (
 
 const (
 	// holdAfter is how often a job may lose to other writers before it makes them wait.
-	holdAfter = 8
+	holdAfter = 3
 	// contendFor is how long it goes on after that.
 	contendFor = 10 * time.Second
 )
 
 var errContended = fmt.Errorf("%w: other clients keep changing the keys", kv.ErrUnavailable)
 
-// attempt runs jobs of one token in order, each on what the last has left, and commits them
-// together. It returns those that must run again.
-func attempt(ctx context.Context, jobs []*job) (again []*job) {
-	c := jobs[0].conn
-	v := c.newView(ctx)
-	for _, j := range jobs {
+// batch is jobs of one token that run in order, each on what the last has left, and commit together.
+type batch struct {
+	jobs []*job
+	// held, if set, is keys whose other writers must wait. Getting them takes a while, and
+	// more then adds the jobs that have come meanwhile.
+	held []string
+	more func(jobs []*job) []*job
+	view *view
+}
+
+func batchOf(j *job) *batch { return &batch{jobs: []*job{j}} }
+
+// commit makes one attempt, and leaves its outcome for the caller to give to the jobs.
+func (b *batch) commit(ctx context.Context) error {
+	v := b.jobs[0].conn.newView(ctx)
+	defer func() { v.payer.release(v.charged) }()
+	b.view = v
+	for _, j := range b.jobs {
 		j.err = nil
+		if j.contested != nil {
+			b.held = j.contested
+		}
 	}
-	err := v.transact(jobs)
-	c.release(v.charged)
+	if len(b.held) > 0 {
+		return v.hold(b.held, func() error {
+			if b.more != nil {
+				b.jobs = b.more(b.jobs)
+			}
+			return v.run(b.jobs)
+		})
+	}
+	if err := v.run(b.jobs); err != nil || !slices.ContainsFunc(b.jobs, func(j *job) bool { return j.err == nil }) {
+		return err
+	}
+	return v.commit()
+}
+
+// attempt gives the jobs their outcomes, but for those that it returns, which must run again.
+func (b *batch) attempt(ctx context.Context) (again []*job) {
+	err := b.commit(ctx)
+	jobs := b.jobs
 	overfull := func(j *job) bool { return errors.Is(j.err, kv.ErrTooLarge) }
 	if len(jobs) > 1 && (err == nil && slices.ContainsFunc(jobs, overfull) || err != nil && !unmet(err) && divisible(err)) {
 		// One job must not fail for another's size or rights.
 		for _, j := range jobs {
 			if err != nil || overfull(j) {
-				again = append(again, attempt(ctx, []*job{j})...)
+				again = append(again, batchOf(j).attempt(ctx)...)
 			}
 		}
 		return again
@@ -44,7 +75,7 @@ func attempt(ctx context.Context, jobs []*job) (again []*job) {
 	for _, j := range jobs {
 		switch {
 		case j.err != nil || err == nil:
-		case unmet(err) && j.tryAgain(v):
+		case unmet(err) && j.tryAgain(b.view):
 			again = append(again, j)
 		case unmet(err):
 			j.err = errContended
@@ -93,24 +124,17 @@ func (v *view) run(jobs []*job) error {
 	return nil
 }
 
-func (v *view) transact(jobs []*job) error {
-	if starved := slices.IndexFunc(jobs, func(j *job) bool { return j.contested != nil }); starved >= 0 {
-		return v.hold(jobs[starved].contested, func() error { return v.run(jobs) })
-	}
-	if err := v.run(jobs); err != nil || !slices.ContainsFunc(jobs, func(j *job) bool { return j.err == nil }) {
-		return err
-	}
-	return v.commit()
-}
-
 // hold commits what run does while other writers of the keys wait.
 func (v *view) hold(keys []string, run func() error) error {
 	var ran bool
 	var failure error
-	_, err := v.store.Hold(v.ctx, keys, func() kv.Txn {
+	var txn kv.Txn
+	outcome, err := v.store.Hold(v.ctx, keys, func() kv.Txn {
 		ran, failure = true, run()
-		return v.txn()
+		txn = v.txn()
+		return txn
 	})
+	v.note(txn, outcome, err)
 	if !errors.Is(err, kv.ErrTooLarge) && !errors.Is(err, kv.ErrTooNew) && !errors.Is(err, kv.ErrDenied) {
 		return cmp.Or(failure, err)
 	}

@@ -140,7 +140,7 @@ func (v *view) commit() error {
 		return nil
 	case len(txn.Then) != 1 || len(txn.If) > 1 || len(txn.If) == 1 && txn.If[0].Key != txn.Then[0].Key:
 		outcome, err := v.store.Transact(v.ctx, txn)
-		v.contended = outcome.Contended
+		v.note(txn, outcome, err)
 		return err
 	}
 	// One key needs no transaction, and so its value may be of any size.
@@ -149,7 +149,16 @@ func (v *view) commit() error {
 		op.If, op.Version = txn.If[0].If, txn.If[0].Version
 	}
 	_, err := v.store.Do(v.ctx, op)
+	v.note(txn, kv.TxnResult{}, err)
 	return err
+}
+
+// note keeps what a commit shows of other writers.
+func (v *view) note(txn kv.Txn, outcome kv.TxnResult, err error) {
+	v.contended = outcome.Contended || unmet(err)
+	if unmet(err) && outcome.Failed >= 0 && outcome.Failed < len(txn.If) && len(txn.Then) > 0 {
+		v.lostKey = txn.If[outcome.Failed].Key
+	}
 }
 
 // compared lists the keys on which the view depends.

@@ -82,8 +82,8 @@ func (j *job) fail(err error) {
 }
 
 func (j *job) runAlone() {
-	for left := []*job{j}; len(left) > 0; {
-		left = attempt(j.conn.ctx, left)
+	for again := true; again; {
+		again = len(batchOf(j).attempt(j.conn.ctx)) > 0
 	}
 }
 

@@ -12,8 +12,11 @@ import (
 const (
 	// maxBatch bounds the jobs that commit together.
 	maxBatch = 512
-	// gatherFor is how long a lane that has won a contested key waits for its callers' next jobs.
-	gatherFor = 2 * time.Millisecond
+	// turnsFor is how long after a conflict batches hold their keys from the start. Peers then
+	// take turns, which costs less than the attempts that all but one of them would lose.
+	turnsFor = time.Second
+	// maxHot bounds the keys whose conflicts are remembered.
+	maxHot = 1024
 )
 
 // lanes keeps this peer's jobs on one key from undoing each other's work. Those that come
@@ -24,6 +27,8 @@ type lanes struct {
 
 	mu    sync.Mutex
 	byKey map[laneKey]*lane
+	// lostAt has the time of the latest conflict on a key.
+	lostAt map[laneKey]time.Time
 }
 
 type laneKey struct {
@@ -34,9 +39,6 @@ type laneKey struct {
 type lane struct {
 	keys    []laneKey
 	waiting []*job
-	// gathered, if set, is closed when the expected number wait.
-	gathered chan struct{}
-	expected int
 }
 
 // run returns when the job has its outcome.
@@ -74,9 +76,6 @@ func (s *lanes) place(j *job) {
 		go s.commit(l)
 	}
 	l.waiting = append(l.waiting, j)
-	if len(l.waiting) == l.expected {
-		close(l.gathered)
-	}
 	for _, r := range j.reads {
 		if key := (laneKey{j.conn.grant, r.key}); s.byKey[key] == nil {
 			s.byKey[key], l.keys = l, append(l.keys, key)
@@ -84,37 +83,49 @@ func (s *lanes) place(j *job) {
 	}
 }
 
+// take adds a lane's waiting jobs to a list, for as long as they fit.
+func (s *lanes) take(l *lane, jobs []*job) []*job {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	n := min(len(l.waiting), maxBatch-len(jobs))
+	jobs, l.waiting = append(jobs, l.waiting[:n]...), l.waiting[n:]
+	return jobs
+}
+
+// hotKeys lists a lane's keys on which this peer has lately lost to another writer.
+func (s *lanes) hotKeys(l *lane) (keys []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, key := range l.keys {
+		if at, lost := s.lostAt[key]; lost && time.Since(at) < turnsFor {
+			keys = append(keys, key.key)
+		}
+	}
+	return keys
+}
+
 // commit attempts one batch, and then ends the lane. The jobs that are left are placed
 // anew, those that have lost first, with the keys that they have turned out to read.
 func (s *lanes) commit(l *lane) {
-	s.mu.Lock()
-	n := min(len(l.waiting), maxBatch)
-	batch := l.waiting[:n:n]
-	l.waiting = l.waiting[n:]
-	s.mu.Unlock()
-
-	again := attempt(s.ctx, batch)
-	gathers := len(again) == 0 && batch[0].losses > 0
-	if gathers {
-		s.mu.Lock()
-		l.gathered, l.expected = make(chan struct{}), len(l.waiting)+len(batch)
-		s.mu.Unlock()
+	b := &batch{jobs: s.take(l, nil), more: func(jobs []*job) []*job { return s.take(l, jobs) }}
+	if slices.ContainsFunc(b.jobs, func(j *job) bool { return j.writes }) {
+		b.held = s.hotKeys(l)
 	}
-	for _, j := range batch {
+	again := b.attempt(s.ctx)
+	for _, j := range b.jobs {
 		if !slices.Contains(again, j) {
 			close(j.done)
-		}
-	}
-	if gathers {
-		// Other peers have the key meanwhile. The first job to come would spend a turn by itself.
-		select {
-		case <-l.gathered:
-		case <-time.After(gatherFor):
 		}
 	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if b.view.lostKey != "" {
+		if len(s.lostAt) >= maxHot {
+			clear(s.lostAt)
+		}
+		s.lostAt[laneKey{b.jobs[0].conn.grant, b.view.lostKey}] = time.Now()
+	}
 	for _, key := range l.keys {
 		delete(s.byKey, key)
 	}

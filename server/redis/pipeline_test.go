@@ -48,6 +48,13 @@ func (s *puppet) Transact(ctx context.Context, txn kv.Txn) (kv.TxnResult, error)
 	return kv.TxnResult{Results: slices.Repeat([]kv.Result{result}, len(txn.Then))}, nil
 }
 
+func (s *puppet) Hold(ctx context.Context, _ []string, decide func() kv.Txn) (kv.TxnResult, error) {
+	if txn := decide(); len(txn.Then) > 0 {
+		return s.Transact(ctx, txn)
+	}
+	return kv.TxnResult{}, nil
+}
+
 func (s *puppet) HandleAsk(string, ring.Role, func(context.Context, []byte) []byte) {}
 
 // next returns the next operation to start, which must be on key.

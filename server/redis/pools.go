@@ -19,8 +19,7 @@ const (
 	// Large batches of several peers are bound to share some keys, and each would start again
 	// many times. So for turnsFor after a conflict, a peer's batches hold turnKey, which is
 	// never read or written, and the peers take turns.
-	turnKey  = "\x00turn"
-	turnsFor = time.Second
+	turnKey = "\x00turn"
 )
 
 // errApart says that a job has had no effect, and must run apart from the others.
@@ -64,30 +63,24 @@ func (p *pools) run(j *job) bool {
 	return !errors.Is(j.err, errApart)
 }
 
-func (p *pools) commit(key poolKey, batch []*job) {
+func (p *pools) commit(key poolKey, jobs []*job) {
 	next := sync.OnceFunc(func() { p.startNext(key) })
 	defer time.AfterFunc(poolWait, next).Stop()
 	defer next()
 
-	v := batch[0].conn.newView(p.ctx)
-	var err error
+	b := &batch{jobs: jobs, more: func(jobs []*job) []*job { return p.fill(key, jobs) }}
 	if key.writes && p.takesTurns() {
-		err = v.hold([]string{turnKey}, func() error {
-			batch = p.fill(key, batch)
-			return v.run(batch)
-		})
-	} else {
-		err = v.transact(batch)
+		b.held = []string{turnKey}
 	}
-	if v.contended || unmet(err) {
+	err := b.commit(p.ctx)
+	if b.view.contended {
 		p.mu.Lock()
 		p.conflictAt = time.Now()
 		p.mu.Unlock()
 	}
-	v.payer.release(v.charged)
-	for _, j := range batch {
+	for _, j := range b.jobs {
 		switch {
-		case unmet(err), len(batch) > 1 && (j.err != nil || err != nil && !errors.Is(err, kv.ErrUnknown)):
+		case unmet(err), len(b.jobs) > 1 && (j.err != nil || err != nil && !errors.Is(err, kv.ErrUnknown)):
 			j.err = errApart // The failure may be another's.
 		case j.err == nil:
 			j.fail(err)
@@ -103,29 +96,29 @@ func (p *pools) takesTurns() bool {
 }
 
 // fill adds waiting jobs to a batch, for as long as they fit.
-func (p *pools) fill(key poolKey, batch []*job) []*job {
+func (p *pools) fill(key poolKey, list []*job) []*job {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.fillLocked(key, batch)
+	return p.fillLocked(key, list)
 }
 
-func (p *pools) fillLocked(key poolKey, batch []*job) []*job {
+func (p *pools) fillLocked(key poolKey, list []*job) []*job {
 	calls := 0
-	for _, j := range batch {
+	for _, j := range list {
 		calls += len(j.calls)
 	}
 	for jobs := p.waiting[key]; len(jobs) > 0 && calls+len(jobs[0].calls) <= maxRun; jobs = jobs[1:] {
-		batch, calls = append(batch, jobs[0]), calls+len(jobs[0].calls)
+		list, calls = append(list, jobs[0]), calls+len(jobs[0].calls)
 		p.waiting[key] = jobs[1:]
 	}
-	return batch
+	return list
 }
 
 func (p *pools) startNext(key poolKey) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if batch := p.fillLocked(key, nil); len(batch) > 0 {
-		go p.commit(key, batch)
+	if jobs := p.fillLocked(key, nil); len(jobs) > 0 {
+		go p.commit(key, jobs)
 	} else {
 		delete(p.waiting, key)
 	}

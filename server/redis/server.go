@@ -115,7 +115,7 @@ func Serve(l net.Listener, cfg Config) *Server {
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Server{
 		cfg: cfg, listener: l, started: time.Now(), stop: stop, conns: map[*conn]struct{}{},
-		lanes: lanes{ctx: ctx, byKey: map[laneKey]*lane{}}, hub: newHub(ctx, cfg.Store),
+		lanes: lanes{ctx: ctx, byKey: map[laneKey]*lane{}, lostAt: map[laneKey]time.Time{}}, hub: newHub(ctx, cfg.Store),
 		pools:  pools{ctx: ctx, waiting: map[poolKey][]*job{}},
 		engine: script.NewEngine(cmp.Or(cfg.ScriptTime, script.MaxTime)), scripts: newScripts(),
 		dropLog: rate.NewLimiter(1, 100),

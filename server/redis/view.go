@@ -33,8 +33,9 @@ type view struct {
 	order []*entry
 	// snapshot says that all that was read is of one moment, and torn that it cannot be.
 	snapshot, torn bool
-	// contended says that the commit met another transaction.
+	// contended says that the commit met another writer, and lostKey where that made a write fail.
 	contended bool
+	lostKey   string
 	// size is the bytes of the values, of which payer has been charged for some.
 	size, charged int
 	payer         *conn
