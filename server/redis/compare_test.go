@@ -75,7 +75,9 @@ var scriptsOnKeys = []string{
 func (s drawing) commands() (list [][]string) {
 	switch s.IntN(30) {
 	case 0:
-		return [][]string{append([]string{"watch"}, s.draw("K")...)}
+		// The key exists, since the ring never sees one that is made and removed at one moment.
+		key := s.draw("K")[0]
+		return [][]string{{"setnx", key, "1"}, {"watch", key}}
 	case 1:
 		return [][]string{{s.one("unwatch", "exec", "discard")}}
 	case 2, 3, 4:
