@@ -41,8 +41,8 @@ type call struct {
 	pour func(*bufio.Writer) error
 
 	resp3 bool
-	// pushed says that the reply answers no command.
-	pushed bool
+	// pushed says that the reply answers no command, and shared that it holds a message.
+	pushed, shared bool
 	// started says that op is with the store, and taken that the call has left the queue.
 	started, finished, taken bool
 	// cost is what the connection is charged for it, and room is its value's share of the process.

@@ -171,7 +171,7 @@ func unsubscribe(w way) func(*conn, []string) *call {
 	return func(c *conn, args []string) *call {
 		c.drain()
 		confirm := func(name resp.Reply) {
-			c.push(resp.Push(resp.Text(w.unsubscribe), name, resp.Integer(c.subscriptions.count(w))))
+			c.push(resp.Push(resp.Text(w.unsubscribe), name, resp.Integer(c.subscriptions.count(w))), nil)
 		}
 		names := args[1:]
 		if len(names) == 0 {

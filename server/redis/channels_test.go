@@ -91,6 +91,27 @@ func TestSubscriberThatReadsNothingIsDropped(t *testing.T) {
 	log.expect(t, "too far behind")
 }
 
+func TestMessageCountsOnceForAllItsSubscribers(t *testing.T) {
+	const messages = 12 // More than sockets buffer.
+	server := serve(t, Config{MaxMemory: 2 * messages * pubsub.MaxMessage})
+	subscribers := make([]*probe, 6)
+	for i := range subscribers {
+		subscribers[i] = server.member(t)
+		subscribers[i].expect("SUBSCRIBE news", "*[$subscribe $news :1]")
+	}
+	publisher, message := server.member(t), strings.Repeat("m", pubsub.MaxMessage)
+	for range messages {
+		publisher.do("PUBLISH", "news", message)
+		subscribers[0].replies("*[$message $news $mmm...")
+	}
+	subscribers[1].Close()
+	for _, p := range subscribers[2:] {
+		for range messages {
+			p.replies("*[$message $news $mmm...")
+		}
+	}
+}
+
 func TestEachPeerIsItsOwnSentinel(t *testing.T) {
 	server := serve(t, Config{Store: newPuppet(t)})
 	server.stranger(t).converse(`

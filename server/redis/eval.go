@@ -122,7 +122,7 @@ func eval(c *conn, args []string) *call {
 	case keyCount < 0:
 		return answer(resp.Errorf("ERR Number of keys can't be negative"))
 	}
-	job := script.Job{Keys: words[:keyCount], Args: words[keyCount:]}
+	job := script.Job{Keys: words[:keyCount], Args: words[keyCount:], Owner: c.grant}
 	var err error
 	if strings.HasPrefix(name, "evalsha") {
 		job.Script = c.server.scripts.find(c.grant, args[1])

@@ -3,10 +3,12 @@ package redis
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/kringle/kringle/server/redis/resp"
 	"github.com/kringle/kringle/server/redis/script"
 )
 
@@ -74,5 +76,38 @@ func TestScriptThatMeetsALimitIsUndone(t *testing.T) {
 		p.raw(encode("INCR", "n") + encode("EVAL", source, "0") + encode("MULTI") + encode("DEL", "n") + encode("EVAL", source, "0") + encode("EXEC"))
 		p.send("GETDEL n", "EXISTS k")
 		p.replies(":1", "-ERR...", "+OK", "+QUEUED", "+QUEUED", "-ERR...", "$1", ":0")
+	}
+}
+
+func TestScriptKeepsNoValueThatItHasOverwritten(t *testing.T) {
+	v := &view{entries: map[string]*entry{}}
+	k := &call{run: func(v *view) resp.Reply {
+		for range 100 {
+			v.write(putOf("k", "v"))
+		}
+		return resp.OK
+	}}
+	v.runJob(&job{calls: []*call{k}})
+	if len(v.undo) != 1 {
+		t.Errorf("%d states of one key are kept", len(v.undo))
+	}
+}
+
+func TestValuesThatAScriptRemovesCountAsItsMemory(t *testing.T) {
+	p := serve(t, Config{}).member(t)
+	p.expect("SETRANGE big 1000000 x", ":1000001")
+	for i := range 70 {
+		p.expect(fmt.Sprint("COPY big ", i+1), ":1")
+	}
+	p.raw(encode("EVAL", "for i = 1, 70 do redis.call('getrange', i, 0, 0) redis.call('del', i) end", "0"))
+	p.replies("-ERR a command or reply may hold...")
+	p.expect("EXISTS 1 70", ":2")
+}
+
+func TestInfoCopiesNoWordOfAScript(t *testing.T) {
+	c, word := &conn{server: serve(t, Config{Store: newPuppet(t)})}, strings.Repeat("X", 100)
+	args := slices.Repeat([]string{word}, 1000)
+	if allocations := testing.AllocsPerRun(1, func() { info(c, args) }); allocations > 1000 {
+		t.Errorf("it allocates %v times", allocations)
 	}
 }

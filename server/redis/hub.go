@@ -80,8 +80,9 @@ func (h *hub) onEvent(f *feed, e pubsub.Event, err error) {
 	case e.Kind == pubsub.Message:
 		h.mu.RLock()
 		defer h.mu.RUnlock()
+		m := &message{size: int64(len(e.Data))}
 		for l := range f.listeners {
-			l.hear(e)
+			l.hear(e, m)
 		}
 	}
 }
@@ -91,13 +92,13 @@ func (l listener) matches(channel string) bool {
 	return ours && name != "" && match(l.name, name)
 }
 
-func (l listener) hear(e pubsub.Event) {
+func (l listener) hear(e pubsub.Event, m *message) {
 	kind, name := resp.Bulk(bytesOf(l.way.message)), resp.Bulk(bytesOf(l.name))
 	switch {
 	case l.way != byPattern:
-		l.conn.push(resp.Push(kind, name, resp.Bulk(e.Data)))
+		l.conn.push(resp.Push(kind, name, resp.Bulk(e.Data)), m)
 	case l.matches(e.Channel):
-		l.conn.push(resp.Push(kind, name, resp.Text(e.Channel[len(l.conn.token.Prefix):]), resp.Bulk(e.Data)))
+		l.conn.push(resp.Push(kind, name, resp.Text(e.Channel[len(l.conn.token.Prefix):]), resp.Bulk(e.Data)), m)
 	}
 }
 
@@ -129,7 +130,7 @@ func (h *hub) listen(f *feed, l listener, confirmation resp.Reply) error {
 	defer h.mu.Unlock()
 	if f.err == nil {
 		f.listeners[l] = struct{}{}
-		l.conn.push(confirmation)
+		l.conn.push(confirmation, nil)
 	}
 	return f.err
 }

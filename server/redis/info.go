@@ -45,7 +45,8 @@ func info(c *conn, args []string) *call {
 	var parts []string
 	for _, s := range sections {
 		wanted := func(word string) bool {
-			return slices.Contains([]string{strings.ToLower(s[0]), "default", "all", "everything"}, strings.ToLower(word))
+			// A script can pass thousands of huge words, so none is copied.
+			return slices.ContainsFunc([]string{s[0], "default", "all", "everything"}, func(name string) bool { return strings.EqualFold(name, word) })
 		}
 		if len(args) == 1 || slices.ContainsFunc(args[1:], wanted) {
 			parts = append(parts, "# "+s[0]+"\n"+s[1]+"\n")

@@ -2,6 +2,7 @@ package redis
 
 import (
 	"fmt"
+	"sync/atomic"
 
 	"github.com/kringle/kringle/kv"
 )
@@ -31,6 +32,30 @@ func (c *conn) holding() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.held
+}
+
+// message is data that subscribers share. Each is charged for it, but the server only once.
+type message struct {
+	size    int64
+	readers atomic.Int32
+}
+
+// share comes before the charge for a message. It needs c.mu.
+func (c *conn) share(m *message) {
+	c.messages = append(c.messages, m)
+	if m.readers.Add(1) > 1 {
+		c.server.held.Add(-m.size)
+	}
+}
+
+// unshare follows the end of the charge for the first n messages. It needs c.mu.
+func (c *conn) unshare(n int) {
+	for _, m := range c.messages[:n] {
+		if m.readers.Add(-1) > 0 {
+			c.server.held.Add(m.size)
+		}
+	}
+	c.messages = c.messages[n:]
 }
 
 var errDropped = fmt.Errorf("%w: the connection was dropped", kv.ErrUnavailable)

@@ -25,6 +25,8 @@ type queue struct {
 	held, backlog int
 	inputEnded    bool
 	aborted       bool
+	// messages has those that are not yet written, in order.
+	messages []*message
 }
 
 // accept keeps a call until the reader would wait, so that a pipeline arrives whole.
@@ -108,12 +110,15 @@ func (c *conn) drain() {
 	c.await(func() bool { return last == nil || last.taken })
 }
 
-// push queues a reply that answers no command. It never waits.
-func (c *conn) push(r resp.Reply) {
-	k := &call{reply: r, finished: true, pushed: true, cost: callOverhead + r.Size()}
+// push queues a reply that answers no command, and holds m unless that is nil. It never waits.
+func (c *conn) push(r resp.Reply, m *message) {
+	k := &call{reply: r, finished: true, pushed: true, shared: m != nil, cost: callOverhead + r.Size()}
 	c.mu.Lock()
 	behind := c.backlog > memberBacklog
 	if !behind && !c.aborted {
+		if k.shared {
+			c.share(m)
+		}
 		c.calls, c.backlog = append(c.calls, k), c.backlog+k.cost
 		c.hold(k.cost)
 		c.news.Signal()
@@ -174,11 +179,14 @@ func (c *conn) finish(calls ...*call) {
 	c.server.shed()
 }
 
-// written gives back the memory of calls that have been answered.
-func (c *conn) written(bytes int) {
+// written gives back the memory of calls that have been answered, of which so many were messages.
+func (c *conn) written(bytes, messages int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.hold(-bytes)
+	if !c.aborted {
+		c.unshare(messages)
+	}
 	c.backlog -= bytes
 	c.room.Signal()
 }
@@ -198,6 +206,7 @@ func (c *conn) abort() bool {
 	defer c.mu.Unlock()
 	open := !c.aborted
 	c.hold(-c.held)
+	c.unshare(len(c.messages))
 	c.aborted = true
 	c.cancel()
 	c.room.Signal()

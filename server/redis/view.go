@@ -41,9 +41,10 @@ type view struct {
 	payer         *conn
 
 	// job is the one that is running. The rest is about it.
-	job    *job
-	undo   []undo
-	copied int
+	job *job
+	// undo has each entry that it has written, as that was before. replaced is their values' bytes.
+	undo             []undo
+	replaced, copied int
 	// scriptsSince is when its first script started.
 	scriptsSince time.Time
 }
@@ -75,6 +76,8 @@ type entry struct {
 	newValue, newExpiry bool
 	// relative says that the new expiry is the state's TTL, and not its ExpireAt.
 	relative bool
+	// writer is the job that wrote it last.
+	writer *job
 }
 
 type undo struct {
@@ -108,7 +111,7 @@ func (v *view) withinLimits() bool {
 	switch {
 	case len(v.order) > maxKeys:
 		v.fail(errTooManyKeys)
-	case v.size > MaxCommand || v.copied > maxCopied:
+	case v.size > MaxCommand || v.replaced > MaxCommand || v.copied > maxCopied:
 		v.fail(errTooMuch)
 	}
 	return v.job.err == nil
@@ -153,7 +156,10 @@ func (v *view) write(op kv.Op) {
 		return
 	}
 	e := v.entry(op.Key)
-	v.undo = append(v.undo, undo{e, *e})
+	if e.writer != v.job {
+		v.undo, v.replaced = append(v.undo, undo{e, *e}), v.replaced+len(e.Value)
+		e.writer = v.job
+	}
 	if op.Kind != kv.Touch {
 		v.grow(len(op.Value) - len(e.Value))
 		v.copied += len(op.Value)
@@ -227,7 +233,8 @@ func (v *view) add(op kv.Op, old state) (kv.Result, error) {
 
 // runJob runs a job's calls, all or none.
 func (v *view) runJob(j *job) {
-	v.job, v.undo, v.copied, v.scriptsSince = j, v.undo[:0], 0, time.Time{}
+	clear(v.undo)
+	v.job, v.undo, v.replaced, v.copied, v.scriptsSince = j, v.undo[:0], 0, 0, time.Time{}
 	j.err, j.learned, j.messages = nil, nil, nil
 	size := 0
 	for _, k := range j.calls {

@@ -137,7 +137,7 @@ func (w *worker) answer() {
 	out := writers.Get().(*bufio.Writer)
 	out.Reset(w)
 	var err error
-	freed := 0
+	freed, messages := 0, 0
 	for _, k := range w.answering {
 		if !k.pushed {
 			w.resp3 = k.resp3
@@ -148,6 +148,9 @@ func (w *worker) answer() {
 			err = k.pour(out)
 		}
 		freed += k.cost
+		if k.shared {
+			messages++
+		}
 		if err != nil {
 			break
 		}
@@ -161,7 +164,7 @@ func (w *worker) answer() {
 	case err != nil:
 		w.abort()
 	}
-	w.written(freed)
+	w.written(freed, messages)
 }
 
 // Write fails when the client stops reading, but not when a slow one takes long over a large value.

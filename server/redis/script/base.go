@@ -2,6 +2,7 @@ package script
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 	"strings"
 
@@ -129,7 +130,7 @@ func tonumber(L *lua.LState) int {
 	return pushNumber(L, n)
 }
 
-// describe gives no address away, and numbers no object.
+// describe numbers objects, so that it gives no address away.
 func (m *machine) describe(v lua.LValue) string {
 	if s, ok := toString(v); ok {
 		return s
@@ -137,7 +138,11 @@ func (m *machine) describe(v lua.LValue) string {
 	if v == lua.LNil || v.Type() == lua.LTBool {
 		return v.String()
 	}
-	return v.Type().String() + ": 0x0"
+	if m.numbers[v] == 0 {
+		m.charge(fieldBytes)
+		m.numbers[v] = len(m.numbers) + 1
+	}
+	return fmt.Sprintf("%s: 0x%08x", v.Type(), m.numbers[v])
 }
 
 func (m *machine) tostring(L *lua.LState) int {

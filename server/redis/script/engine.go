@@ -30,6 +30,11 @@ const (
 	maxLong      = 8
 	maxLarge     = 1
 	modestMemory = 4 << 20
+
+	// Of the long runs, one owner has so many and one of its scripts so many. An endless
+	// script that many clients call then leaves places for the others.
+	maxLongOfOwner  = 6
+	maxLongOfScript = 3
 )
 
 var (
@@ -46,6 +51,8 @@ var (
 type Job struct {
 	Script     *Script
 	Keys, Args []string
+	// Owner is any comparable value that stands for an application.
+	Owner any
 	// Call runs a Redis command. An error ends the script, which cannot catch it.
 	Call func(args []string) (resp.Reply, error)
 }
@@ -54,6 +61,7 @@ type Job struct {
 type Engine struct {
 	maxTime            time.Duration
 	brief, long, large *semaphore.Weighted
+	owners, scripts    *quota
 	// running counts the long runs, which together get so many cores.
 	running atomic.Int32
 	cores   float64
@@ -65,6 +73,7 @@ func NewEngine(maxTime time.Duration) *Engine {
 	return &Engine{
 		maxTime: maxTime, cores: float64(runtime.GOMAXPROCS(0)) / 2,
 		brief: semaphore.NewWeighted(maxBrief), long: semaphore.NewWeighted(maxLong), large: semaphore.NewWeighted(maxLarge),
+		owners: newQuota(maxLongOfOwner), scripts: newQuota(maxLongOfScript),
 		idle: sync.Pool{New: func() any { return newMachine() }},
 	}
 }
@@ -72,6 +81,16 @@ func NewEngine(maxTime time.Duration) *Engine {
 // Run returns what the script answers, which may be an error that it has raised. After an
 // error of its own, whatever the script has done must be undone.
 func (e *Engine) Run(ctx context.Context, job Job) (resp.Reply, error) {
+	releaseScript, err := e.scripts.acquire(ctx, [2]any{job.Owner, job.Script.SHA})
+	defer releaseScript()
+	if err != nil {
+		return resp.Reply{}, err
+	}
+	releaseOwner, err := e.owners.acquire(ctx, job.Owner)
+	defer releaseOwner()
+	if err != nil {
+		return resp.Reply{}, err
+	}
 	if err := e.long.Acquire(ctx, 1); err != nil {
 		return resp.Reply{}, err
 	}

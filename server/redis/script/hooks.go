@@ -35,6 +35,10 @@ const (
 
 const maxMetaChain = 100
 
+// gopher-lua keeps each whole number below this in an array, with room for all before it.
+// No list grows so long within the limit of memory, so a greater key is an ID or a date.
+func init() { lua.MaxArrayIndex = MaxMemory / slotBytes }
+
 // gopher-lua does not tell what a table takes, so these fields are looked at.
 var arrayField, keysField, stringsField = tableField("array"), tableField("keys"), tableField("strdict")
 

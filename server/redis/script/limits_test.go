@@ -3,9 +3,12 @@ package script
 import (
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/kringle/kringle/server/redis/resp"
@@ -52,11 +55,12 @@ func TestNoScriptOutgrowsItsMemory(t *testing.T) {
 	for _, source := range []string{
 		"string.rep('abc', 1e18)",
 		"local s = 'x'; while true do s = s .. s end",
-		"local t = {}; t[6e7] = 1",
-		"return {[6e7] = 1}",
-		"rawset({}, 6e7, 1)",
-		"table.insert({}, 6e7, 1)",
-		`cmsgpack.unpack('\129\206\3\255\255\255\1')`,
+		keep + "local t = {}; t[1e5] = 1; list[i] = t end",
+		keep + "list[i] = {[1e5] = 1} end",
+		keep + "list[i] = rawset({}, 1e5, 1) end",
+		keep + "list[i] = {}; table.insert(list[i], 1e5, 1) end",
+		keep + `list[i] = cmsgpack.unpack('\129\206\0\1\255\255\1') end`,
+		keep + "tostring({}) end",
 		"local s = string.rep('x', 1e4); string.gsub(s, '', s)",
 		"local s = string.rep('x', 1e6); table.concat({string.byte(s, 1, 1000)}, s)",
 		"local t = {string.rep('x', 1e4)}; for i = 1, 15 do t = {t, t, t} end return t",
@@ -142,6 +146,49 @@ func TestDeepScriptsFailWithoutHarm(t *testing.T) {
 			t.Errorf("%s ends with %v, %v", source, reply, err)
 		}
 	}
+}
+
+func TestLargeArgumentsMakeAScriptLong(t *testing.T) {
+	job := jobOf(t, "for i = 1, 100 do redis.call('set', 'k', 'v', ARGV[1]) end", strings.Repeat("X", 1<<20))
+	if _, err := NewEngine(time.Minute).RunBrief(job); !errors.Is(err, ErrNotBrief) {
+		t.Errorf("a brief run ends with %v", err)
+	}
+}
+
+func TestCrowdOfSlowScriptsLeavesRoomForOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		engine, end := NewEngine(time.Hour), make(chan struct{})
+		var running sync.WaitGroup
+		crowd := func(source func(i int) string) {
+			for i := range 2 * maxLong {
+				job := jobOf(t, source(i))
+				job.Owner, job.Call = "crowd", func([]string) (resp.Reply, error) {
+					<-end
+					return resp.OK, nil
+				}
+				running.Go(func() { _, _ = engine.Run(t.Context(), job) })
+			}
+			synctest.Wait()
+		}
+		served := func(owner string) {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			job := jobOf(t, "return 1")
+			job.Owner = owner
+			if _, err := engine.Run(ctx, job); err != nil {
+				t.Errorf("a script of %s ends with %v", owner, err)
+			}
+		}
+		crowd(func(int) string { return "redis.call('ping')" })
+		served("crowd")
+		crowd(func(i int) string { return fmt.Sprintf("redis.call('echo', %d)", i) })
+		served("another")
+		close(end)
+		running.Wait()
+		if left := len(engine.owners.byKey) + len(engine.scripts.byKey); left != 0 {
+			t.Errorf("%d shares are left", left)
+		}
+	})
 }
 
 // One machine runs the scripts of all tokens.

@@ -39,6 +39,8 @@ type machine struct {
 	job Job
 	// resp3 says that the script has called redis.setresp(3).
 	resp3 bool
+	// numbers has the objects that the script has turned into text.
+	numbers map[lua.LValue]int
 }
 
 func newMachine() *machine {
@@ -89,7 +91,7 @@ func (m *machine) openLibraries() {
 }
 
 func (m *machine) run(job Job) (reply resp.Reply, err error) {
-	m.job, m.resp3 = job, false
+	m.job, m.resp3, m.numbers = job, false, map[lua.LValue]int{}
 	m.random.Seed(rand.Uint64(), rand.Uint64())
 	defer m.forget()
 	defer func() {
@@ -109,7 +111,7 @@ func (m *machine) run(job Job) (reply resp.Reply, err error) {
 }
 
 func (m *machine) forget() {
-	m.job = Job{}
+	m.job, m.numbers = Job{}, nil
 	m.globals.RawSetString("KEYS", lua.LNil)
 	m.globals.RawSetString("ARGV", lua.LNil)
 	m.main.SetTop(0)

@@ -75,18 +75,18 @@ func (m *machine) command(L *lua.LState) resp.Reply {
 	if L.GetTop() == 0 {
 		return resp.Errorf("ERR Please specify at least one argument for this redis lib call")
 	}
-	args := make([]string, L.GetTop())
+	args, steps := make([]string, L.GetTop()), 0
 	for i := range args {
 		switch v := L.Get(i + 1).(type) {
 		case lua.LString:
-			args[i] = string(v)
+			args[i], steps = string(v), steps+len(v)/bytesPerStep
 		case lua.LNumber:
 			args[i] = formatNumber(float64(v), 17)
 		default:
 			return resp.Errorf("ERR Lua redis lib command arguments must be strings or integers")
 		}
 	}
-	m.work(callSteps + len(args))
+	m.work(callSteps + len(args) + steps)
 	if m.brief {
 		// The ring may be far away, and that makes no script long.
 		defer m.excuse(time.Now())

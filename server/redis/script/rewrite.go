@@ -20,6 +20,8 @@ const (
 type rewriter struct {
 	depth     int
 	constants map[string]bool
+	// localFunctions is for the local statements that are yet to come, in the order of the text.
+	localFunctions []bool
 }
 
 func (r *rewriter) enter() {
@@ -68,8 +70,10 @@ func (r *rewriter) block(stmts []ast.Stmt) (out []ast.Stmt) {
 	defer r.leave()
 	for _, s := range stmts {
 		// A local function must see its own name, which a hook's argument would not.
-		if local, ok := s.(*ast.LocalAssignStmt); ok && len(local.Names) == 1 && len(local.Exprs) == 1 {
-			if _, ok := local.Exprs[0].(*ast.FunctionExpr); ok {
+		if local, ok := s.(*ast.LocalAssignStmt); ok {
+			recursive := r.localFunctions[0]
+			r.localFunctions = r.localFunctions[1:]
+			if recursive {
 				out = append(out, at(s, &ast.LocalAssignStmt{Names: local.Names}))
 				s = at(s, &ast.AssignStmt{Lhs: []ast.Expr{named(s, local.Names[0])}, Rhs: local.Exprs})
 			}
@@ -94,7 +98,7 @@ func (r *rewriter) statement(s ast.Stmt) ast.Stmt {
 	case *ast.WhileStmt:
 		s.Condition, s.Stmts = r.expr(s.Condition), r.block(s.Stmts)
 	case *ast.RepeatStmt:
-		s.Condition, s.Stmts = r.expr(s.Condition), r.block(s.Stmts)
+		s.Stmts, s.Condition = r.block(s.Stmts), r.expr(s.Condition)
 	case *ast.IfStmt:
 		s.Condition, s.Then, s.Else = r.expr(s.Condition), r.block(s.Then), r.block(s.Else)
 	case *ast.NumberForStmt:

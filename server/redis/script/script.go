@@ -100,8 +100,24 @@ func compile(source string) (proto *lua.FunctionProto, err error) {
 	if err != nil {
 		return nil, err
 	}
-	r := rewriter{constants: map[string]bool{}}
+	r := rewriter{constants: map[string]bool{}, localFunctions: localFunctions(source)}
 	return lua.Compile(r.block(chunk), chunkName)
+}
+
+// localFunctions says of each local statement whether it starts with "local function".
+// The parser gives "local f = function" the same tree, but there f must not see itself.
+func localFunctions(source string) (list []bool) {
+	scanner, lexer := parse.NewScanner(strings.NewReader(source), chunkName), new(parse.Lexer)
+	for afterLocal := false; ; {
+		token, err := scanner.Scan(lexer)
+		if err != nil || token.Type == parse.EOF {
+			return list
+		}
+		if afterLocal {
+			list = append(list, token.Type == parse.TFunction)
+		}
+		afterLocal = token.Type == parse.TLocal
+	}
 }
 
 // tidy takes from compiled code what would use memory unseen, and returns its size.

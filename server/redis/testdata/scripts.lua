@@ -94,3 +94,7 @@ return {struct.pack('>I2i4<hBb', 1, -2, 3, 255, -1), struct.pack('Lc0sxc2d', 3, 
 return {struct.unpack('>I2i4<hBb', struct.pack('>I2i4<hBb', 1, -2, 3, 255, -1))}
 return {struct.unpack('dLc0s', 'x' .. struct.pack('dLc0s', 7, 3, 'abc', 'z'), 2)}
 return struct.unpack('i4', 'ab')
+local type = function(x) return type(x) .. '!' end; local function f(n) return n > 0 and f(n - 1) or type(n) end; local f = function() return f(2) end; return f()
+local n = 0; repeat local function f(i) return i > 0 and f(i - 1) or 7 end; n = f(1) until (function() local f = function() return f(1) end; n = n + f(); return true end)(); return n
+local a, b = {}, {}; return {tostring(a) == tostring(a), tostring(a) == tostring(b), tostring(a):match('^table: 0x%x+$') ~= nil}
+local t, n = {[5e6] = 1}, 0; t[20270104] = 2; rawset(t, 6e7, 3); for k, v in pairs(t) do n = n + k * v end; return {n, #t, t[20270104]}
