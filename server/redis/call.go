@@ -23,8 +23,10 @@ type call struct {
 
 	run func(*view) resp.Reply
 	// reads lists what run is likely to read, so that it can be fetched together.
-	reads  []read
-	writes bool
+	reads []read
+	// appendWritten, if set, adds keys that run may write without reading them.
+	appendWritten func([]read) []read
+	writes        bool
 	// scripted says that run may read any key.
 	scripted bool
 	// publishes says that the command is PUBLISH.
@@ -105,6 +107,19 @@ func (k *call) appendReads(reads []read) []read {
 		return append(reads, read{kind, k.op.Key})
 	}
 	return append(reads, k.reads...)
+}
+
+// appendKeys adds all keys that the call is known to use.
+func (k *call) appendKeys(keys []read) []read {
+	switch {
+	case k.finished:
+		return keys
+	case k.format != nil:
+		return append(keys, read{kv.Stat, k.op.Key})
+	case k.appendWritten != nil:
+		keys = k.appendWritten(keys)
+	}
+	return append(keys, k.reads...)
 }
 
 // bytesOf spares a copy of each value. Nobody may change the bytes.

@@ -51,7 +51,9 @@ func TestChannelsSpanTheRing(t *testing.T) {
 	peer := servers[2].cfg.Store
 	next, stop := iter.Pull2(peer.Subscribe(t.Context(), "news"))
 	defer stop()
-	next()
+	if _, err, _ := next(); err != nil {
+		t.Fatal(err)
+	}
 	publisher.converse(`
 		PUBSUB NUMSUB news => *[$news :1]
 		PUBSUB NUMPAT => :1

@@ -109,6 +109,12 @@ func mset(onlyNew bool) func(*conn, []string) *call {
 				k.reads, done = append(k.reads, read{kv.Stat, pair[0]}), resp.Integer(1)
 			}
 		}
+		k.appendWritten = func(keys []read) []read {
+			for _, put := range puts {
+				keys = append(keys, read{kv.Stat, put.Key})
+			}
+			return keys
+		}
 		k.run = func(v *view) resp.Reply {
 			if slices.ContainsFunc(k.reads, func(r read) bool { return v.read(r.kind, r.key).exists }) {
 				return resp.Integer(0)

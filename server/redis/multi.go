@@ -174,6 +174,12 @@ func execMulti(c *conn, _ []string) *call {
 		}
 		return resp.Array(replies...)
 	}}
+	all.appendWritten = func(keys []read) []read {
+		for _, k := range m.calls {
+			keys = k.appendKeys(keys)
+		}
+		return keys
+	}
 	if w != nil {
 		all.reads = w.reads
 	}

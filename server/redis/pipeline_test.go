@@ -116,6 +116,29 @@ func TestPipelineGoesOneByOneInAnOldRing(t *testing.T) {
 	p.replies("-UNKNOWN some of the keys are removed...")
 }
 
+func TestUnreachableKeyFailsOnlyItsOwnCommands(t *testing.T) {
+	store := newPuppet(t)
+	p := serve(t, Config{Store: store}).member(t)
+	p.send("SET a 1", "SET lost 1", "MSET a 2 lost 2", "MULTI", "SET a 3", "SET lost 3", "EXEC", "SET b 1")
+	store.next("txn").done(kv.Result{}, kv.ErrUnavailable)
+	store.next("a").finds("")
+	store.next("lost").done(kv.Result{}, kv.ErrUnavailable)
+	store.next("b").done(kv.Result{}, kv.ErrNotFound)
+	store.next("txn").finds("")
+	p.replies("+OK", "-NOTDONE...", "-NOTDONE...", "+OK", "+QUEUED", "+QUEUED", "-NOTDONE...", "+OK")
+
+	// With no key to blame, nothing is tried again.
+	p.send("SET a 1", "SET b 1")
+	store.next("txn").done(kv.Result{}, kv.ErrUnavailable)
+	store.next("a").finds("")
+	store.next("b").finds("")
+	p.replies("-NOTDONE...", "-NOTDONE...")
+
+	p.send("SET a 1", "SET b 1")
+	store.next("txn").done(kv.Result{}, kv.ErrUnknown)
+	p.replies("-UNKNOWN...", "-UNKNOWN...")
+}
+
 func TestErrorsTellNotDoneFromUnknown(t *testing.T) {
 	store := newPuppet(t)
 	p := serve(t, Config{Store: store}).member(t)

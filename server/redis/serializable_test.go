@@ -101,7 +101,7 @@ func checkHistory(history []*appending, logs map[string]string) error {
 	for _, a := range history {
 		refused := a.err != nil && (a.err.Error() == goredis.TxFailedErr.Error() || strings.HasPrefix(a.err.Error(), "NOTDONE"))
 		if n := found[a]; n != 0 && (n != 2 || refused) || n == 0 && a.writes && a.err == nil {
-			return fmt.Errorf("%s ended with %v, and is in the logs %d times", a.name, a.err, n)
+			return fmt.Errorf("%s ended with %s, and is in the logs %d times", a.name, fmt.Sprint(a.err), n)
 		}
 		// The number i stands for the moment at which done[i] ended.
 		if i := sort.Search(len(done), func(i int) bool { return !done[i].end.Before(a.start) }); i > 0 {

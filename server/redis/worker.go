@@ -69,13 +69,27 @@ func (w *worker) execute(calls []*call) int {
 		return 0
 	}
 	w.runLimit = min(2*w.runLimit, maxRun)
+	if err != nil {
+		w.fail(run, err)
+		return 0
+	}
+	w.finish(run...)
+	return len(run)
+}
+
+// fail finishes the calls of a run that its error concerns. The others run again.
+func (w *worker) fail(run []*call, err error) {
+	if !errors.Is(err, kv.ErrUnknown) {
+		if some := w.unreachable(run); len(some) > 0 {
+			run = some
+		}
+	}
 	for _, k := range run {
-		if err != nil && !k.finished {
+		if !k.finished {
 			k.reply = failed(err)
 		}
 	}
 	w.finish(run...)
-	return len(run)
 }
 
 // runOf returns the run with which calls start. Its last call is unfinished, as its first is.
