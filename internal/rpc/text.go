@@ -111,9 +111,9 @@ func RecordWithValue(i kv.Item) Record {
 
 // Item is the inverse of RecordOf and RecordWithValue.
 func (r Record) Item() kv.Item {
-	item := kv.Item{Entry: r.Entry()}
-	if value, _ := r.value(); len(value) > 0 {
-		item.Value = value
+	item := kv.Item{Entry: r.Entry(), Value: r.ValueBase64}
+	if r.Value != nil && *r.Value != "" {
+		item.Value = []byte(*r.Value)
 	}
 	return item
 }

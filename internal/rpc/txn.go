@@ -1,11 +1,8 @@
 package rpc
 
 import (
-	"bufio"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
@@ -13,109 +10,101 @@ import (
 )
 
 const (
-	// TxnPath takes a Txn, and answers with a TxnResult.
+	// TxnPath takes a transaction, and answers with a TxnResult.
 	TxnPath = "/v1/txn"
 	// FailedHeader gives the index of the compare that did not hold.
 	FailedHeader = "Kringle-Failed-Compare"
-	// MaxTxnText bounds a Txn as JSON, in which one byte of a value can take six.
-	MaxTxnText = 7 * kv.MaxTxnBytes
 )
 
-// Txn is a transaction in JSON.
-type Txn struct {
-	If   []Compare `json:"if,omitempty"`
-	Then []TxnOp   `json:"then,omitempty"`
+// operands is what a compare and an operation have in common.
+type operands struct {
+	Key         string  `json:"key"`
+	KeyBase64   []byte  `json:"key_base64"`
+	Value       *string `json:"value"`
+	ValueBase64 []byte  `json:"value_base64"`
+	// Version is a string because many JSON writers round large numbers.
+	Version *string `json:"version"`
 }
 
-// Compare has a key, and one of a version, a value, Absent and Present.
-type Compare struct {
-	Record
-	Absent  bool `json:"absent,omitempty"`
-	Present bool `json:"present,omitempty"`
+func (o operands) parse() (key string, value []byte, hasValue bool, err error) {
+	switch {
+	case o.Key != "" && o.KeyBase64 != nil, o.Value != nil && o.ValueBase64 != nil:
+		return "", nil, false, errors.New("give a key or a value as text or in base64, not both")
+	case o.Value != nil:
+		value = []byte(*o.Value)
+	default:
+		value = o.ValueBase64
+	}
+	return o.Key + string(o.KeyBase64), value, o.Value != nil || o.ValueBase64 != nil, nil
 }
 
-// TxnOp is a "get", a "stat", a "put", a "touch" or a "remove".
-type TxnOp struct {
-	Op string `json:"op"`
-	Record
-	KeepTTL bool   `json:"keep_ttl,omitempty"`
-	Lease   string `json:"lease,omitempty"`
+// compare has a key, and one of a version, a value, Absent and Present.
+type compare struct {
+	operands
+	Absent  bool `json:"absent"`
+	Present bool `json:"present"`
 }
 
-// TxnResult has a record for each TxnOp. Only a read that found its key has more than the key.
-type TxnResult struct {
-	Results []Record `json:"results"`
+func (c compare) addTo(txn *kv.Txn) (size int, err error) {
+	key, value, byValue, err := c.parse()
+	if err != nil {
+		return 0, err
+	}
+	parsed, conditions := kv.Compare{Key: key, Value: value}, 0
+	for condition, given := range map[kv.Condition]bool{
+		kv.IfAbsent: c.Absent, kv.IfPresent: c.Present, kv.IfVersion: c.Version != nil, kv.IfValue: byValue,
+	} {
+		if given {
+			parsed.If = condition
+			conditions++
+		}
+	}
+	if conditions != 1 {
+		return 0, errors.New(`it needs a key and just one of "version", "value", "absent": true and "present": true`)
+	}
+	if c.Version != nil {
+		var valid bool
+		if parsed.Version, valid = ParseVersion(*c.Version); !valid {
+			return 0, fmt.Errorf(`no key has the version %.40q; for a key that does not exist, give "absent": true`, *c.Version)
+		}
+	}
+	txn.If = append(txn.If, parsed)
+	return len(key) + len(value), nil
+}
+
+// txnOp is a "get", a "stat", a "put", a "touch" or a "remove".
+type txnOp struct {
+	operands
+	Op      string  `json:"op"`
+	TTL     *string `json:"ttl"`
+	KeepTTL bool    `json:"keep_ttl"`
+	Lease   string  `json:"lease"`
 }
 
 var txnKinds = map[string]kv.Kind{"get": kv.Get, "stat": kv.Stat, "put": kv.Put, "touch": kv.Touch, "remove": kv.Remove}
 
-func (r Record) value() (value []byte, given bool) {
-	if r.Value != nil {
-		return []byte(*r.Value), true
-	}
-	return r.ValueBase64, r.ValueBase64 != nil
-}
-
-// ReadTxn reads one Txn. It refuses what it does not know, since a misspelt compare would
-// turn a guarded write into a blind one.
-func ReadTxn(r io.Reader) (kv.Txn, error) {
-	var t Txn
-	limited := &io.LimitedReader{R: r, N: MaxTxnText}
-	text := bufio.NewReader(limited)
-	// Windows editors start a file with a byte order mark.
-	if first, _, err := text.ReadRune(); err == nil && first != '\ufeff' {
-		_ = text.UnreadRune()
-	}
-	decoder := json.NewDecoder(text)
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(&t)
-	if err == nil && decoder.Decode(new(any)) != io.EOF {
-		err = errors.New("more follows the first object")
-	}
+func (o txnOp) addTo(txn *kv.Txn) (size int, err error) {
+	key, value, hasValue, err := o.parse()
+	kind, known := txnKinds[strings.ToLower(strings.TrimSpace(o.Op))]
+	var ttl time.Duration
 	switch {
-	case limited.N == 0:
-		return kv.Txn{}, fmt.Errorf("%w: the transaction is over %d MiB of JSON; split it", kv.ErrTooLarge, MaxTxnText>>20)
-	case errors.Is(err, kv.ErrUnavailable):
-		return kv.Txn{}, err
 	case err != nil:
-		return kv.Txn{}, Invalidf(`this is no transaction (%v); give JSON such as `+
-			`{"if": [{"key": "a", "version": "7"}], "then": [{"op": "put", "key": "b", "value": "text"}]}`, err)
+	case !known:
+		err = fmt.Errorf(`"op" is "get", "stat", "put", "touch" or "remove", not %.40q`, o.Op)
+	case hasValue != (kind == kv.Put):
+		err = errors.New(`a put needs a "value" or a "value_base64", and no other takes one`)
+	case o.Version != nil:
+		err = errors.New(`it takes no "version"; give that as a compare, under "if"`)
+	case o.TTL != nil && (*o.TTL != NoTTL || o.KeepTTL):
+		ttl, err = ParseDuration(*o.TTL)
 	}
-	return t.parse()
+	txn.Then = append(txn.Then, kv.Op{Kind: kind, Key: key, Value: value, TTL: ttl, KeepTTL: o.KeepTTL, Lease: o.Lease})
+	return len(key) + len(value) + len(o.Lease), err
 }
 
-func (t Txn) parse() (txn kv.Txn, err error) {
-	for i, c := range t.If {
-		value, byValue := c.value()
-		compare := kv.Compare{Key: c.Entry().Key, Version: c.Version, Value: value}
-		conditions := 0
-		for condition, given := range map[kv.Condition]bool{
-			kv.IfAbsent: c.Absent, kv.IfPresent: c.Present, kv.IfVersion: c.Version != 0, kv.IfValue: byValue,
-		} {
-			if given {
-				compare.If = condition
-				conditions++
-			}
-		}
-		if conditions != 1 || c.TTL != 0 || c.Size != nil {
-			return txn, Invalidf(`compare %d needs a key and just one of "version", "value", "absent": true and "present": true`, i+1)
-		}
-		txn.If = append(txn.If, compare)
-	}
-	for i, o := range t.Then {
-		kind, known := txnKinds[strings.ToLower(strings.TrimSpace(o.Op))]
-		value, hasValue := o.value()
-		switch {
-		case !known:
-			return txn, Invalidf(`"op" of operation %d is "get", "stat", "put", "touch" or "remove", not %q`, i+1, o.Op)
-		case hasValue != (kind == kv.Put):
-			return txn, Invalidf(`operation %d: a put needs a "value" or a "value_base64", and no other takes one`, i+1)
-		case o.Version != 0 || o.Size != nil:
-			return txn, Invalidf(`operation %d takes no "version" or "size"; give a version as a compare, under "if"`, i+1)
-		}
-		txn.Then = append(txn.Then, kv.Op{Kind: kind, Key: o.Entry().Key, Value: value, TTL: time.Duration(o.TTL), KeepTTL: o.KeepTTL, Lease: o.Lease})
-	}
-	return txn, nil
+// TxnResult has a record for each operation. Only a read that found its key has more than the key.
+type TxnResult struct {
+	Results []Record `json:"results"`
 }
 
 // TxnResultOf returns the JSON form of a transaction's result.
