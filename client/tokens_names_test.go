@@ -3,6 +3,7 @@ package client_test
 import (
 	"iter"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -69,4 +70,31 @@ func TestTokensConfineRangesLocksAndLeases(t *testing.T) {
 	fails(t, "an empty prefix", errOf(app.RemovePrefix(ctx, "", kv.RemoveOptions{})), kv.ErrInvalid)
 	must(app.RemovePrefix(ctx, "", kv.RemoveOptions{All: true}))
 	wantNames(t, m.owner.Range(ctx, kv.Range{}), key, "a", "app", "app/", "secret", "z")
+}
+
+func TestErrorsNameWhatATokenKnows(t *testing.T) {
+	t.Parallel()
+	ctx, m := t.Context(), startMembers(t, 1)
+	app := m.app(ring.Token{Name: "app", Prefix: "app/"})
+	must(m.owner.Lease(ctx, kv.LeaseOp{Name: "app/k", Holder: "app/holder", TTL: time.Hour}))
+	present := kv.Txn{If: []kv.Compare{{Key: "k", If: kv.IfPresent}}}
+	for _, c := range []struct {
+		err  error
+		want string
+	}{
+		{errOf(app.Get(ctx, "app/k")), `key not found: "app/k"`},
+		{errOf(app.Open(ctx, kv.Op{Key: "k"})), `key not found: "k"`},
+		{errOf(app.Write(ctx, kv.Op{Key: "k", If: kv.IfPresent}, strings.NewReader("v"), kv.UnknownSize)), `condition failed: "k" does`},
+		{errOf(app.Transact(ctx, present)), `condition failed: compare 1, of "k",`},
+		{errOf(app.Hold(ctx, []string{"k"}, func() kv.Txn { return present })), `condition failed: compare 1, of "k",`},
+		{errOf(app.Lock(ctx, "k", kv.LockOptions{NoWait: true})), `condition failed: lock "k" is held by "app/holder"`},
+		{app.Leases().RenewLease(ctx, "k"), `condition failed: lease "k" has`},
+		{errOf(app.Leases().ReadLease(ctx, "k")), `lease "k" has ended`},
+		{errOf(pull(t, app.Leases().LeaseKeys(ctx, "k"))()), `lease "k" has ended`},
+		{errOf(app.Put(ctx, strings.Repeat("k", kv.MaxKey), nil)), "too large: the name has 4096 bytes; with this token, give at most 4092"},
+	} {
+		if c.err == nil || !strings.HasPrefix(c.err.Error(), c.want) {
+			t.Errorf("got %v, want %s", c.err, c.want)
+		}
+	}
 }

@@ -74,7 +74,7 @@ func (f *failure) cause() string {
 	case wire.DiskFull:
 		return "the disk of " + f.culprit() + " is full; free some room there, remove keys or add a peer"
 	case wire.TooNew:
-		return f.culprit() + " runs an older release, which cannot do that; upgrade it"
+		return f.culprit() + " runs an older release, which cannot do that; upgrade it, and start it if it is down"
 	case wire.NoVoters:
 		return "too many of the key's replicas have lost their vote, as after --restored on most peers; " +
 			"check with `peer status --ring`, then run `peer recover`"

@@ -27,8 +27,18 @@ func leaseOp(kind kv.Kind, name string) wire.Op {
 	return wire.Op{Table: wire.Leases, Op: kv.Op{Kind: kind, Key: name}}
 }
 
-func noLease(kind error, name string) error {
-	return fmt.Errorf("%w: lease %s has ended, or was never granted; grant it and put its keys again", kind, quote(name))
+// noLease is kv.ErrNotFound for the lease of that name, which must not read as if a key were missing.
+type noLease string
+
+func (name noLease) Unwrap() error { return kv.ErrNotFound }
+
+func (name noLease) Error() string {
+	return fmt.Sprintf("lease %s has ended, or was never granted; grant it and put its keys again", quote(string(name)))
+}
+
+// leaseEnded is the error of a write that needs the lease.
+func leaseEnded(name string) error {
+	return fmt.Errorf("%w: %s", kv.ErrCondition, noLease(name).Error())
 }
 
 // GrantLease implements kv.Leaser's GrantLease.
@@ -58,7 +68,7 @@ func (t Task) RenewLease(name string) error {
 	}
 	r, err := t.once(leaseOp(wire.RenewLease, name))
 	if r.Status == wire.ConditionFailed {
-		return noLease(kv.ErrCondition, name)
+		return leaseEnded(name)
 	}
 	return err
 }
@@ -118,7 +128,7 @@ func (t Task) liveLease(name string) (lease, error) {
 	}
 	l, err := t.readLease(name)
 	if err == nil && !l.alive() {
-		return lease{}, noLease(kv.ErrNotFound, name)
+		return lease{}, noLease(name)
 	}
 	return l, err
 }

@@ -17,7 +17,7 @@ func joinOp(op *kv.Op) wire.Op {
 func (t Task) joined(c *call) (*wire.LeaseID, error) {
 	r, err := t.insist(c)
 	if r.Status == wire.ConditionFailed {
-		err = noLease(kv.ErrCondition, c.op.Key)
+		err = leaseEnded(c.op.Key)
 	}
 	return &wire.LeaseID{Name: c.op.Key, Granted: r.Version}, notDone(err)
 }

@@ -72,6 +72,8 @@ func (g *Grant) resolve(name string, writes bool) (string, error) {
 		return "", errReadOnly
 	case name == "":
 		return "", errNoName
+	case len(g.token.Prefix)+len(name) > kv.MaxKey:
+		return "", g.errLongName(name)
 	}
 	return g.token.Prefix + name, g.check()
 }

@@ -36,5 +36,5 @@ func (g *Grant) Hold(ctx context.Context, keys []string, decide func() kv.Txn) (
 	if refusal != nil {
 		return kv.TxnResult{}, refusal
 	}
-	return result, err
+	return result, g.explain(err)
 }

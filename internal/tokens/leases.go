@@ -26,7 +26,7 @@ func (l locks) ReadLock(ctx context.Context, name string) (kv.LockState, error) 
 	}
 	state, err := l.ring.ReadLock(ctx, name)
 	l.show(&state)
-	return state, err
+	return state, l.grant.explain(err)
 }
 
 func (l locks) ListLocks(ctx context.Context, prefix string) iter.Seq2[kv.LockState, error] {
@@ -56,7 +56,7 @@ func (l leases) GrantLease(ctx context.Context, name string, ttl time.Duration) 
 	if err != nil {
 		return err
 	}
-	return l.ring.GrantLease(ctx, name, ttl)
+	return l.grant.explain(l.ring.GrantLease(ctx, name, ttl))
 }
 
 func (l leases) RenewLease(ctx context.Context, name string) error {
@@ -64,7 +64,7 @@ func (l leases) RenewLease(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	return l.ring.RenewLease(ctx, name)
+	return l.grant.explain(l.ring.RenewLease(ctx, name))
 }
 
 func (l leases) RevokeLease(ctx context.Context, name string) error {
@@ -72,7 +72,7 @@ func (l leases) RevokeLease(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	return l.ring.RevokeLease(ctx, name)
+	return l.grant.explain(l.ring.RevokeLease(ctx, name))
 }
 
 func (l leases) ReadLease(ctx context.Context, name string) (kv.LeaseState, error) {
@@ -82,7 +82,7 @@ func (l leases) ReadLease(ctx context.Context, name string) (kv.LeaseState, erro
 	}
 	state, err := l.ring.ReadLease(ctx, name)
 	l.show(&state)
-	return state, err
+	return state, l.grant.explain(err)
 }
 
 func (l leases) ListLeases(ctx context.Context, prefix string) iter.Seq2[kv.LeaseState, error] {

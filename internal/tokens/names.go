@@ -32,7 +32,8 @@ func (g *Grant) RemovePrefix(ctx context.Context, prefix string, o kv.RemoveOpti
 	}
 	// The key that is only the token's prefix is not the token's.
 	o.Below = o.Below || prefix == ""
-	return g.peer.RemovePrefix(ctx, g.token.Prefix+prefix, o)
+	removal, err := g.peer.RemovePrefix(ctx, g.token.Prefix+prefix, o)
+	return removal, g.explain(err)
 }
 
 // Watch implements kv.Store.

@@ -14,6 +14,11 @@ import (
 
 // Do implements kv.Store.
 func (g *Grant) Do(ctx context.Context, op kv.Op) (kv.Result, error) {
+	r, err := g.do(ctx, op)
+	return r, g.explain(err)
+}
+
+func (g *Grant) do(ctx context.Context, op kv.Op) (kv.Result, error) {
 	op, err := g.confine(op)
 	if err != nil {
 		return kv.Result{}, err
@@ -36,12 +41,17 @@ func (g *Grant) Submit(op kv.Op, done func(kv.Result, error)) {
 	case g.mayLastForever(confined):
 		go func() { done(g.Do(context.Background(), op)) }()
 	default:
-		g.peer.Submit(confined, done)
+		g.peer.Submit(confined, func(r kv.Result, err error) { done(r, g.explain(err)) })
 	}
 }
 
 // Write implements kv.Store.
 func (g *Grant) Write(ctx context.Context, op kv.Op, r io.Reader, size int64) (kv.Result, error) {
+	result, err := g.write(ctx, op, r, size)
+	return result, g.explain(err)
+}
+
+func (g *Grant) write(ctx context.Context, op kv.Op, r io.Reader, size int64) (kv.Result, error) {
 	op.Kind = kv.Put
 	op, err := g.confine(op)
 	if err != nil {
@@ -67,7 +77,8 @@ func (g *Grant) Open(ctx context.Context, op kv.Op) (*kv.Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	return g.peer.Open(ctx, kv.Op{Key: key, Stale: op.Stale})
+	v, err := g.peer.Open(ctx, kv.Op{Key: key, Stale: op.Stale})
+	return v, g.explain(err)
 }
 
 // strip takes the prefix off a key. A key that is only the prefix has no name here.
@@ -84,7 +95,7 @@ func filter[T any](g *Grant, items iter.Seq2[T, error], show func(*T) bool) iter
 				yield(*new(T), ended)
 				return
 			}
-			if (err != nil || show(&item)) && !yield(item, err) {
+			if (err != nil || show(&item)) && !yield(item, g.explain(err)) {
 				return
 			}
 		}
@@ -125,7 +136,8 @@ func (g *Grant) Lease(ctx context.Context, op kv.LeaseOp) (_ kv.Version, err err
 	if op.Name, err = g.resolve(op.Name, true); err != nil {
 		return 0, err
 	}
-	return g.peer.Lease(ctx, op)
+	token, err := g.peer.Lease(ctx, op)
+	return token, g.explain(err)
 }
 
 // Publish implements pubsub.Bus.

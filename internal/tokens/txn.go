@@ -16,7 +16,8 @@ func (g *Grant) Transact(ctx context.Context, txn kv.Txn) (kv.TxnResult, error) 
 	if err != nil {
 		return kv.TxnResult{}, err
 	}
-	return g.peer.Transact(ctx, txn)
+	result, err := g.peer.Transact(ctx, txn)
+	return result, g.explain(err)
 }
 
 func (g *Grant) confineTxn(txn kv.Txn) (_ kv.Txn, err error) {
