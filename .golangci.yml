@@ -4,6 +4,12 @@ run:
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, errorlint, misspell, nolintlint, unconvert, usestdlibvars]
+  settings:
+    errcheck:
+      # A lock or lease that cannot be ended runs out.
+      exclude-functions:
+        - (github.com/kringle/kringle/kv.Lease).Revoke
+        - (github.com/kringle/kringle/kv.Lock).Unlock
   exclusions:
     presets: [std-error-handling]
 formatters:

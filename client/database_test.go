@@ -78,8 +78,8 @@ func TestLeaseAndExpiryReachTheRingOnBothPaths(t *testing.T) {
 		}
 	}
 	check(lease.Revoke())
-	for item := range c.Range(t.Context(), kv.Range{Prefix: prefix}) {
-		t.Errorf("%q has outlived its lease", item.Key)
+	for item, err := range c.Range(t.Context(), kv.Range{Prefix: prefix}) {
+		t.Errorf("%q has outlived its lease", must(item, err).Key)
 	}
 }
 

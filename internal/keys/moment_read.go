@@ -66,7 +66,7 @@ func (t Task) atOneMoment(read func(Task) error) error {
 	stop := t.spawn(p.keep)
 	defer stop()
 	// This task may have been stopped by then, and could start nothing.
-	defer t.spawn(func(t Task) { t.tellHolders(m, wire.Unpin) })
+	defer func() { t.spawn(func(t Task) { t.tellHolders(m, wire.Unpin) }) }()
 	return p.explain(read(Task{p, t.shared}))
 }
 

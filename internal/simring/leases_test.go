@@ -45,8 +45,10 @@ func TestRenewalServesAllKeysAndWakesNoWatcher(t *testing.T) {
 		r.putLeased(n)
 		events := map[kv.EventKind]int{}
 		r.schedulers[r.Peers[1]].Go(func(task keys.Task) {
-			for e := range task.Watch("k", true) {
-				events[e.Kind]++
+			for e, err := range task.Watch("k", true) {
+				if err == nil {
+					events[e.Kind]++
+				}
 			}
 		})
 		before, listed := expect(t, r.Peers[0], get("k7"), wire.OK), 0
