@@ -3,6 +3,7 @@ package chart
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"image/color"
 	"os"
@@ -102,7 +103,7 @@ func (c Chart) plot() (*plot.Plot, error) {
 		}
 	}
 	// The room at the top is for the legend.
-	p.Y.Min, p.Y.Max = 0, p.Y.Max*(1.05+0.07*float64(len(c.Series)))
+	p.Y.Min, p.Y.Max = 0, cmp.Or(p.Y.Max, 1)*(1.05+0.07*float64(len(c.Series)))
 	return p, nil
 }
 
