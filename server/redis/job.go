@@ -38,6 +38,9 @@ type job struct {
 func (c *conn) newJob(calls []*call) *job {
 	j := &job{conn: c, calls: calls, inline: len(calls) > 1}
 	for _, k := range calls {
+		if k.finished {
+			continue
+		}
 		j.reads = k.appendReads(j.reads)
 		j.writes, j.scripted, j.inline = j.writes || k.writes, j.scripted || k.scripted, j.inline || k.inline
 	}

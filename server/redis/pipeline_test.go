@@ -127,6 +127,18 @@ func TestUnreachableKeyFailsOnlyItsOwnCommands(t *testing.T) {
 	store.next("txn").finds("")
 	p.replies("+OK", "-NOTDONE...", "-NOTDONE...", "+OK", "+QUEUED", "+QUEUED", "-NOTDONE...", "+OK")
 
+	p.send("GET a", "GET lost", "GET b")
+	store.next("txn").done(kv.Result{}, kv.ErrUnavailable)
+	store.next("a").finds("")
+	store.next("lost").done(kv.Result{}, kv.ErrUnavailable)
+	store.next("b").finds("")
+	again := store.next("txn")
+	if again.Delta != 2 {
+		t.Errorf("the second transaction reads %d keys", again.Delta)
+	}
+	again.finds("v")
+	p.replies("$v", "-NOTDONE...", "$v")
+
 	// With no key to blame, nothing is tried again.
 	p.send("SET a 1", "SET b 1")
 	store.next("txn").done(kv.Result{}, kv.ErrUnavailable)
