@@ -44,6 +44,13 @@ func (s *sink) Write(_ context.Context, _ kv.Op, r io.Reader, _ int64) (kv.Resul
 	return kv.Result{Version: 1}, err
 }
 
+func (s *sink) Transact(_ context.Context, txn kv.Txn) (kv.TxnResult, error) {
+	s.submitted.Add(1)
+	results := make([]kv.Result, len(txn.Then))
+	results[0] = kv.Result{Version: 1, Value: large}
+	return kv.TxnResult{Results: results}, nil
+}
+
 // elsewhere is a loopback listener that claims to be on the network.
 type elsewhere struct{ net.Listener }
 
@@ -219,6 +226,27 @@ func FuzzPipe(f *testing.F) {
 		near.Close()
 		<-ended
 	})
+}
+
+func TestATransactionThatOnlyReadsWaitsForMemory(t *testing.T) {
+	f := serveSink(t, Limits{})
+	f.memory = budget.NewMemory(1<<20, 2*kv.MaxInline, 0)
+	all, _ := f.memory.TryReserve(2*kv.MaxInline, nil)
+	post := func(more string) net.Conn {
+		body := `{"then": [{"op": "get", "key": "a"}` + more + `]}`
+		return f.send(fmt.Sprintf("POST %s HTTP/1.1\r\n%sContent-Length: %d\r\n\r\n%s", rpc.TxnPath, bearer, len(body), body))
+	}
+	reader := post("")
+	f.until("the read is made", func() bool { return f.submitted.Load() == 1 })
+	f.expect(post(`, {"op": "remove", "key": "a"}`), http.StatusOK)
+	if n := f.submitted.Load(); n != 2 {
+		t.Fatalf("%d transactions ran for one read and one write", n)
+	}
+	all.Release()
+	f.expect(reader, http.StatusOK)
+	if n := f.submitted.Load(); n != 3 {
+		t.Errorf("%d transactions ran, so the read has kept its values without room", n)
+	}
 }
 
 func TestAPipesReadsWaitForMemory(t *testing.T) {

@@ -194,7 +194,7 @@ paths:
               properties:
                 step: {type: string, enum: [take, queue, renew, release, note]}
                 holder: {type: string, description: Any text that no other contender uses.}
-                ttl: {type: string, example: 15s}
+                ttl: {type: string, example: 15s, description: "The lease, which take, queue and renew need."}
                 note: {type: string, description: "Shown to those who read the lock, such as an address."}
                 wait: {type: string, description: "It is cut to 5s, and to a fifth of ttl."}
       responses:
