@@ -56,6 +56,11 @@ func TestTokensConfineRangesLocksAndLeases(t *testing.T) {
 	must(app.Transact(ctx, kv.Txn{Then: []kv.Op{{Kind: kv.Put, Key: "k", Lease: "a"}, {Kind: kv.Touch, Key: "b"}}}))
 	must(m.owner.Do(ctx, kv.Op{Kind: kv.Put, Key: "secret", Lease: "app/a"}))
 	wantNames(t, reader.Leases().LeaseKeys(ctx, "a"), func(key string) string { return key }, "k")
+	must(app.Do(ctx, kv.Op{Kind: kv.Put, Key: "k", KeepTTL: true}))
+	if k := must(app.Do(ctx, kv.Op{Key: "k"})); k.TTL != 0 || !k.Leased {
+		t.Errorf("a key does not go with its lease alone: %+v", k)
+	}
+	must(app.Put(ctx, "k", nil))
 	for _, key := range []string{"k", "b"} {
 		if must(app.Do(ctx, kv.Op{Key: key})).TTL == 0 {
 			t.Errorf("%s has escaped its token's lifetime for keys", key)

@@ -84,7 +84,7 @@ func (g *Grant) confine(op kv.Op) (_ kv.Op, err error) {
 	if op.Lease != "" {
 		op.Lease = g.token.Prefix + op.Lease
 	}
-	if g.token.KeyTTL == 0 || op.ExpireAt != 0 {
+	if !g.needsLifetime(op) {
 		return op, err
 	}
 	if op.KeepTTL && op.If == kv.IfAbsent && op.TTL == 0 {
@@ -96,10 +96,16 @@ func (g *Grant) confine(op kv.Op) (_ kv.Op, err error) {
 	return op, err
 }
 
+// needsLifetime is false for a write that names a time of expiry or a lease. The key of a
+// lease must stay for as long as its program runs.
+func (g *Grant) needsLifetime(op kv.Op) bool {
+	return g.token.KeyTTL > 0 && op.ExpireAt == 0 && op.Lease == ""
+}
+
 // mayLastForever reports whether op would make a key without a lifetime, if it is absent.
 // Such a put is made as one of two: for a key that is present, or for one that is absent.
 func (g *Grant) mayLastForever(op kv.Op) bool {
-	return g.token.KeyTTL > 0 && op.KeepTTL && op.ExpireAt == 0 && op.If == kv.Always
+	return g.needsLifetime(op) && op.KeepTTL && op.If == kv.Always
 }
 
 func ifPresent(op kv.Op) kv.Op {
