@@ -13,14 +13,14 @@ import (
 	"github.com/kringle/kringle/kv"
 )
 
-// In JSON one byte of a value can take six.
 const (
-	maxTxnText  = 7 * kv.MaxTxnBytes
+	// MaxTxnText bounds a transaction as JSON, in which one byte of a value can take six.
+	MaxTxnText  = 7 * kv.MaxTxnBytes
 	maxItemText = 7 * kv.MaxInline
 )
 
 var (
-	errLongTxn  = fmt.Errorf("%w: the transaction is over %d MiB of JSON; split it", kv.ErrTooLarge, maxTxnText>>20)
+	errLongTxn  = fmt.Errorf("%w: the transaction is over %d MiB of JSON; split it", kv.ErrTooLarge, MaxTxnText>>20)
 	errLongItem = fmt.Errorf("%w: a value in a transaction has at most %d MiB; put it by itself", kv.ErrTooLarge, kv.MaxInline>>20)
 	errOverTxn  = fmt.Errorf("%w: a transaction has at most %d compares and operations, with %d MiB of keys and values; split it",
 		kv.ErrTooLarge, kv.MaxTxnItems, kv.MaxTxnBytes>>20)
@@ -44,7 +44,7 @@ func ReadTxn(body io.Reader) (kv.Txn, error) {
 	if first, _, err := text.ReadRune(); err == nil && first != '\ufeff' {
 		_ = text.UnreadRune()
 	}
-	r := &txnReader{whole: io.LimitedReader{R: text, N: maxTxnText}}
+	r := &txnReader{whole: io.LimitedReader{R: text, N: MaxTxnText}}
 	r.item = io.LimitedReader{R: &r.whole, N: maxItemText}
 	r.Decoder = json.NewDecoder(&r.item)
 	switch err := r.read(); {

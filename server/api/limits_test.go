@@ -228,17 +228,31 @@ func FuzzPipe(f *testing.F) {
 	})
 }
 
+func txnText(body string) string {
+	return fmt.Sprintf("POST %s HTTP/1.1\r\n%sContent-Length: %d\r\n\r\n%s", rpc.TxnPath, bearer, len(body), body)
+}
+
+func TestARefusedTransactionIsAnsweredAfterItsLastByte(t *testing.T) {
+	f := serveSink(t, Limits{})
+	c := f.send("")
+	if _, err := io.WriteString(c, txnText(`{"if": [{}`+strings.Repeat(" ", kv.MaxTxnBytes)+"]}")); err != nil {
+		t.Fatal(err)
+	}
+	f.expect(c, http.StatusBadRequest)
+}
+
 func TestATransactionThatOnlyReadsWaitsForMemory(t *testing.T) {
 	f := serveSink(t, Limits{})
 	f.memory = budget.NewMemory(1<<20, 2*kv.MaxInline, 0)
-	all, _ := f.memory.TryReserve(2*kv.MaxInline, nil)
-	post := func(more string) net.Conn {
-		body := `{"then": [{"op": "get", "key": "a"}` + more + `]}`
-		return f.send(fmt.Sprintf("POST %s HTTP/1.1\r\n%sContent-Length: %d\r\n\r\n%s", rpc.TxnPath, bearer, len(body), body))
-	}
-	reader := post("")
-	f.until("the read is made", func() bool { return f.submitted.Load() == 1 })
-	f.expect(post(`, {"op": "remove", "key": "a"}`), http.StatusOK)
+	const spare = budget.SmallValue + 1
+	all, _ := f.memory.TryReserve(2*kv.MaxInline-spare, nil)
+	reader := f.send(txnText(`{"then": [{"op": "get", "key": "a"}]}`))
+	f.until("the read waits", func() bool {
+		hold, ok := f.memory.TryReserve(spare, nil) // Nobody passes one who waits.
+		hold.Release()
+		return !ok
+	})
+	f.expect(f.send(txnText(`{"then": [{"op": "get", "key": "a"}, {"op": "remove", "key": "a"}]}`)), http.StatusOK)
 	if n := f.submitted.Load(); n != 2 {
 		t.Fatalf("%d transactions ran for one read and one write", n)
 	}

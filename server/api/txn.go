@@ -30,7 +30,13 @@ func (s *Server) txn(w http.ResponseWriter, r *http.Request) error {
 	if packed {
 		read = func(body io.Reader) (kv.Txn, error) { return rpc.ReadPackedTxn(body, r.ContentLength) }
 	}
-	txn, err := read(s.upload(w, r))
+	body := s.upload(w, r)
+	txn, err := read(body)
+	if errors.Is(err, kv.ErrInvalid) || errors.Is(err, kv.ErrTooLarge) {
+		// Many clients read no answer before they have sent all, and would only see a reset.
+		hold.Release()
+		_, _ = io.CopyN(io.Discard, body, rpc.MaxTxnText)
+	}
 	if err != nil {
 		return err
 	}
