@@ -118,7 +118,7 @@ func TestPrefixConfinesEveryOperation(t *testing.T) {
 	if string(e.Data) != "ours" {
 		t.Errorf("the channel brought %q", e.Data)
 	}
-	defer must(app.Lock(ctx, "job", kv.LockOptions{})).Unlock() //nolint:errcheck // The ring ends with the test.
+	defer must(app.Lock(ctx, "job", kv.LockOptions{})).Unlock()
 	fails(t, "the same lock", errOf(m.owner.Lock(ctx, "app/job", kv.LockOptions{NoWait: true})), kv.ErrCondition)
 
 	reader := m.app(ring.Token{Name: "reader", ReadOnly: true})

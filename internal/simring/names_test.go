@@ -125,7 +125,10 @@ func TestListOfAllKeysAsksSmallArcsTogether(t *testing.T) {
 	l := newLister(t, r)
 	var listed []string
 	l.run(func(task keys.Task) {
-		for entry := range task.List("") {
+		for entry, err := range task.List("") {
+			if err != nil {
+				t.Error(err)
+			}
 			listed = append(listed, entry.Key)
 		}
 	})
@@ -189,7 +192,10 @@ func TestOldPeersRefuseARangeAndStillListAPrefix(t *testing.T) {
 		for _, err := range task.Range(kv.Range{}) {
 			refusal = err
 		}
-		for entry := range task.List("key") {
+		for entry, err := range task.List("key") {
+			if err != nil {
+				t.Error(err)
+			}
 			listed = append(listed, entry.Key)
 		}
 	})
