@@ -9,6 +9,7 @@ import (
 	"github.com/kringle/kringle/internal/arc/machine"
 	"github.com/kringle/kringle/internal/arc/timing"
 	"github.com/kringle/kringle/internal/wire"
+	"github.com/kringle/kringle/proc"
 )
 
 // leader is what a replica keeps for one term as the leader.
@@ -35,6 +36,9 @@ type leader struct {
 	recheck bool
 	// watching says that watchUnfinished is at work.
 	watching bool
+	// tidyTimer ends the wait of awaitsCompany, by setting tidyDue.
+	tidyTimer proc.Timer
+	tidyDue   bool
 	// These say that it is in that list of the pace.
 	waitsToWrite, waitsToRead bool
 

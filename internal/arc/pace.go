@@ -1,6 +1,7 @@
 package arc
 
 import (
+	"slices"
 	"time"
 
 	"github.com/kringle/kringle/internal/arc/machine"
@@ -9,6 +10,9 @@ import (
 
 // waveGap is the longest that reads wait for the wave before them.
 const waveGap = time.Millisecond
+
+// tidyWithin is the longest that the last steps of a transaction wait for company.
+const tidyWithin = 5 * time.Millisecond
 
 // pace gathers the work of all arcs into waves. While one is under way, the next grows,
 // so that under load many requests share each packet and each sync. A lone request never
@@ -27,7 +31,7 @@ type pace struct {
 // for in any case. Other arcs' leaders can keep a slow disk busy for good, so no write is
 // held for more than two ticks, and none that fills an entry alone.
 func (l *leader) mayWrite() bool {
-	if len(l.fences) > 0 {
+	if len(l.fences) > 0 || l.awaitsCompany() {
 		return false
 	}
 	first := l.writes[0]
@@ -39,6 +43,30 @@ func (l *leader) mayWrite() bool {
 		l.h.pace.writers = append(l.h.pace.writers, l)
 	}
 	return false
+}
+
+// awaitsCompany holds back writes that only tidy up after transactions, while nobody waits for
+// them. On a busy arc they then need no entry of their own.
+func (l *leader) awaitsCompany() bool {
+	wanted := len(l.blocked)+len(l.reads)+len(l.confirming)+len(l.waiters)+len(l.audience.subscriptions) > 0
+	if wanted || l.tidyDue || slices.ContainsFunc(l.writes, func(q *request) bool { return !q.Op.Tidies() }) {
+		return false
+	}
+	if l.tidyTimer == nil {
+		l.tidyTimer = l.h.env.After(tidyWithin, func() {
+			l.tidyDue = true
+			l.r.schedule()
+		})
+	}
+	return true
+}
+
+// tidied says that no write waits any more.
+func (l *leader) tidied() {
+	if l.tidyTimer != nil {
+		l.tidyTimer.Stop()
+		l.tidyTimer, l.tidyDue = nil, false
+	}
 }
 
 func (p *pace) releaseWriters() {

@@ -60,6 +60,7 @@ func (l *leader) proposeWrites() {
 	}
 	if len(l.writes) == 0 {
 		l.writes = nil // Or the array would keep the answered requests in memory.
+		l.tidied()
 	}
 }
 

@@ -32,14 +32,19 @@ func (t Task) Hold(keys []string, decide func() kv.Txn) (kv.TxnResult, error) {
 	if err == nil {
 		plan, err = planTxn(a.keepingAlive(decide))
 	}
+	var result kv.TxnResult
+	c := &txnCall{plan: plan, holder: a}
 	if err == nil && len(plan.steps) > 0 {
-		return t.commitWithLeases(&txnCall{plan: plan, holder: a})
+		result, err = t.commitWithLeases(c)
 	}
-	t.spawn(func(t Task) {
-		a.Task = t
-		a.finish(errGivenUp, func() {})
-	})
-	return kv.TxnResult{}, err
+	// A call that has entered the queue has taken the intents over.
+	if t.txns.queue.all(txnQueued, c) {
+		t.spawn(func(t Task) {
+			a.Task = t
+			a.finish(errGivenUp, func() {})
+		})
+	}
+	return result, err
 }
 
 func (a *attempt) keepingAlive(decide func() kv.Txn) kv.Txn {

@@ -19,6 +19,13 @@ func survives(checks []wire.Check, write *wire.TxnStep) bool {
 	})
 }
 
+// mayFollow is false for a step that keeps part of a key which may have expired at once:
+// nothing expires between the writes of one intent.
+func (s *txnStep) mayFollow(write *wire.TxnStep) bool {
+	keeps := s.Action == wire.Retime || s.KeepTTL
+	return survives(s.Checks, write) && (!keeps || write.ExpireAt == 0)
+}
+
 // mergeable is false for a compare-and-swap, since all but one of those in a turn would fail.
 func (p *txnPlan) mergeable() bool {
 	return p.writes && p.bytes <= partBytes/4 && !slices.ContainsFunc(p.steps, func(s *txnStep) bool {
@@ -40,7 +47,7 @@ func (m *merger) add(p *txnPlan) bool {
 		return false
 	}
 	for _, s := range p.steps {
-		if earlier := m.byKey[s.Key]; earlier != nil && !survives(s.Checks, earlier.last()) {
+		if earlier := m.byKey[s.Key]; earlier != nil && !s.mayFollow(earlier.last()) {
 			return false
 		}
 	}

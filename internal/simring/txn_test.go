@@ -239,3 +239,16 @@ func TestTransactionTouchesAndStats(t *testing.T) {
 		return err
 	}))
 }
+
+func TestMergedTouchDoesNotReviveAnExpiredKey(t *testing.T) {
+	r := txnRing(t, 3, nil)
+	ops := []kv.Op{{Kind: kv.Remove}, {Kind: kv.Put, ExpireAt: 1}, {Kind: kv.Touch}}
+	r.together(len(ops), func(caller int, task keys.Task) {
+		ops[caller].Key = "key"
+		_, err := task.Transact(kv.Txn{Then: ops[caller : caller+1]})
+		must(t, err)
+	})
+	if got := r.Peers[0].Do(wire.Op{Op: kv.Op{Key: "key"}}); got.Status != wire.NotFound {
+		t.Errorf("a get found %+v", got)
+	}
+}

@@ -146,6 +146,9 @@ func (o *Op) Writes() bool {
 // StepOfTxn reports that the operation is one of a transaction's.
 func (o *Op) StepOfTxn() bool { return Prepare <= o.Kind && o.Kind <= Forget }
 
+// Tidies reports that the operation follows a commit, whose caller has been answered.
+func (o *Op) Tidies() bool { return o.Kind == Forget || o.Kind == Resolve && o.Txn.Committed }
+
 // Unblocks reports that other operations may be waiting for this one, since its transaction
 // has intents.
 func (o *Op) Unblocks() bool {

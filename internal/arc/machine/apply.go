@@ -74,10 +74,8 @@ func (m *Machine) Apply(e *Entry) (c *Changes, err error) {
 			m.retries.rollBack()
 		}
 	}()
-	u := update{
-		machine: m, header: m.header, now: e.Batch.Time, onlyCopy: e.OnlyCopy,
-		changes: make([]change, 0, len(e.Batch.Commands)),
-	}
+	u := update{machine: m, header: m.header, now: e.Batch.Time, onlyCopy: e.OnlyCopy, changes: m.config.spare}
+	m.config.spare = nil
 	u.header.Level = max(u.header.Level, e.Batch.Level)
 	outcomes := make([]Outcome, len(e.Batch.Commands))
 	for i := range e.Batch.Commands {
@@ -108,6 +106,7 @@ type update struct {
 	// miscounted says that a record of unknown size was replaced.
 	miscounted bool
 	unsettled  []wire.Unsettled
+	prepared   prepared
 }
 
 // change is a record's new state, which for a removal is only a version.
@@ -198,13 +197,24 @@ func (u *update) commit(logged store.Part) (endedUploads []string) {
 	for i := range u.changes {
 		c := &u.changes[i]
 		m.noteUnfinished(c)
-		m.save(c, logged)
+		if p := m.preparedFor(c.name); p != nil {
+			m.save(c, p.logged)
+		} else {
+			m.save(c, logged)
+		}
 		m.history.add(c)
 		if c.table == wire.Uploads && c.kind != wire.Written {
 			endedUploads = append(endedUploads, c.key)
 		}
 	}
 	m.archive(u.changes)
+	u.prepared.logged = logged
+	m.keepPrepared(u.changes, u.prepared)
+	const mostSpare = 1024
+	if cap(u.changes) <= mostSpare {
+		clear(u.changes)
+		m.config.spare = u.changes[:0]
+	}
 	return endedUploads
 }
 

@@ -20,7 +20,7 @@ const (
 
 // Gate keeps a leader from proposing writes that would only be blocked, and lets those that
 // wait for a key go in the order of their age. It bears on fairness alone: Apply checks again.
-// It is good until the machine changes.
+// It is good until the machine changes, or the peer makes another.
 type Gate struct {
 	machine *Machine
 	// promised holds the keys that will have an intent, and wanted those that are waited for.
@@ -31,7 +31,15 @@ type Gate struct {
 
 // Gate returns a gate that has seen no write.
 func (m *Machine) Gate() *Gate {
-	return &Gate{m, map[string]bool{}, map[string]bool{}, map[string]wire.TxnID{}}
+	g := &m.config.gate
+	if g.machine == nil || len(g.promised)+len(g.wanted)+len(g.released) > 1024 {
+		*g = Gate{m, map[string]bool{}, map[string]bool{}, map[string]wire.TxnID{}}
+	}
+	g.machine = m
+	clear(g.promised)
+	clear(g.wanted)
+	clear(g.released)
+	return g
 }
 
 // Proposed notes a write that is on its way through the log.

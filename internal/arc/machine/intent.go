@@ -34,7 +34,7 @@ func (w *intentWrites) Fields(c *codec.Codec) {
 }
 
 func encodeIntent(id wire.TxnID, steps []wire.TxnStep) []byte {
-	var writes intentWrites
+	writes := make(intentWrites, 0, 1)
 	size := intentHead
 	for _, s := range steps {
 		if s.Action != wire.Hold {

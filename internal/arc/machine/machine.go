@@ -33,6 +33,10 @@ type Config struct {
 	Retries int
 	// PageBytes is the size of a page of a scan or a snapshot.
 	PageBytes int
+
+	// spare is room for the changes of one entry.
+	spare []change
+	gate  Gate
 }
 
 // Header is all of a machine but its records and its memory of retries. It must reach
@@ -80,6 +84,7 @@ type Machine struct {
 	expiry  expiry
 	// unfinished holds intents and decisions, with the heads of large values.
 	unfinished map[name]record
+	prepared   []prepared
 	// miscounts counts the writes that replaced a record of unknown size.
 	miscounts int
 }

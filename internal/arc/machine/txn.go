@@ -132,6 +132,7 @@ func (u *update) prepare(op *wire.Op) (Outcome, error) {
 	targets, outcome, err := u.check(op.Txn)
 	for _, t := range targets {
 		u.set(intentName(t.name), &t.own, record{value: encodeIntent(op.Txn.ID, t.steps)})
+		u.prepared.add(t.name, t.steps)
 	}
 	return outcome, err
 }
@@ -222,6 +223,7 @@ func (u *update) resolve(op *wire.Op) (Outcome, error) {
 			}
 		}
 		u.log(intentName(t.name), &held.record, record{}, wire.Removed)
+		delete(u.prepared.intents, t.name)
 	}
 	return Outcome{}, nil
 }
@@ -230,6 +232,10 @@ func (u *update) fulfil(t *target) (err error) {
 	t.old, err = u.get(t.name, store.Head)
 	if err != nil {
 		return err
+	}
+	// The machine's is out of date if this entry has changed the intent.
+	if p := u.machine.preparedFor(t.name); p != nil && u.lastChange(intentName(t.name)) == nil {
+		return u.takeAll(p.intents[t.name], t)
 	}
 	held, err := u.intent(t.name, store.Whole)
 	if u.onlyCopy && errors.Is(err, store.ErrDamaged) {
