@@ -4,6 +4,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"hash/maphash"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -46,8 +47,12 @@ type txnOutcome struct {
 	values          []string
 }
 
+var stateSeed = maphash.MakeSeed()
+
 var txnModel = porcupine.Model{
 	Init: func() any { return [groupKeys]string{} },
+	// Without this, calls that all overlap take the checker hours.
+	Hash: func(state any) uint64 { return maphash.Comparable(stateSeed, state.([groupKeys]string)) },
 	Step: func(before, input, output any) (bool, any) {
 		state, call, out := before.([groupKeys]string), input.(txnCall), output.(txnOutcome)
 		for key, want := range call.compares {

@@ -219,7 +219,7 @@ func (u *update) commit(logged store.Part) (endedUploads []string) {
 }
 
 // save writes a change to the store. It leaves the change with a value that does not
-// point into the log entry, which the history would otherwise keep in memory.
+// point into a much larger log entry, which the history would otherwise keep in memory.
 func (m *Machine) save(c *change, logged store.Part) {
 	m.unindexExpiry(c.name, c.oldExpires)
 	m.indexExpiry(c.name, c.expires)
@@ -234,9 +234,10 @@ func (m *Machine) save(c *change, logged store.Part) {
 		c.value = data[len(data)-c.size:]
 	default:
 		m.config.Store.PutLogged(key, c.prefix(0), c.value, logged)
-		if c.size > wire.MaxPolledValue {
+		if c.size > wire.MaxPolledValue || ofTransactions(c.table) {
 			c.value = nil
+		} else if 3*c.size < len(logged.Data) {
+			c.value = bytes.Clone(c.value)
 		}
-		c.value = bytes.Clone(c.value)
 	}
 }
