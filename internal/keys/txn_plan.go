@@ -117,7 +117,7 @@ func CheckTxn(txn kv.Txn) error {
 		case op.If != kv.Always || op.Stale:
 			return invalid("an operation of a transaction takes no condition and is never stale; give conditions as compares")
 		case len(op.Value) > kv.MaxInline:
-			return errOverTxnValue
+			return tooLarge(kv.MaxInline, "put it by itself, outside the transaction")
 		}
 		if err := Check(op); err != nil {
 			return err
@@ -144,7 +144,7 @@ func checkCompare(c kv.Compare) error {
 }
 
 var (
-	errOverTxnValue = tooLarge(kv.MaxInline, "a transaction can only replace or remove such a value, or compare its version")
+	errOverTxnValue = tooLarge(kv.MaxInline, "a transaction cannot read such a value; get it by itself, and compare its version")
 	errOverTxn      = fmt.Errorf("%w: the transaction's keys and values are over %d MiB; split it", kv.ErrTooLarge, kv.MaxTxnBytes>>20)
 )
 

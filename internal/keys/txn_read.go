@@ -41,7 +41,7 @@ func (t Task) readTwice(plan *txnPlan) (kv.TxnResult, error) {
 	steps := plan.steps
 	byValue := func(c wire.Check) bool { return c.If == kv.IfValue }
 	wantsValue := func(s *txnStep) bool { return s.getsValue || slices.ContainsFunc(s.Checks, byValue) }
-	first, together, err := fetch{Task: t, wait: t.insist, wantsValue: wantsValue}.run(steps)
+	first, together, err := fetch{Task: t, wait: t.wait, wantsValue: wantsValue}.run(steps)
 	if err != nil {
 		return kv.TxnResult{}, err
 	}
@@ -53,7 +53,7 @@ func (t Task) readTwice(plan *txnPlan) (kv.TxnResult, error) {
 		}
 	}
 	if !together {
-		second, _, err := fetch{Task: t, wait: t.insist, earlier: first}.run(steps)
+		second, _, err := fetch{Task: t, wait: t.wait, earlier: first}.run(steps)
 		if err != nil {
 			return kv.TxnResult{}, err
 		}

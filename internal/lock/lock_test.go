@@ -129,3 +129,22 @@ func wantError(t *testing.T, err, kind error, text string) {
 		t.Fatalf("got %v, want %v with %q", err, kind, text)
 	}
 }
+
+func TestUnlockRepeatsAReleaseWhoseAnswerWasLost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		answers := []error{kv.ErrUnknown, kv.ErrUnavailable, nil}
+		step := func(_ context.Context, op kv.LeaseOp) (_ kv.Version, err error) {
+			if op.Step == kv.Release {
+				err, answers = answers[0], answers[1:]
+			}
+			return 7, err
+		}
+		lock, err := Take(t.Context(), step, "job", kv.LockOptions{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := lock.Unlock(); err != nil || len(answers) > 0 {
+			t.Errorf("%v, with %d releases to go", err, len(answers))
+		}
+	})
+}

@@ -73,10 +73,20 @@ func (r *renewer) errTooLate() error {
 	return fmt.Errorf("%w: the ring did not grant a lease of %v in time; see `peer status --ring`", kv.ErrUnavailable, r.ttl)
 }
 
+// giveUp repeats a release whose answer was lost, or the next in the queue might wait for a whole lease.
 func (r *renewer) giveUp() error {
 	ctx, cancel := context.WithTimeout(context.Background(), releaseWait)
 	defer cancel()
-	return r.release(ctx)
+	unknown := r.release(ctx)
+	if !errors.Is(unknown, kv.ErrUnknown) {
+		return unknown
+	}
+	for wait.For(ctx, retryPause) {
+		if r.release(ctx) == nil {
+			return nil
+		}
+	}
+	return unknown
 }
 
 // stop ends the renewals and the lease.
