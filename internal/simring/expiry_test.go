@@ -48,7 +48,7 @@ func TestTTLOutlivesMovesAndRestartsAndFreesTheRecord(t *testing.T) {
 	}
 	r.Run(time.Minute)
 	watch := &wire.Watch{Within: wire.ArcOf(op.Position(), wire.MaxBits), Report: wire.Patterns{{Key: "k"}}}
-	poll := wire.Op{Op: kv.Op{Kind: wire.Poll, Version: version}, From: op.Position(), Watch: watch}
+	poll := wire.Op{Op: kv.Op{Kind: wire.Poll, Version: version}, From: watch.Within.First(), Watch: watch}
 	if items := expect(t, r.Peers[3], poll, wire.OK).Items; len(items) == 0 || items[len(items)-1].Change != wire.Expired {
 		t.Fatalf("nothing removed the unread key: %+v", items)
 	}
