@@ -74,18 +74,5 @@ func (t Task) commitWithLeases(c *txnCall) (kv.TxnResult, error) {
 	for _, s := range plan.steps {
 		s.Binding = bindings[s.Key]
 	}
-	result, err := t.commitTxn(c)
-	if err != nil {
-		return result, err
-	}
-	// A revocation that follows would miss a key that is still an intent, which would then
-	// stay for a moment. A read waits for the intent.
-	_ = t.doAll(func(yield func(wire.Op, error) bool) {
-		for _, put := range puts {
-			if !yield(wire.Op{Op: kv.Op{Kind: kv.Stat, Key: put.Key}}, nil) {
-				return
-			}
-		}
-	})
-	return result, nil
+	return t.commitTxn(c)
 }

@@ -128,3 +128,22 @@ func TestSweepRemovesTheKeysOfALostLease(t *testing.T) {
 	must(t, r.do(func(task keys.Task) error { return task.SweepLeased(0, math.MaxUint64) }))
 	r.expectNothingLeft()
 }
+
+func TestRevocationWaitsForAKeyThatIsStillAnIntent(t *testing.T) {
+	r := newLeaseRing(t)
+	late := 0
+	r.hold = func(op wire.Op, start func()) bool {
+		if op.Kind == wire.Resolve {
+			late++
+			r.After(time.Second, start)
+		}
+		return op.Kind == wire.Resolve
+	}
+	r.putLeased(6)
+	began := r.Now()
+	must(t, r.do(func(task keys.Task) error { return task.RevokeLease("l") }))
+	if took := r.Now() - began; took < time.Second/2 || late == 0 {
+		t.Fatalf("the revocation took %v, while %d resolves were late", took, late)
+	}
+	r.expectNothingLeft()
+}

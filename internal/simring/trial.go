@@ -169,7 +169,11 @@ func (t *Trial) calm() error {
 		p.Lag = 0
 		p.Disk.Sync, p.Disk.NoRoom = t.Sync, p.staysFull
 	}
+	stuckAt := t.Now() + 2*time.Minute
 	return t.await(func() error {
+		if t.Now() > stuckAt {
+			t.freeRoomForVoters()
+		}
 		t.finishUpgrade()
 		t.provide()
 		switch {
@@ -210,6 +214,28 @@ func (t *Trial) provide() {
 	seatToFill := t.disaster != nil && t.disaster.ended != 0 && !t.disaster.over && len(members) < t.Config.Arcs.Replicas
 	if seatToFill || len(withRoom) < min(len(members), t.Config.Arcs.Replicas) {
 		t.Add()
+	}
+}
+
+// freeRoomForVoters is the operator's step for an arc that has no majority without a replica
+// which is behind on a full disk. That takes no snapshot.
+func (t *Trial) freeRoomForVoters() {
+	for _, p := range t.Up() {
+		for _, c := range p.Core.Arcs.Copies() {
+			var stuck []*Peer
+			able := func(m wire.Member) bool {
+				q := t.byID[m.Peer]
+				level := func(own wire.Copy) bool { return own.ID == m.ID && own.Descriptor.Arc == c.Descriptor.Arc && own.Last == c.Last }
+				if q == nil || !q.staysFull || !q.Up() || slices.ContainsFunc(q.Core.Arcs.Copies(), level) {
+					return true
+				}
+				stuck = append(stuck, q)
+				return false
+			}
+			if !c.Retired && !c.Descriptor.Members.Majority(able) {
+				stuck[0].staysFull, stuck[0].Disk.NoRoom = false, false
+			}
+		}
 	}
 }
 

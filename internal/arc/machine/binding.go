@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/kringle/kringle/internal/codec"
@@ -89,15 +90,31 @@ type leasedPage struct {
 	err      error
 }
 
-func (m *Machine) readLeased(op *wire.Op) Reading {
-	region, from := m.Region(), name{table: wire.Bindings, position: op.From}
+// readLeased waits for the intents in its bucket, since one may be a key of the lease whose
+// transaction has committed.
+func (m *Machine) readLeased(op wire.Op, now wire.Time) Job[Reading] {
+	op.Began, op.BlockedAt = cmp.Or(op.Began, m.header.Version), ""
+	region, mindIntents := m.Region(), m.header.unfinished()
 	p := leasedPage{lease: *op.Binding, room: leasedPageBytes}
 	p.Last = min(m.arc.Last(), wire.BucketOf(op.From).Last())
-	read := func(view store.View) (Reading, error) {
-		err := region.scan(view, from, store.Whole, p.visit)
-		return Reading{Result: p.Result}, errors.Join(err, p.err)
+	visitIntent := func(n name, v store.Value) bool {
+		var holder intent
+		holder, p.err = parseIntent(parseRecord(v))
+		if n.position <= p.Last && holder.hides(&op) {
+			op.BlockedAt = n.key
+		}
+		return n.position <= p.Last && p.err == nil && op.BlockedAt == ""
 	}
-	return Reading{Slow: func() Job[Reading] { return newJob(m.config.Store.View(), read) }}
+	job := newJob(m.config.Store.View(), func(view store.View) (_ Reading, err error) {
+		if mindIntents {
+			err = region.scan(view, name{table: wire.Intents, position: op.From}, store.Head, visitIntent)
+		}
+		if err == nil && p.err == nil && op.BlockedAt == "" {
+			err = region.scan(view, name{table: wire.Bindings, position: op.From}, store.Whole, p.visit)
+		}
+		return Reading{Result: p.Result}, errors.Join(err, p.err)
+	})
+	return m.unlessBlocked(job, &op, op.From, now)
 }
 
 func (p *leasedPage) visit(n name, v store.Value) bool {

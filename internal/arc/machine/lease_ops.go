@@ -88,7 +88,7 @@ func (m *Machine) readLeases(n name, op *wire.Op, now wire.Time) (Reading, error
 	case wire.AwaitLock:
 		return m.awaitLock(n, op, now)
 	}
-	return m.readLeased(op), nil
+	return m.readPage(op, op.From, now)
 }
 
 // afterErase deals with the records that depend on one which has gone.

@@ -17,13 +17,16 @@ const (
 	cursorSlack = 1<<11 - 1
 )
 
-// readPage starts a scan, unless that still waits for a transaction.
+// readPage starts a Scan or a ReadLeased, unless that still waits for a transaction.
 func (m *Machine) readPage(op *wire.Op, from uint64, now wire.Time) (Reading, error) {
 	if op.BlockedAt != "" {
 		holder, err := m.intent(userName(op.BlockedAt))
 		if err != nil || holder.hides(op) {
 			return m.waitForTransaction(op), err
 		}
+	}
+	if op.Kind == wire.ReadLeased {
+		return Reading{Slow: func() Job[Reading] { return m.readLeased(*op, now) }}, nil
 	}
 	return Reading{Slow: func() Job[Reading] { return m.scan(*op, from, now) }}, nil
 }
@@ -51,9 +54,14 @@ func (m *Machine) scan(op wire.Op, from uint64, now wire.Time) Job[Reading] {
 		}
 		return p.Reading, errors.Join(err, p.err)
 	})
+	return m.unlessBlocked(job, &op, from, now)
+}
+
+// unlessBlocked ends as job does, unless that has set op's BlockedAt.
+func (m *Machine) unlessBlocked(job Job[Reading], op *wire.Op, from uint64, now wire.Time) Job[Reading] {
 	finish := func() (Reading, error) {
 		if op.BlockedAt != "" {
-			return m.readPage(&op, from, now) // The intent may have gone meanwhile.
+			return m.readPage(op, from, now) // The intent may have gone meanwhile.
 		}
 		return job.Finish()
 	}
