@@ -57,6 +57,8 @@ func (s *leaseSearch) own(task keys.Task) {
 		return
 	}
 	key, stored := s.put(task, name)
+	// The key of a put that races with the lease's end goes a moment later.
+	raced := s.Now() >= until || s.ClockError() != 0
 	if other, ok := s.put(task, name); ok {
 		s.kept[other] = false
 		_, err := task.Do(kv.Op{Kind: kv.Put, Key: other})
@@ -76,7 +78,7 @@ func (s *leaseSearch) own(task keys.Task) {
 	if p := s.AnyUp(); p != nil {
 		s.schedulers[p].Go(func(task keys.Task) { s.put(task, name) })
 	}
-	if s.Rand().IntN(3) == 0 || task.RevokeLease(name) != nil || !stored {
+	if s.Rand().IntN(3) == 0 || task.RevokeLease(name) != nil || !stored || raced {
 		return
 	}
 	s.done["revoked key"]++
