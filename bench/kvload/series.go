@@ -22,6 +22,8 @@ type Series struct {
 	Loads []Load
 	// Measured is called after each measurement.
 	Measured func()
+	// Finished gets the results before the keys are removed, which takes long with many.
+	Finished func(Report) error
 	// Left is told why the keys could not be removed at the end.
 	Left func(error)
 }
@@ -32,7 +34,7 @@ type Report struct {
 }
 
 // Run writes the keys, measures, and removes the keys, also after ctx has ended.
-func (s Series) Run(ctx context.Context, peer kv.Store) (report Report, err error) {
+func (s Series) Run(ctx context.Context, peer kv.Store) error {
 	all := s.Loads[len(s.Loads)-1]
 	if all.Size <= kv.MaxWatched {
 		all.Callers = max(all.Callers, bulkCallers)
@@ -40,19 +42,20 @@ func (s Series) Run(ctx context.Context, peer kv.Store) (report Report, err erro
 	defer s.remove(context.WithoutCancel(ctx), peer)
 	target := Stores{Peers: []kv.Store{peer}, Streamed: all.Size > kv.MaxInline}
 	if err := all.Fill(ctx, target); err != nil {
-		return report, err
+		return err
 	}
+	var report Report
 	for _, measure := range []func(Load, context.Context, Target) (Result, error){Load.Put, Load.Get} {
 		for _, load := range s.Loads {
 			result, err := measure(load, ctx, target)
 			if err != nil {
-				return report, err
+				return err
 			}
 			report.Results = append(report.Results, result)
 			s.Measured()
 		}
 	}
-	return report, nil
+	return s.Finished(report)
 }
 
 func (s Series) remove(ctx context.Context, peer kv.Store) {

@@ -73,17 +73,16 @@ func benchKV(c *cli.Context, cl *client.Client) error {
 		return err
 	}
 	bar := progress(c, "measuring", int64(2*len(loads)), false)
-	results, err := kvload.Series{
+	defer func() { _ = bar.Finish() }()
+	return kvload.Series{
 		Loads:    loads,
 		Measured: func() { _ = bar.Add(1) },
-		Left:     func(err error) { notef(c, "Keys under %s may be left: %s", loads[0].Prefix, harmless(err.Error())) },
+		Finished: func(results kvload.Report) error {
+			if err := report(c, results, results.Write); err != nil {
+				return err
+			}
+			return savePlot(c, results.Chart())
+		},
+		Left: func(err error) { notef(c, "Keys under %s may be left: %s", loads[0].Prefix, harmless(err.Error())) },
 	}.Run(c.Context, cl)
-	_ = bar.Finish()
-	if err != nil {
-		return err
-	}
-	if err := report(c, results, results.Write); err != nil {
-		return err
-	}
-	return savePlot(c, results.Chart())
 }
