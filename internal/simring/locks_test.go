@@ -36,6 +36,7 @@ func newLeaseRing(t *testing.T) *leaseRing {
 		}, keys.Tasks(chunkSize))
 		t.Cleanup(s.Close)
 		r.schedulers[p] = s
+		config.Arcs.Unfinished = func(a wire.Arc, overdue kv.Version) { s.Go(func(task keys.Task) { task.FinishTxns(a, overdue) }) }
 		config.Arcs.SettleLeases = func(work []wire.Unsettled) { s.Go(func(task keys.Task) { task.SettleLeases(work) }) }
 	}
 	must(t, r.Grow(3))

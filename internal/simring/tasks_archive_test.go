@@ -70,7 +70,7 @@ func (t *tasks) restoreFixed(task keys.Task, file []byte) error {
 		remove := kv.Op{Kind: kv.Remove, Key: fixed(i).Key}
 		_, err := task.Do(remove)
 		// A peer with an old route may have sent it to a lost one, which never answers.
-		if errors.Is(err, kv.ErrUnknown) && (t.Draws("lost peer") || t.Draws("eviction")) {
+		if errors.Is(err, kv.ErrUnknown) && (t.Draws("lost peer") || t.Draws("eviction") || t.Draws("leave")) {
 			_, err = task.Do(remove)
 		}
 		if err != nil {

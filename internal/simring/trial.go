@@ -225,7 +225,9 @@ func (t *Trial) freeRoomForVoters() {
 			var stuck []*Peer
 			able := func(m wire.Member) bool {
 				q := t.byID[m.Peer]
-				level := func(own wire.Copy) bool { return own.ID == m.ID && own.Descriptor.Arc == c.Descriptor.Arc && own.Last == c.Last }
+				level := func(own wire.Copy) bool {
+					return own.ID == m.ID && own.Descriptor.Arc == c.Descriptor.Arc && own.Last == c.Last
+				}
 				if q == nil || !q.staysFull || !q.Up() || slices.ContainsFunc(q.Core.Arcs.Copies(), level) {
 					return true
 				}
