@@ -27,6 +27,7 @@ const (
 	// A group of keys takes groupCalls calls, which keeps the checker's search small.
 	groupKeys  = 4
 	groupCalls = 14
+	burstCalls = 3
 	// anyValue is the compare of a key that must be present.
 	anyValue = "*"
 )
@@ -181,10 +182,14 @@ func (t *tasks) transactions(period time.Duration) func() error {
 		g := groups[len(groups)-1]
 		burst := t.Rand().IntN(12) == 0
 		one := func(task keys.Task) {
+			// A peer that thaws starts all its bursts at once, which the checker could not follow.
+			if len(g.history) >= groupCalls+burstCalls {
+				return
+			}
 			call, txn := g.draw(t.Rand(), burst)
 			_ = g.run(t, task, call, txn)
 		}
-		for i := 0; burst && i < 3; i++ {
+		for i := 0; burst && i < burstCalls; i++ {
 			t.schedulers[p].Go(one)
 		}
 		one(task)
