@@ -57,7 +57,7 @@ type Reply struct {
 // Code lists the fields.
 func (r *Reply) Code(c *codec.Codec) {
 	codec.Uint(c, &r.ID)
-	codeResult(c, &r.Result)
+	wire.CodeResult(c, &r.Result)
 	c.String(&r.Failure.Code)
 	c.String(&r.Failure.Message)
 	if r.Extended || c.Reading() {

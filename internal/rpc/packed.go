@@ -102,7 +102,7 @@ type FramedResults []kv.Result
 // Code lists the fields.
 func (r *FramedResults) Code(c *codec.Codec) {
 	codec.Slice(c, (*[]kv.Result)(r), kv.MaxTxnItems, func(c *codec.Codec, result *kv.Result) {
-		codeResult(c, result)
+		wire.CodeResult(c, result)
 		field.Code(c, (*resultExtras)(result))
 	})
 }
@@ -118,16 +118,6 @@ func (s *FramedLockStep) Code(c *codec.Codec) {
 	codec.Int(c, &s.TTL)
 	c.String(&s.Note)
 	codec.Int(c, &s.Wait)
-}
-
-// codeResult lists the fields that the first release has, which refuses any more.
-func codeResult(c *codec.Codec, r *kv.Result) {
-	c.Bytes(&r.Value)
-	codec.Uint(c, &r.Version)
-	codec.Int(c, &r.Size)
-	codec.Int(c, &r.TTL)
-	codec.Int(c, &r.Number)
-	c.Flags(&r.Existed)
 }
 
 // resultExtras is what codeResult leaves out.
