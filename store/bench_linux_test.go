@@ -96,7 +96,7 @@ func (r *replica) measure(name string, n int, op func(i int)) {
 }
 
 func BenchmarkState(b *testing.B) {
-	const calls = 100_000
+	calls := *benchKeys / 2
 	n := *benchKeys
 	for _, indexed := range []bool{true, false} {
 		b.Run(fmt.Sprint("names=", indexed), func(b *testing.B) {

@@ -16,8 +16,8 @@ import (
 	"github.com/kringle/kringle/internal/budget"
 )
 
-// fileID names a file that holds large values. With count 0 it is the segment of
-// the log with that number. Otherwise it is a pack, which that commit wrote.
+// fileID names a file that holds large values or bundles. With count 0 it is the segment
+// of the log with that number. Otherwise that commit made it.
 type fileID struct {
 	number uint64
 	count  uint32
@@ -63,7 +63,7 @@ func parsePointer(b []byte) pointer {
 	return p
 }
 
-// blobs is the files of large values. Most of those stay where the log wrote them:
+// blobs is those files. Most large values stay where the log wrote them:
 // a segment that holds any moves here when the log is trimmed.
 type blobs struct {
 	fs          fileSystem
@@ -74,8 +74,8 @@ type blobs struct {
 	mu sync.RWMutex
 	// trimmed is the newest segment that has left the log.
 	trimmed uint64
-	// open spares Quick reads the opening of a file, which costs more than the read.
-	// Other reads open it anew, so a scrub notices one that has gone.
+	// open spares Quick reads and those of bundles the opening of a file, which costs more
+	// than the read. Other reads open it anew, so a scrub notices one that has gone.
 	open *lru.Cache[fileID, file]
 
 	live liveBytes
@@ -150,31 +150,40 @@ func (b *blobs) read(p pointer, depth Depth) (Value, error) {
 }
 
 func (b *blobs) readAt(data []byte, at address, quick bool) error {
+	return b.withFile(at.file, quick, func(f file) error {
+		if quick {
+			return readQuickly(f, data, at.offset)
+		}
+		_, err := f.ReadAt(data, at.offset)
+		return err
+	})
+}
+
+// withFile calls read, perhaps twice. The file stays open afterwards if keep says so.
+func (b *blobs) withFile(id fileID, keep bool, read func(file) error) error {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
-	if quick {
-		if f, ok := b.open.Get(at.file); ok {
+	if keep {
+		if f, ok := b.open.Get(id); ok {
 			// Another reader may have pushed it out meanwhile.
-			if err := readQuickly(f, data, at.offset); !errors.Is(err, os.ErrClosed) {
+			if err := read(f); !errors.Is(err, os.ErrClosed) {
 				return err
 			}
 		}
 	}
-	path := b.path(at.file)
-	if at.file.count == 0 && at.file.number > b.trimmed {
-		path = segmentPath(b.logDir, at.file.number)
+	path := b.path(id)
+	if id.count == 0 && id.number > b.trimmed {
+		path = segmentPath(b.logDir, id.number)
 	}
 	f, err := b.fs.OpenFile(path, os.O_RDONLY)
 	if err != nil {
 		return err
 	}
-	if !quick {
-		_, err = f.ReadAt(data, at.offset)
-		return errors.Join(err, f.Close())
-	}
-	err = readQuickly(f, data, at.offset)
-	if known, _ := b.open.ContainsOrAdd(at.file, f); !known {
-		return err
+	err = read(f)
+	if keep {
+		if known, _ := b.open.ContainsOrAdd(id, f); !known {
+			return err
+		}
 	}
 	return errors.Join(err, f.Close())
 }

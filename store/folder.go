@@ -23,6 +23,9 @@ type Options struct {
 	Restored bool
 	// Reserve is the free room below which the disk counts as full.
 	Reserve uint64
+
+	// bundleAbove lets tests have bundles in a small state, or none in a large one.
+	bundleAbove int64
 }
 
 // Folder is the Disk in a data folder: log/ and state/.

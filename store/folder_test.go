@@ -300,7 +300,7 @@ func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 // asFormat2 returns a commit's record as it was before it had a digest.
 func asFormat2(number uint64) entry {
 	key := []byte(commitKey)
-	return entry{key: key, stored: appendStored(nil, key, inBadger, binary.BigEndian.AppendUint64(nil, number))}
+	return entry{key: key, stored: appendStored(nil, key, plainValue, binary.BigEndian.AppendUint64(nil, number))}
 }
 
 func TestFormat1OpensAfterACrashWithAFullMemtable(t *testing.T) {
@@ -312,7 +312,7 @@ func TestFormat1OpensAfterACrashWithAFullMemtable(t *testing.T) {
 	var entries []entry
 	for i := range keys {
 		key := fmt.Append(nil, i)
-		entries = append(entries, entry{key: key, stored: appendStored(nil, key, inBadger, value)})
+		entries = append(entries, entry{key: key, stored: appendStored(nil, key, plainValue, value)})
 	}
 	must(t, e.put(append(entries, asFormat2(1)), 1))
 	must(t, errors.Join(os.CopyFS(crashed+"/state", os.DirFS(running)), e.close(), os.WriteFile(crashed+"/format", []byte("1\n"), 0o600)))

@@ -108,3 +108,15 @@ func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return !errors.Is(err, fs.ErrNotExist)
 }
+
+// readWhatIsThere fills data. What cannot be read is zeros, which no checksum accepts.
+func readWhatIsThere(f file, data []byte, offset int64) {
+	for at := 0; at < len(data); at += blockSize {
+		n, err := f.ReadAt(data[at:], offset+int64(at))
+		if err == nil {
+			return
+		}
+		at += n
+		clear(data[at:min(at+blockSize, len(data))])
+	}
+}

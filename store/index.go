@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"hash/crc32"
-	"slices"
 	"unsafe"
 
 	"github.com/tidwall/btree"
@@ -44,10 +43,19 @@ func (d *digest) remove(m mark) {
 	d.sum -= m.number()
 }
 
-// page is the marks of all keys from its first up to the next page's, in no order.
-type page []mark
+// marks are in no order.
+type marks []mark
 
-// A page starts with pageSize marks, and is cut up when it has more than maxPage.
+// page is all keys from its start up to the next page's: the marks of the loose ones, and
+// the bundle of the others, if it has one.
+type page struct {
+	marks
+	bundle *bundle
+}
+
+func (p page) empty() bool { return len(p.marks) == 0 && p.bundle == nil }
+
+// A page starts with up to pageSize marks, and is made anew when it has more than maxPage.
 // It is the least that a scan reads.
 const (
 	pageSize = 64
@@ -55,8 +63,8 @@ const (
 )
 
 // find returns the place of the first mark that starts with some bytes, or -1. It
-// searches the page as plain bytes, which the processor does 32 at a time.
-func (p page) find(start []byte) int {
+// searches them as plain bytes, which the processor does 32 at a time.
+func (p marks) find(start []byte) int {
 	const size = len(mark{})
 	all := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(p))), len(p)*size)
 	for from := 0; ; {
@@ -72,135 +80,123 @@ func (p page) find(start []byte) int {
 	}
 }
 
-func (p page) has(m mark) bool { return p.find(m[:]) >= 0 }
+func (p marks) has(m mark) bool { return p.find(m[:]) >= 0 }
 
-// mayHave is false only if the key is absent.
-func (p page) mayHave(key []byte) bool {
+// mayHave is false only if Badger lacks the key.
+func (p marks) mayHave(key []byte) bool {
 	want := keyMark(key)
 	return p.find(want[:2]) >= 0
 }
 
-func (p page) digest() (d digest) {
+func (p marks) digest() (d digest) {
 	for _, m := range p {
 		d.add(m)
 	}
 	return d
 }
 
+// replace changes the mark of a key in place. Its old value or its new one may be nil.
+func (p marks) replace(key, old, stored []byte) marks {
+	if old != nil {
+		gone := markOf(key, old)
+		p[p.find(gone[:])] = p[len(p)-1]
+		p = p[:len(p)-1]
+	}
+	if stored != nil {
+		p = append(p, markOf(key, stored))
+	}
+	return p
+}
+
 // index is the account of one commit. It never changes once it is shared.
 type index struct {
 	commit uint64
+	// digest sums up Badger's live records, and counts the bundled ones too.
 	digest
 	// log is how far the log was synced at that commit.
 	log position
-	// bytes is about what the live records take in Badger's tables.
-	bytes int64
-	// pages are by their first keys, of which "" is always one.
+	// bytes is about what the live records take in Badger's tables, and bundled in bundles.
+	bytes, bundled int64
+	// pages are by their starts, of which "" and firstUserKey are always two.
 	pages *btree.Map[string, page]
-	// own is the start of the page that was copied last, which no older index shares.
-	own *mark
 }
 
 func newIndex() *index {
 	x := &index{pages: btree.NewMap[string, page](8)}
-	x.pages.Set("", nil)
+	x.pages.Set("", page{})
+	x.pages.Set(firstUserKey, page{})
 	return x
 }
 
 // next returns a copy for the next commit to change. They share what stays the same.
 func (x *index) next() *index {
-	return &index{commit: x.commit + 1, digest: x.digest, log: x.log, bytes: x.bytes, pages: x.pages.Copy()}
+	next := *x
+	next.commit, next.pages = x.commit+1, x.pages.Copy()
+	return &next
 }
 
-// placedPage is a page and its first key.
+// include counts a live record of Badger's.
+func (x *index) include(key, stored []byte) {
+	x.digest.add(markOf(key, stored))
+	x.bytes += tableBytes(len(key), len(stored))
+	if b, ok := bundleIn(stored); ok {
+		x.count += uint64(b.count)
+		x.bundled += int64(b.size)
+	}
+}
+
+func (x *index) exclude(key, stored []byte) {
+	x.digest.remove(markOf(key, stored))
+	x.bytes -= tableBytes(len(key), len(stored))
+	if b, ok := bundleIn(stored); ok {
+		x.count -= uint64(b.count)
+		x.bundled -= int64(b.size)
+	}
+}
+
+// placedPage is a page and its start.
 type placedPage struct {
 	from string
 	page
 }
 
-func (x *index) pageOf(key string) (at placedPage) {
-	x.pages.Descend(key, func(first string, marks page) bool {
-		at = placedPage{first, marks}
+func (x *index) pageOf(key []byte) (at placedPage) {
+	x.pages.Descend(unsafe.String(unsafe.SliceData(key), len(key)), func(from string, p page) bool {
+		at = placedPage{from, p}
 		return false
 	})
 	return at
 }
 
-// add counts a new record. It returns the page's first key, and whether the page
-// has just become too large.
-func (x *index) add(key string, at placedPage, m mark) (from string, overfull bool) {
-	x.digest.add(m)
-	from, p := at.from, at.page
-	if len(p) == 0 {
-		from = key // Scans skip the deleted keys before it, which may be very many.
+// countOnPage returns how many sorted entries, of which the first is on a page, are on it.
+func (x *index) countOnPage(at placedPage, entries []entry) (n int) {
+	end := afterAll
+	x.pages.Ascend(at.from, func(from string, _ page) bool {
+		if from != at.from {
+			end = from
+		}
+		return from == at.from
+	})
+	for n = 1; n < len(entries) && string(entries[n].key) < end; {
+		n++
 	}
-	if len(p) == cap(p) {
-		p = append(make(page, 0, len(p)+len(p)/4+8), p...)
-	}
-	// Older copies are shorter, so they do not see this mark.
-	x.pages.Set(from, append(p, m))
-	return from, len(p) == maxPage
+	return n
 }
 
-// replace changes the mark of a record.
-func (x *index) replace(at placedPage, old, m mark) {
-	x.digest.remove(old)
-	x.digest.add(m)
-	from, p := at.from, at.page
-	// A commit's keys come in order, so one copy serves all that are on a page.
-	if &p[0] != x.own {
-		p = slices.Clone(p)
-		x.own = &p[0]
-		x.pages.Set(from, p)
-	}
-	p[p.find(old[:])] = m
-}
-
-func (x *index) remove(at placedPage, old mark) {
-	x.digest.remove(old)
-	from, p := at.from, at.page
-	if len(p) > 1 {
-		i := p.find(old[:])
-		x.pages.Set(from, slices.Concat(p[:i], p[i+1:]))
+// set puts a page in its place. Empty neighbours become one page.
+func (x *index) set(from string, p page) {
+	x.pages.Set(from, p)
+	if !p.empty() {
 		return
 	}
-	// Empty neighbours become one page.
-	x.pages.Set(from, nil)
 	it := x.pages.Iter()
-	if it.Seek(from) && it.Next() && len(it.Value()) == 0 {
+	if it.Seek(from) && it.Next() && it.Value().empty() && it.Key() != firstUserKey {
 		x.pages.Delete(it.Key())
 	}
 	it = x.pages.Iter()
-	if it.Seek(from) && it.Prev() && len(it.Value()) == 0 {
+	if it.Seek(from) && it.Prev() && it.Value().empty() && from != firstUserKey {
 		x.pages.Delete(from)
 	}
-}
-
-// pager cuts records that come in order into pages.
-type pager struct {
-	index *index
-	from  string
-	marks page
-	last  []byte
-}
-
-func (p *pager) add(key []byte, m mark) {
-	if len(p.marks) == pageSize {
-		p.finish()
-		// The shortest text that parts two pages spares memory.
-		n := 0
-		for n < len(p.last) && p.last[n] == key[n] {
-			n++
-		}
-		p.from = string(key[:n+1])
-	}
-	p.marks = append(p.marks, m)
-	p.last = append(p.last[:0], key...)
-}
-
-func (p *pager) finish() {
-	p.index.pages.Set(p.from, slices.Clone(p.marks))
-	p.marks = p.marks[:0]
 }
 
 // tableBytes is about what a record takes in a table.

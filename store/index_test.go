@@ -53,8 +53,8 @@ func TestPagesAgreeWithAMapAsTheyGrowAndEmpty(t *testing.T) {
 	}
 	defer b.Close()
 	for _, p := range b.records.latest.pages.Values() {
-		if len(p) > maxPage {
-			t.Fatalf("a page has %d marks", len(p))
+		if len(p.marks) > maxPage {
+			t.Fatalf("a page has %d marks", len(p.marks))
 		}
 	}
 	if len(b.asides()) > 0 {

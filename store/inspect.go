@@ -23,8 +23,9 @@ type inspection struct {
 	newest uint64
 	// dead is the bytes of old versions and deletions.
 	dead int64
-	// large is the live bytes in each file of large values.
-	large fileBytes
+	// files is the live bytes in each file of large values or bundles.
+	files    fileBytes
+	listings []listing
 	// flaws says what is wrong with each damaged file, by its name.
 	flaws map[string]string
 	// strays is how many tables the MANIFEST does not list.
@@ -69,34 +70,38 @@ func (in *inspection) passes(past history) bool {
 	return in.proves(past.commit)
 }
 
-// inspect reads a folder. It shows each live record to visit, unless that is nil.
+// inspect reads a folder. It shows each of Badger's live records to visit, unless that is nil.
 func inspect(fsys fileSystem, dir string, reach reach, visit func(entry) error) (*inspection, error) {
 	m := newMerger(fsys, dir)
 	in := newInspection(m, reach)
 	if err := in.gather(m); err != nil {
 		return nil, err
 	}
-	return in, in.read(m, visit)
+	if err := in.read(m, visit); err != nil {
+		return nil, err
+	}
+	return in, in.checkBundles(fsys, dir)
 }
 
 func newInspection(m *merger, reach reach) *inspection {
-	return &inspection{index: newIndex(), large: fileBytes{}, flaws: m.flaws, reach: reach}
+	return &inspection{index: newIndex(), files: fileBytes{}, flaws: m.flaws, reach: reach}
 }
 
 // read takes in the keys of a merger.
 func (in *inspection) read(m *merger, visit func(entry) error) error {
-	pages := pager{index: in.index, from: string(m.keys.from)}
+	pages := pager{index: in.index, from: string(m.keys.from), waiting: in.listings}
 	err := m.each(func(e entry) error {
-		size := tableBytes(len(e.key), len(e.stored))
 		if !in.judge(e) {
-			in.dead += size
+			in.dead += tableBytes(len(e.key), len(e.stored))
 			return nil
 		}
-		mark := markOf(e.key, e.stored)
-		pages.add(e.key, mark)
-		in.index.digest.add(mark)
-		in.index.bytes += size
-		in.large.add(e.stored, 1)
+		pages.add(e.key, markOf(e.key, e.stored))
+		in.index.include(e.key, e.stored)
+		in.files.add(e.stored, 1)
+		if l, ok := listingIn(e); ok {
+			in.listings = append(in.listings, l)
+			pages.waiting = in.listings // All of them come before the first of their pages.
+		}
 		if visit == nil {
 			return nil
 		}

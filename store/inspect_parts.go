@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sort"
 	"sync"
 )
 
@@ -26,21 +27,21 @@ func inspectInParts(fsys fileSystem, dir string, parts int) (*inspection, error)
 	if err := in.gather(all); err != nil {
 		return nil, err
 	}
-	// The commit's record comes first, since it says which versions count.
-	afterCommit := []byte(commitKey + "\x00")
-	head := all.part(keyRange{to: afterCommit})
+	// The store's own keys come first, since they say which versions count and where bundles lie.
+	head := all.part(keyRange{to: []byte(firstUserKey)})
 	if err := in.read(head, nil); err != nil {
 		return nil, err
 	}
 	maps.Copy(in.flaws, head.flaws)
-	ranges := all.divide(afterCommit, parts)
+	ranges := all.divide(in.listings, parts)
 	found, failures := make([]*inspection, len(ranges)), make([]error, len(ranges))
 	var readers sync.WaitGroup
 	for i, keys := range ranges {
 		m := all.part(keys)
 		found[i] = newInspection(m, listed)
 		found[i].index.commit = in.index.commit
-		readers.Go(func() { failures[i] = found[i].read(m, nil) })
+		found[i].listings = keys.among(in.listings)
+		readers.Go(func() { failures[i] = errors.Join(found[i].read(m, nil), found[i].checkBundles(fsys, dir)) })
 	}
 	readers.Wait()
 	for i, part := range found {
@@ -49,12 +50,26 @@ func inspectInParts(fsys fileSystem, dir string, parts int) (*inspection, error)
 	return in, errors.Join(failures...)
 }
 
-// divide cuts the keys from one on into ranges in which about as many tables start.
-func (m *merger) divide(from []byte, parts int) []keyRange {
+// among returns the listings whose pages start in the range.
+func (r keyRange) among(listings []listing) []listing {
+	from := sort.Search(len(listings), func(i int) bool { return !r.startsAfter([]byte(listings[i].from)) })
+	return listings[from:sort.Search(len(listings), func(i int) bool { return r.endsBefore([]byte(listings[i].from)) })]
+}
+
+// divide cuts users' keys into ranges with about as many bundles each, or if there are
+// none, in which about as many tables start.
+func (m *merger) divide(listings []listing, parts int) []keyRange {
 	m.sortWaiting()
 	var ranges []keyRange
-	for i := 1; i < parts && len(m.waiting) > 0; i++ {
-		if to := m.waiting[i*len(m.waiting)/parts].entries[0].key; bytes.Compare(from, to) < 0 {
+	from := []byte(firstUserKey)
+	for i := 1; i < parts; i++ {
+		var to []byte
+		if len(listings) > 0 {
+			to = []byte(listings[i*len(listings)/parts].from)
+		} else if len(m.waiting) > 0 {
+			to = m.waiting[i*len(m.waiting)/parts].entries[0].key
+		}
+		if bytes.Compare(from, to) < 0 {
 			ranges, from = append(ranges, keyRange{from, to}), to
 		}
 	}
@@ -88,11 +103,12 @@ func (in *inspection) absorb(part *inspection, from string) {
 	in.index.count += part.index.count
 	in.index.sum += part.index.sum
 	in.index.bytes += part.index.bytes
+	in.index.bundled += part.index.bundled
 	in.undo = append(in.undo, part.undo...)
 	in.newest = max(in.newest, part.newest)
 	in.dead += part.dead
-	for id, size := range part.large {
-		in.large[id] += size
+	for id, size := range part.files {
+		in.files[id] += size
 	}
 	maps.Copy(in.flaws, part.flaws)
 }

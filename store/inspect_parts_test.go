@@ -27,11 +27,16 @@ func TestInspectionInPartsFindsWhatOnePassDoes(t *testing.T) {
 	dir := filepath.Join(b.dir, stateDir)
 	want, err := inspect(system{}, dir, listed, nil)
 	must(t, err)
-	marks := func(in *inspection) page { return slices.Concat(in.index.pages.Values()...) }
+	marks := func(in *inspection) (all marks) {
+		for _, p := range in.index.pages.Values() {
+			all = append(all, p.marks...)
+		}
+		return all
+	}
 	for parts := 1; parts <= maxParts; parts++ {
 		got, err := inspectInParts(system{}, dir, parts)
 		must(t, err)
-		if !got.proves(want.index.commit) || !slices.Equal(marks(got), marks(want)) || got.dead != want.dead || !maps.Equal(got.large, want.large) {
+		if !got.proves(want.index.commit) || !slices.Equal(marks(got), marks(want)) || got.dead != want.dead || !maps.Equal(got.files, want.files) {
 			t.Fatalf("%d parts find %+v, not %+v", parts, got.index.digest, want.index.digest)
 		}
 	}

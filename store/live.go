@@ -2,13 +2,15 @@ package store
 
 import "sync"
 
-// fileBytes sums the sizes of large values by the file that has them.
+// fileBytes sums the sizes of large values and bundles by the file that has them.
 type fileBytes map[fileID]int64
 
-// add counts a value as Badger holds it, if that is a pointer.
+// add counts a value as Badger holds it, if that points into a file.
 func (f fileBytes) add(stored []byte, sign int64) {
 	if p, ok := pointerIn(stored); ok {
 		f[p.file] += sign * int64(p.size)
+	} else if b, ok := bundleIn(stored); ok {
+		f[b.file] += sign * int64(b.size)
 	}
 }
 

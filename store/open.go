@@ -94,7 +94,7 @@ func (f *Folder) load(at site, format int) error {
 	if err := f.upgrade(at, format); err != nil {
 		return err
 	}
-	f.records, err = openRecords(at, f.log, found)
+	f.records, err = openRecords(at, f.log, found, cmp.Or(f.options.bundleAbove, bundleAbove))
 	if err != nil {
 		return err
 	}

@@ -16,15 +16,23 @@ const (
 	commitKey  = "\x00commit"
 	lifeKey    = "\x00life"
 	paddingKey = "\x00padding"
+	// listingPrefix precedes the start of a page, in the key of its bundle's listing.
+	listingPrefix = "\x00page"
+	firstUserKey  = "\x01"
 )
 
-// records is the state: small values in Badger, large ones in files beside it.
+// records is the state: Badger, and the files of bundles and of large values beside it.
 // Each commit has a number, which is its Badger timestamp.
 type records struct {
 	*engine
-	blobs  *blobs
-	cache  cache
-	misses misses
+	blobs       *blobs
+	bundleFiles bundleFiles
+	bundleAbove int64
+	// scarce says that the disk is full, so bundles are written anew only to free room.
+	scarce  atomic.Bool
+	cache   cache
+	bundles bundleCache
+	misses  misses
 	// gets counts them, so that upkeep can wait for a pause.
 	gets atomic.Uint64
 	// logEnd is how far the log is synced.
@@ -36,7 +44,7 @@ type records struct {
 	latest  *index
 	views   map[*index]int
 	garbage garbage
-	added   int64 // bytes of values, since the opening
+	added   int64 // bytes in files, since the opening
 }
 
 // garbage is the bytes of Badger's records that died since the last compaction
@@ -44,31 +52,33 @@ type records struct {
 type garbage struct{ dead, deleted int64 }
 
 // openRecords opens a state that has passed its inspection.
-func openRecords(at site, l *log, found *inspection) (*records, error) {
+func openRecords(at site, l *log, found *inspection, bundleAbove int64) (*records, error) {
 	e, err := openEngine(at, memtable)
 	if err != nil {
 		return nil, err
 	}
 	r := &records{engine: e, blobs: l.blobs, logEnd: &l.end, latest: found.index, views: map[*index]int{}}
-	r.blobs.live.change(found.large, 0)
+	r.bundleAbove, r.bundleFiles = bundleAbove, bundleFiles{blobs: l.blobs, open: map[byte]*bundleFile{}}
+	r.blobs.live.change(found.files, 0)
 	r.garbage = garbage{found.dead, found.dead}
 	if len(found.undo) == 0 {
 		return r, nil
 	}
 	next := found.index.next()
 	next.commit = found.newest + 1
-	if err := r.publish(found.undo, next, nil); err != nil {
+	if err := r.publish(found.undo, next); err != nil {
 		_ = e.close() // the first error is the one to report
 		return nil, err
 	}
 	return r, nil
 }
 
-// verify checks every table's checksums, and every live record against the index.
+// verify checks the checksums of all tables and bundles, and every live record against the index.
 func (r *records) verify(stop <-chan struct{}) error {
 	if err := r.verifyTables(); err != nil {
 		return err
 	}
+	r.blobs.open.Purge() // A file that is open would hide its own loss.
 	v := r.view(true)
 	defer v.Close()
 	return v.walk("", afterAll, func(_, _ []byte) bool { return !closed(stop) })
@@ -142,23 +152,37 @@ func (r *records) oldest() *index {
 	return oldest
 }
 
-// In Badger a value is its CRC-32C together with its key, one of these bytes,
-// and then the value itself or a pointer to its file.
-const (
-	inBadger = iota
-	inFile
+// A stored value is its CRC-32C together with its key, its kind, and what that calls for.
+const storedHead = 5
 
-	storedHead = 5
+type valueKind byte
+
+const (
+	plainValue valueKind = iota
+	// inFile is a pointer to a large value.
+	inFile
+	listsBundle
+	// erased hides a bundled record. Badger's own deletions vanish in a compaction.
+	erased
+	// noValue is never stored.
+	noValue
 )
+
+func kindOf(stored []byte) valueKind {
+	if len(stored) < storedHead {
+		return noValue
+	}
+	return valueKind(stored[4])
+}
 
 func valueSum(key, value []byte) uint32 {
 	return crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, value)
 }
 
 // appendStored appends a value as Badger holds it.
-func appendStored(buf, key []byte, place byte, value []byte) []byte {
+func appendStored(buf, key []byte, kind valueKind, value []byte) []byte {
 	start := len(buf)
-	buf = append(append(buf, 0, 0, 0, 0, place), value...)
+	buf = append(append(buf, 0, 0, 0, 0, byte(kind)), value...)
 	binary.LittleEndian.PutUint32(buf[start:], valueSum(key, buf[start+4:]))
 	return buf
 }
@@ -169,7 +193,7 @@ func sound(key, stored []byte) bool {
 
 // pointerIn returns the pointer in a sound value, if it is one.
 func pointerIn(stored []byte) (pointer, bool) {
-	if len(stored) < storedHead || stored[4] != inFile {
+	if kindOf(stored) != inFile {
 		return pointer{}, false
 	}
 	return parsePointer(stored[storedHead:]), true
@@ -182,7 +206,7 @@ func commitEntry(x *index) entry {
 		value = binary.BigEndian.AppendUint64(value, n)
 	}
 	key := []byte(commitKey)
-	return entry{key: key, stored: appendStored(nil, key, inBadger, value)}
+	return entry{key: key, stored: appendStored(nil, key, plainValue, value)}
 }
 
 // parseCommit returns what such a record has beyond its number, if its format had that.

@@ -125,6 +125,7 @@ func (f *Folder) checkRoom() {
 	g.count(tables + f.records.blobs.open.Len() + otherFiles)
 	room, lack := f.measureRoom(tables)
 	g.room.Store(room)
+	f.records.scarce.Store(room == 0)
 	if room == 0 && time.Since(g.warned) > time.Minute {
 		g.warned = time.Now()
 		f.options.Logger.Warn("puts are refused until there is room", "cause", lack)

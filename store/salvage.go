@@ -41,7 +41,7 @@ func salvage(at site, b *blobs, flawed *inspection, logged uint64) error {
 	whole := found.proves(logged)
 	rebuilt := at
 	rebuilt.dir += rebuiltSuffix
-	if err := needRoomFor(at.dir, found.index.bytes); err != nil {
+	if err := needRoomFor(at.dir, found.index.bytes+found.index.bundled*3/2); err != nil {
 		return err
 	}
 	// The new commit outranks any that the log or a file of large values remembers.
@@ -92,7 +92,7 @@ func needRoomFor(dir string, size int64) error {
 	return nil
 }
 
-// copyRecords writes the live records of one folder to another, as one commit.
+// copyRecords writes the live records of one folder to another, as one commit. All are loose there.
 func copyRecords(from, to site, reach reach, keepLife bool, written *index) error {
 	e, err := openEngine(to, memtable)
 	if err != nil {
@@ -100,7 +100,9 @@ func copyRecords(from, to site, reach reach, keepLife bool, written *index) erro
 	}
 	var entries []entry
 	size := 0
-	_, err = inspect(from.fs, from.dir, reach, func(record entry) error {
+	records := unbundler{reader: bundleReader{fs: from.fs, dir: from.dir}}
+	defer records.reader.close()
+	records.visit = func(record entry) error {
 		if !keepLife && string(record.key) == lifeKey {
 			return nil
 		}
@@ -113,7 +115,11 @@ func copyRecords(from, to site, reach reach, keepLife bool, written *index) erro
 		full := entries
 		entries, size = nil, 0
 		return e.put(full, written.commit)
-	})
+	}
+	_, err = inspect(from.fs, from.dir, reach, records.add)
+	if err == nil {
+		err = records.finish()
+	}
 	if err == nil {
 		err = e.put(append(entries, commitEntry(written)), written.commit)
 	}
@@ -130,6 +136,9 @@ func (b *blobs) linkAll(dir string) (newest uint64, err error) {
 	for id := range files {
 		if id.count > 0 {
 			newest = max(newest, id.number)
+		}
+		if id.holdsBundles() {
+			continue
 		}
 		if err := linkOrCopy(b.fs, b.path(id), filepath.Join(dir, id.String())); err != nil {
 			return 0, err

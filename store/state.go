@@ -7,11 +7,9 @@ import (
 )
 
 const (
-	// batchCost bounds a batch, because writers may have to wait until one is committed.
-	batchCost = 1 << 20
-	// A batch whose keys are written again and again may grow to hotCost, since Badger
-	// then sees only the last value of each.
-	hotCost = 4 << 20
+	// batchCost bounds a batch, because writers may have to wait until one is committed. A
+	// larger one has more changes for each bundle, and fewer values of each key.
+	batchCost = 4 << 20
 	// batchBytes bounds a batch of large values, which cost Badger little.
 	batchBytes = 8 << 20
 	keyCost    = 64
@@ -25,10 +23,8 @@ type State struct {
 	disk        Disk
 	open        *Batch
 	cost, bytes int
-	// repeats counts the changes that have replaced one in the open batch.
-	repeats int
-	sealed  []*Batch // on their way to the disk, oldest first
-	recent  recent
+	sealed      []*Batch // on their way to the disk, oldest first
+	recent      recent
 }
 
 // NewState returns the state of disk.
@@ -53,7 +49,6 @@ func (s *State) set(key string, c change) {
 	s.bytes += c.size() - old.size()
 	if replaced {
 		s.cost += c.cost() - old.cost()
-		s.repeats++
 		return
 	}
 	s.recent.forget(key)
@@ -67,10 +62,7 @@ func (s *State) Delete(key string) { s.Put(key, nil) }
 func (s *State) Reserve(n int) { s.cost += keyCost + n }
 
 // Ripe reports that the open batch should be committed before more is put.
-func (s *State) Ripe() bool {
-	hot := s.repeats > len(s.open.pairs)/8
-	return s.cost >= hotCost || s.cost >= batchCost && !hot || s.bytes >= batchBytes
-}
+func (s *State) Ripe() bool { return s.cost >= batchCost || s.bytes >= batchBytes }
 
 // Behind reports that the disk is not keeping up.
 func (s *State) Behind() bool { return len(s.sealed) > maxSealed }
@@ -81,7 +73,7 @@ func (s *State) Commit(done func()) {
 	// The next is likely to be as large, and growing would cost more than filling.
 	n := len(batch.pairs)
 	s.open = &Batch{pairs: make([]pair, 0, n+n/8), at: make(map[string]int, n)}
-	s.cost, s.bytes, s.repeats = 0, 0, 0
+	s.cost, s.bytes = 0, 0
 	s.sealed = append(s.sealed, batch)
 	s.disk.Commit(batch, func() {
 		s.sealed[0] = nil

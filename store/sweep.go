@@ -79,7 +79,7 @@ type sweepResult struct {
 	moved  bool
 }
 
-// sweep frees the room of large values that no reader can reach any more. It
+// sweep frees the room of large values and bundles that no reader can reach any more. It
 // removes the files that hold nothing else, and vacates others for the next sweep.
 func (r *records) sweep(plan sweepPlan, stop <-chan struct{}) (result sweepResult, err error) {
 	r.sweeping.Lock()
@@ -105,10 +105,12 @@ func (r *records) sweep(plan sweepPlan, stop <-chan struct{}) (result sweepResul
 	share := func(id fileID) float64 { return float64(live[id]) / float64(sizes[id]+1) }
 	sparse := map[fileID]bool{}
 	for _, id := range slices.SortedFunc(maps.Keys(live), func(a, b fileID) int { return cmp.Compare(share(a), share(b)) }) {
+		vacate := share(id) < plan.below && live[id] <= plan.room && (!plan.busy || excess > 0)
 		switch {
+		case live[id] > 0 && !vacate || !r.bundleFiles.seal(id, v.at.commit):
 		case live[id] == 0:
 			err = errors.Join(err, r.blobs.remove(id))
-		case share(id) < plan.below && live[id] <= plan.room && (!plan.busy || excess > 0):
+		default:
 			sparse[id], plan.room = true, plan.room-live[id]
 		}
 		excess -= sizes[id] - live[id]
@@ -127,8 +129,18 @@ func (v view) pointers(stop <-chan struct{}, visit func(key []byte, p pointer) b
 	})
 }
 
-// vacate writes the live values of some files anew.
-func (v view) vacate(files map[fileID]bool, stop <-chan struct{}) (moved bool, err error) {
+// vacate writes anew what is live in some files.
+func (v view) vacate(files map[fileID]bool, stop <-chan struct{}) (bool, error) {
+	renewed, err := v.renew(func(p page) bool { return files[p.bundle.file] }, stop)
+	maps.DeleteFunc(files, func(id fileID, _ bool) bool { return id.holdsBundles() })
+	if err != nil || len(files) == 0 {
+		return renewed, err
+	}
+	moved, err := v.moveValues(files, stop)
+	return renewed || moved, err
+}
+
+func (v view) moveValues(files map[fileID]bool, stop <-chan struct{}) (moved bool, err error) {
 	var moves []move
 	cost, bytes := 0, 0
 	flush := func() {

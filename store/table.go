@@ -204,17 +204,9 @@ func (t *tableReader) narrow(to keyRange) {
 	}
 }
 
-// load fills the window. What cannot be read is zeros, which no checksum accepts.
 func (t *tableReader) load(s span) {
 	t.window, t.windowAt = slices.Grow(t.window[:0], s.size)[:s.size], s.offset
-	for at := 0; at < s.size; at += blockSize {
-		n, err := t.file.ReadAt(t.window[at:], int64(s.offset+at))
-		if err == nil {
-			return
-		}
-		at += n
-		clear(t.window[at:min(at+blockSize, s.size)])
-	}
+	readWhatIsThere(t.file, t.window, int64(s.offset))
 }
 
 // next returns the next entries, or none at the table's end. It reads ahead by some bytes.

@@ -39,6 +39,33 @@ func (r *records) compact(full bool, stop <-chan struct{}) error {
 	return nil
 }
 
+// dropHidden takes the records that loose ones hide out of their bundles, once they are
+// any to speak of. It writes only as much as sweeps can free again.
+func (r *records) dropHidden(stop <-chan struct{}) error {
+	changes := func(p page) int64 { return int64(min(len(p.marks)-int(p.bundle.kept), int(p.bundle.count))) }
+	v := r.view(true)
+	var hidden int64
+	v.at.pages.Scan(func(_ string, p page) bool {
+		if p.bundle != nil {
+			hidden += changes(p) * int64(p.bundle.size) / int64(p.bundle.count)
+		}
+		return true
+	})
+	v.Close()
+	free, _ := FreeBytes(r.dir) // If that is unknown, nothing is written.
+	if hidden <= max(v.at.bundled/50, 1<<20) || needRoom(r.dir) != nil {
+		return nil
+	}
+	room := int64(free / 4)
+	_, err := r.renew(func(p page) bool {
+		if changes(p) > 0 {
+			room -= int64(p.bundle.size)
+		}
+		return changes(p) > 0 && room >= 0
+	}, stop)
+	return err
+}
+
 // flush gets a commit out of Badger's memtables, since only deletions in tables
 // free any room. Badger flushes only a full memtable, and compacts a store that is
 // all in level 0 only once that is full, which deep asks for. So it is fed padding.
@@ -73,7 +100,7 @@ func (r *records) pad(size int) error {
 	v := r.view(true)
 	next := v.at.next()
 	v.Close()
-	return r.publish(entries, next, nil)
+	return r.publish(entries, next)
 }
 
 // chore is periodic work that takes a bounded share of the time.
@@ -121,7 +148,7 @@ func (f *Folder) upkeep() {
 	var sweep sweeper
 	// The opening has just read everything.
 	verify := chore{least: 10 * time.Second, rest: 2000, next: time.Now().Add(10 * time.Second)}
-	compact := chore{rest: 2}
+	compact, unhide := chore{rest: 2}, chore{rest: 10}
 	var last, gets uint64
 	f.every(time.Second, func() {
 		if r.failure() != nil {
@@ -132,6 +159,9 @@ func (f *Folder) upkeep() {
 		quiet := r.committed() == last
 		if quiet && r.gets.Load()-gets < quietGets || time.Since(verify.next) > verifyWaits {
 			err = errors.Join(err, verify.run(func() error { return r.verify(f.stop) }))
+		}
+		if f.Full() {
+			err = errors.Join(err, unhide.run(func() error { return r.dropHidden(f.stop) }))
 		}
 		// A compaction of ours holds up Badger's own, so it waits for a quiet second.
 		if full := f.Full(); full || quiet {

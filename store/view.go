@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"runtime/debug"
 	"strings"
-	"unsafe"
 )
 
 // view reads the state at one commit, and checks all that it reads against that
@@ -35,16 +34,28 @@ func (v view) get(key string, depth Depth) (Value, error) {
 	return v.blobs.value(stored, depth)
 }
 
-// lookup returns a key's value as Badger holds it, or nil.
-func (v view) lookup(key []byte) (stored []byte, err error) {
+// lookup returns a key's stored value, or nil.
+func (v view) lookup(key []byte) ([]byte, error) {
 	if err := v.failure(); err != nil {
 		return nil, err
 	}
-	at := v.at.pageOf(unsafe.String(unsafe.SliceData(key), len(key)))
+	at := v.at.pageOf(key)
+	stored, err := v.findLoose(at, key)
+	switch {
+	case err != nil || kindOf(stored) == erased:
+		return nil, err
+	case stored == nil && at.bundle != nil:
+		return v.findBundled(at.bundle, key)
+	}
+	return stored, nil
+}
+
+// findLoose returns what Badger holds for a key of a page, or nil.
+func (v view) findLoose(at placedPage, key []byte) (stored []byte, err error) {
 	if !at.mayHave(key) {
 		return nil, nil
 	}
-	if stored := v.cached(key, at.page); stored != nil {
+	if stored := v.cached(key, at.marks); stored != nil {
 		return stored, nil
 	}
 	if !v.misses.crowd(at.from) {
@@ -62,7 +73,7 @@ func (v view) lookup(key []byte) (stored []byte, err error) {
 	stored = nil
 	c := v.cursor()
 	defer c.close()
-	err = c.read(at.from, at.page, func(k, value []byte) {
+	err = c.readLoose(at, func(k, value []byte) {
 		v.remember(k, value) // What is cached is believed only if the index agrees.
 		if bytes.Equal(k, key) {
 			stored = bytes.Clone(value)
@@ -75,7 +86,7 @@ func (v view) lookup(key []byte) (stored []byte, err error) {
 }
 
 // cached returns a key's value if the cache has the one that its page vouches for.
-func (v view) cached(key []byte, p page) []byte {
+func (v view) cached(key []byte, p marks) []byte {
 	stored := v.cache.get(key, v.at.commit)
 	if stored == nil || !p.has(markOf(key, stored)) {
 		return nil
@@ -127,7 +138,7 @@ func (v view) Scan(from, to string, depth Depth, visit func(string, Value) bool)
 // afterAll sorts after every key.
 var afterAll = strings.Repeat("\xff", maxEntryField)
 
-// walk visits the records in [from, to) as Badger holds them, each only once its
+// walk visits the records in [from, to) with their stored values, each only once its
 // whole page has proved true. The bytes last until visit returns.
 func (v view) walk(from, to string, visit func(key, stored []byte) bool) error {
 	err := v.failure()
@@ -136,26 +147,17 @@ func (v view) walk(from, to string, visit func(key, stored []byte) bool) error {
 	}
 	c := v.cursor()
 	defer c.close()
-	var buf []byte
-	var fields [][]byte
-	hold := func(b []byte) {
-		buf = append(buf, b...)
-		fields = append(fields, buf[len(buf)-len(b):])
-	}
-	v.at.pages.Ascend(v.at.pageOf(from).from, func(first string, p page) bool {
+	v.at.pages.Ascend(v.at.pageOf([]byte(from)).from, func(first string, p page) bool {
 		if first >= to {
 			return false
 		}
-		buf, fields = buf[:0], fields[:0]
-		err = c.read(first, p, func(key, stored []byte) {
-			if string(key) >= from && string(key) < to {
-				hold(key)
-				hold(stored)
-			}
-		})
+		var records []record
+		records, err = c.records(placedPage{first, p})
 		more := err == nil
-		for i := 0; more && i < len(fields); i += 2 {
-			more = visit(fields[i], fields[i+1])
+		for i := 0; more && i < len(records); i++ {
+			if r := &records[i]; r.stored != nil && string(r.key) >= from && string(r.key) < to {
+				more = visit(r.key, r.stored)
+			}
 		}
 		return more
 	})

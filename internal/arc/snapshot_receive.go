@@ -25,7 +25,7 @@ type incoming struct {
 	heardAt  time.Duration
 	// size is the room that all of it will take.
 	size    int64
-	restore machine.Restore
+	restore *machine.Restore
 	staging *trash
 
 	// current is the page that is being stored, of which pairs are left. waiting is the next.

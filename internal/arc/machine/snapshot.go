@@ -65,15 +65,23 @@ func (s *Snapshot) Page() (pairs []wire.Pair, last bool, err error) {
 func (s *Snapshot) Close() { s.view.Close() }
 
 // Restore builds a machine from another's snapshot.
-type Restore struct{ machine *Machine }
+type Restore struct {
+	machine *Machine
+	// names wait until they are many. They come in no order, and the store takes them
+	// several times as fast if each part of the index gets more than a few.
+	names     []string
+	nameBytes int
+}
+
+const restoredNameBytes = 2 << 20
 
 // NewRestore fills a region that holds nothing yet.
-func NewRestore(config *Config, into Region) Restore {
-	return Restore{New(config, into.Arc, Header{Space: into.Space, Named: true})}
+func NewRestore(config *Config, into Region) *Restore {
+	return &Restore{machine: New(config, into.Arc, Header{Space: into.Space, Named: true})}
 }
 
 // Add stores one record.
-func (r Restore) Add(p wire.Pair) error {
+func (r *Restore) Add(p wire.Pair) error {
 	m := r.machine
 	rec, err := parseRecord(store.Value{Data: p.Record, Size: len(p.Record)})
 	if err != nil || !rec.exists() || p.Table >= wire.Tables || !m.arc.Contains(p.Position) || len(p.Key) > kv.MaxKey {
@@ -83,17 +91,28 @@ func (r Restore) Add(p wire.Pair) error {
 	m.config.Store.Put(m.header.Space.recordKey(n), p.Record)
 	m.indexExpiry(n, rec.expires)
 	if n.table == wire.Users {
-		m.addName(n.key)
+		r.names = append(r.names, m.header.Space.nameKey(n.key))
+		r.nameBytes += len(n.key) + recordOverhead
+	}
+	if r.nameBytes >= restoredNameBytes {
+		r.storeNames()
 	}
 	m.header.Size.add(n, rec.size)
 	return nil
 }
 
+func (r *Restore) storeNames() {
+	for _, key := range r.names {
+		r.machine.config.Store.Put(key, present)
+	}
+	r.names, r.nameBytes = r.names[:0], 0
+}
+
 // Size is that of the records so far.
-func (r Restore) Size() Size { return r.machine.header.Size }
+func (r *Restore) Size() Size { return r.machine.header.Size }
 
 // Finish takes the snapshot's State, once all its records are added.
-func (r Restore) Finish(state []byte) (*Machine, error) {
+func (r *Restore) Finish(state []byte) (*Machine, error) {
 	m := r.machine
 	s := snapshotState{retries: &m.retries}
 	if err := codec.Decode(state, &s); err != nil {
@@ -102,6 +121,7 @@ func (r Restore) Finish(state []byte) (*Machine, error) {
 	if s.header.Level > m.config.Supports {
 		return nil, fmt.Errorf("a snapshot of feature level %d: %w", s.header.Level, ErrUnsupported)
 	}
+	r.storeNames()
 	s.header.Space, s.header.Size, s.header.Named = m.header.Space, m.header.Size, m.header.Named
 	m.header = s.header
 	m.history.floor = m.header.Version
