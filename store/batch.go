@@ -1,41 +1,24 @@
 package store
 
 import (
-	"hash/crc32"
+	"cmp"
+	"encoding/binary"
+	"hash/maphash"
+	"math/bits"
 	"slices"
-	"strings"
-	"sync/atomic"
-	"unsafe"
 
 	"github.com/tidwall/btree"
 )
 
-// Part is a run of bytes for the log.
-type Part struct {
-	Data []byte
-	// Place, if set, learns where the bytes are once they are synced. A value
-	// among them then need not be written a second time.
-	Place *Place
-	// Served says that this peer is likely to read the values among them.
-	Served bool
-}
-
-// Place is where the log last synced a Part. The zero value is nowhere.
-type Place struct{ at atomic.Pointer[address] }
-
-// offsetOf reports where in the part's own memory a slice lies, if it does.
-func (p Part) offsetOf(inner []byte) (int, bool) {
-	offset := uintptr(unsafe.Pointer(unsafe.SliceData(inner))) - uintptr(unsafe.Pointer(unsafe.SliceData(p.Data)))
-	return int(offset), offset < uintptr(len(p.Data)) && int(offset)+len(inner) <= len(p.Data)
-}
-
 // Batch is a set of changes to the state.
 type Batch struct {
-	// pairs holds each key once, in the order of arrival, and at says where.
+	// pairs holds each key once, in the order of arrival.
 	pairs []pair
-	at    map[string]int
+	// slots says where. Each is 0, or a key's hash with its place, from 1, in the low half. A get
+	// looks in several batches with one hash, and in a map that took a tenth of an import's time.
+	slots []uint64
 	// sorted has the first inSorted of the pairs. It is filled only for views, since a tree
-	// costs several times what a map does.
+	// costs several times what the slots do.
 	sorted   btree.Map[string, change]
 	inSorted int
 }
@@ -45,18 +28,64 @@ type pair struct {
 	change
 }
 
+// hashedKey is a key, and the high half of its hash.
+type hashedKey struct {
+	key  string
+	hash uint64
+}
+
+const placeMask = 1<<32 - 1
+
+func hashed(key string) hashedKey { return hashedKey{key, maphash.String(cacheSeed, key) &^ placeMask} }
+
+// newBatch has room for so many keys.
+func newBatch(keys int) *Batch {
+	b := &Batch{pairs: make([]pair, 0, keys)}
+	b.growSlots(keys)
+	return b
+}
+
+// growSlots keeps at least half of them free.
+func (b *Batch) growSlots(keys int) {
+	old := b.slots
+	b.slots = make([]uint64, 2<<bits.Len(uint(keys)))
+	for _, slot := range old {
+		if slot == 0 {
+			continue
+		}
+		i := int(slot>>32) & (len(b.slots) - 1)
+		for b.slots[i] != 0 {
+			i = (i + 1) & (len(b.slots) - 1)
+		}
+		b.slots[i] = slot
+	}
+}
+
+// find returns a key's place among the pairs, or else -1 and the slot that it should take.
+func (b *Batch) find(k hashedKey) (place int, slot *uint64) {
+	for i := int(k.hash >> 32); len(b.slots) > 0; i++ {
+		slot = &b.slots[i&(len(b.slots)-1)]
+		place = int(*slot&placeMask) - 1
+		if place < 0 || *slot&^placeMask == k.hash && b.pairs[place].key == k.key {
+			return place, slot
+		}
+	}
+	return -1, nil
+}
+
 // Set changes a key. A nil value deletes it.
 func (b *Batch) Set(key string, value []byte) { b.set(key, change{data: value}) }
 
 // set returns the change that it has replaced, if any.
 func (b *Batch) set(key string, c change) (old change, replaced bool) {
-	i, replaced := b.at[key]
-	if !replaced {
-		if b.at == nil {
-			b.at = map[string]int{}
-		}
-		b.at[key] = len(b.pairs)
+	if 2*len(b.pairs) >= len(b.slots) {
+		b.growSlots(len(b.pairs))
+	}
+	k := hashed(key)
+	i, slot := b.find(k)
+	if i < 0 {
 		b.pairs = append(b.pairs, pair{key, c})
+		*slot = k.hash | uint64(len(b.pairs))
 		return change{}, false
 	}
 	old, b.pairs[i].change = b.pairs[i].change, c
@@ -66,9 +95,9 @@ func (b *Batch) set(key string, c change) (old change, replaced bool) {
 	return old, true
 }
 
-func (b *Batch) get(key string) (change, bool) {
-	i, ok := b.at[key]
-	if !ok {
+func (b *Batch) get(k hashedKey) (change, bool) {
+	i, _ := b.find(k)
+	if i < 0 {
 		return change{}, false
 	}
 	return b.pairs[i].change, true
@@ -83,14 +112,51 @@ func (b *Batch) tree() *btree.Map[string, change] {
 	return &b.sorted
 }
 
+// rank is a pair's place, and 8 bytes of its key.
+type rank struct {
+	word  uint64
+	place int
+}
+
 // inOrder returns the changes in the order of their keys.
 func (b *Batch) inOrder() []*pair {
-	pairs := make([]*pair, len(b.pairs))
-	for i := range pairs {
-		pairs[i] = &b.pairs[i]
+	ranks := make([]rank, len(b.pairs))
+	for i := range ranks {
+		ranks[i].place = i
 	}
-	slices.SortFunc(pairs, func(a, b *pair) int { return strings.Compare(a.key, b.key) })
+	b.sort(ranks, 0)
+	pairs := make([]*pair, len(ranks))
+	for i, r := range ranks {
+		pairs[i] = &b.pairs[r.place]
+	}
 	return pairs
+}
+
+// sort orders keys that share so many bytes. It fetches each key once for 8 more, where
+// plain comparisons would wait for memory a dozen times.
+func (b *Batch) sort(ranks []rank, shared int) {
+	const few, deepest = 8, 256
+	if len(ranks) <= few || shared >= deepest {
+		slices.SortFunc(ranks, func(x, y rank) int { return cmp.Compare(b.pairs[x.place].key, b.pairs[y.place].key) })
+		return
+	}
+	for i := range ranks {
+		var word [8]byte
+		key := b.pairs[ranks[i].place].key
+		copy(word[:], key[min(shared, len(key)):])
+		ranks[i].word = binary.BigEndian.Uint64(word[:])
+	}
+	slices.SortFunc(ranks, func(x, y rank) int { return cmp.Compare(x.word, y.word) })
+	for len(ranks) > 0 {
+		n := 1
+		for n < len(ranks) && ranks[n].word == ranks[0].word {
+			n++
+		}
+		if n > 1 {
+			b.sort(ranks[:n], shared+8)
+		}
+		ranks = ranks[n:]
+	}
 }
 
 // All yields the changes in the order of their keys.
@@ -100,53 +166,4 @@ func (b *Batch) All(yield func(key string, value []byte) bool) {
 			return
 		}
 	}
-}
-
-// change is a key's new value. That is data, unless the log has all but its head.
-type change struct {
-	data   []byte
-	logged *logged
-}
-
-type logged struct {
-	rest []byte
-	// The rest lies at this offset in the part with this place.
-	place  *Place
-	offset int
-}
-
-// split returns the head of a large value, and the rest.
-func (c change) split() (head, rest []byte) {
-	if c.logged != nil {
-		return c.data, c.logged.rest
-	}
-	return c.data[:HeadSize], c.data[HeadSize:]
-}
-
-func (c change) size() int {
-	if c.logged != nil {
-		return HeadSize + len(c.logged.rest)
-	}
-	return len(c.data)
-}
-
-// cost is about what the change takes of Badger.
-func (c change) cost() int {
-	if c.size() > SmallSize {
-		return pointerSize
-	}
-	return c.size()
-}
-
-func (c change) value(depth Depth) Value {
-	if c.logged != nil && depth >= Quick {
-		return Value{slices.Concat(c.data, c.logged.rest), c.size()}
-	}
-	return Value{c.data, c.size()}
-}
-
-// pointer describes a large value whose rest is at an address.
-func (c change) pointer(at address) pointer {
-	head, rest := c.split()
-	return pointer{at, uint32(c.size()), crc32.Update(crc32.Checksum(head, castagnoli), castagnoli, rest), head}
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
 	"sort"
 )
 
@@ -33,23 +34,23 @@ type bundle struct {
 
 // listing is Badger's record of a bundle.
 type listing struct {
-	// from is the start of its page, and last its last key.
+	// from is the start of its page, and last is no less than its last key.
 	from, last string
 	*bundle
 }
 
 func listingKey(from string) []byte { return []byte(listingPrefix + from) }
 
-// entry encodes, big-endian: the file's number and the offset (8 bytes each), the file's count,
+// record encodes, big-endian: the file's number and the offset (8 bytes each), the file's count,
 // the size, the CRC-32C and the number of records (4 each), and then the last key.
-func (l listing) entry() entry {
+func (l listing) record() record {
 	value := binary.BigEndian.AppendUint64(make([]byte, 0, 128), l.file.number)
 	value = binary.BigEndian.AppendUint64(value, uint64(l.offset))
 	for _, n := range [...]uint32{l.file.count, l.size, l.sum, uint32(l.count)} {
 		value = binary.BigEndian.AppendUint32(value, n)
 	}
 	key := listingKey(l.from)
-	return entry{key: key, stored: appendStored(nil, key, listsBundle, append(value, l.last...))}
+	return record{key: key, stored: appendStored(nil, key, listsBundle, append(value, l.last...))}
 }
 
 // listingHead is the size of a listing's value, without the last key.
@@ -77,7 +78,7 @@ func listingIn(e entry) (listing, bool) {
 // bundleable reports whether a record may go into a bundle. Pointers to large values stay
 // loose, so that Badger alone tells what each file is needed for.
 func bundleable(key, stored []byte) bool {
-	return kindOf(stored) == plainValue && len(stored) <= storedHead+SmallSize && len(key) <= maxBundledKey && string(key) >= firstUserKey
+	return kindOf(stored) == plainValue && len(stored) <= storedHead+SmallSize && len(key) <= maxBundledKey && key[0] >= firstUserKey[0]
 }
 
 // bundleData is a bundle's bytes: the end of each field (2 bytes, little-endian), and
@@ -88,21 +89,23 @@ type bundleData struct {
 	count int
 }
 
-// appendBundle appends the bundle of records that are in order.
-func appendBundle(buf []byte, records []entry) []byte {
+// appendBundle appends the bundle of those records that have a weight.
+func appendBundle(buf []byte, records []record, count int) []byte {
 	first := records[0].key
 	shared, start := sharedStart(first, records[len(records)-1].key), len(buf)
-	buf = append(buf, zeros[:2+4*len(records)]...)
+	buf = append(append(buf, zeros[:2+4*count]...), first[:shared]...)
 	ends := start
-	add := func(field []byte) {
-		buf = append(buf, field...)
-		binary.LittleEndian.PutUint16(buf[ends:], uint16(len(buf)-start))
+	endField := func(end int) {
+		binary.LittleEndian.PutUint16(buf[ends:], uint16(end-start))
 		ends += 2
 	}
-	add(first[:shared])
+	endField(len(buf))
 	for i := range records {
-		add(records[i].key[shared:])
-		add(records[i].stored)
+		if r := &records[i]; r.weight > 0 {
+			buf = append(append(buf, r.key[shared:]...), r.stored...)
+			endField(len(buf) - len(r.stored))
+			endField(len(buf))
+		}
 	}
 	return buf
 }
@@ -137,10 +140,12 @@ func (d bundleData) find(key []byte) []byte {
 }
 
 // appendRecords appends all records. Their keys go into the arena.
-func (d bundleData) appendRecords(records []entry, keys *arena) []entry {
-	shared := d.field(0)
+func (d bundleData) appendRecords(records []record, keys *arena) []record {
+	shared, n := d.field(0), len(records)
+	records = slices.Grow(records, d.count)[:n+d.count]
 	for i := range d.count {
-		records = append(records, entry{key: keys.join(shared, d.field(1+2*i)), stored: d.field(2 + 2*i)})
+		r := &records[n+i]
+		r.key, r.stored, r.loose = keys.join(shared, d.field(1+2*i)), d.field(2+2*i), nil
 	}
 	return records
 }

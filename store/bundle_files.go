@@ -73,16 +73,16 @@ type bundleWriter struct {
 	written int64
 }
 
-func (w *bundleWriter) write(records []entry) (*bundle, error) {
+func (w *bundleWriter) write(records []record, count int) (*bundle, error) {
 	if err := w.turnTo(records[0].key[0]); err != nil {
 		return nil, err
 	}
 	start := len(w.buf)
-	w.buf = appendBundle(w.buf, records)
+	w.buf = appendBundle(w.buf, records, count)
 	data := w.buf[start:]
 	b := &bundle{
 		address: address{w.to.id, w.to.end + int64(start)},
-		size:    uint32(len(data)), sum: crc32.Checksum(data, castagnoli), count: uint16(len(records)),
+		size:    uint32(len(data)), sum: crc32.Checksum(data, castagnoli), count: uint16(count),
 	}
 	if len(w.buf) < bundleBuffer {
 		return b, nil

@@ -48,8 +48,13 @@ func (r *bundleReader) close() {
 }
 
 // soundRecords returns those that have a good checksum of their own.
-func (d bundleData) soundRecords() []entry {
-	return proven(slices.DeleteFunc(d.appendRecords(nil, new(arena)), func(e entry) bool { return e.stored == nil }))
+func (d bundleData) soundRecords() (entries []entry) {
+	for _, r := range d.appendRecords(nil, new(arena)) {
+		if sound(r.key, r.stored) {
+			entries = append(entries, entry{key: r.key, stored: r.stored})
+		}
+	}
+	return entries
 }
 
 // checkBundles reads them in the order of the disk. It takes the records that are lost

@@ -1,9 +1,11 @@
 package store
 
 import (
+	"bytes"
 	"errors"
 	"slices"
 	"sort"
+	"sync"
 )
 
 // write commits a batch of any size. It waits out a shortage.
@@ -40,9 +42,11 @@ func (r *records) writeAlone(b *Batch) error {
 func (r *records) commit(prepare func(*commit) error) error {
 	before := r.view(true)
 	defer before.Close()
+	s := scratches.Get().(*scratch)
+	defer scratches.Put(s)
 	var c *commit
 	err := r.waiter.retry(func() error {
-		c = newCommit(before)
+		c = newCommit(before, s)
 		return c.finish(prepare(c))
 	})
 	if err != nil {
@@ -85,40 +89,47 @@ type commit struct {
 	// entries go to Badger.
 	entries []entry
 	// own is the changes to the store's own keys. They are made last, since listings are among them.
-	own     []entry
+	own     []record
 	bundles bundleWriter
 	garbage garbage
 	added   int64
 	// files is how the live bytes of each file change.
 	files fileBytes
 	arena arena
-	// These serve one page after the other.
-	merged  []record
-	bundled []entry
+	*scratch
 }
 
-func newCommit(before view) *commit {
+// scratch is memory that serves one commit after the other.
+type scratch struct {
+	changes, merged []record
+	bundleBytes     []byte
+}
+
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
+func newCommit(before view, s *scratch) *commit {
 	next := before.at.next()
 	return &commit{
-		before: before, cursor: before.cursor(), next: next, files: fileBytes{},
-		bundles: bundleWriter{files: &before.bundleFiles, commit: next.commit},
+		before: before, cursor: before.cursor(), next: next, files: fileBytes{}, scratch: s,
+		bundles: bundleWriter{files: &before.bundleFiles, commit: next.commit, buf: s.bundleBytes[:0]},
 	}
 }
 
 // finish does all that is left but to write to Badger.
 func (c *commit) finish(failure error) error {
 	c.cursor.close()
+	c.bundleBytes = c.bundles.buf
 	if err := errors.Join(failure, c.bundles.finish()); err != nil {
 		return err
 	}
 	c.cursor = c.before.cursor()
 	defer c.cursor.close()
-	slices.SortFunc(c.own, entry.compare)
+	slices.SortFunc(c.own, func(a, b record) int { return bytes.Compare(a.key, b.key) })
 	return c.change(c.own)
 }
 
 // change makes changes that are in order, a page at a time.
-func (c *commit) change(changes []entry) error {
+func (c *commit) change(changes []record) error {
 	for len(changes) > 0 {
 		at := c.before.at.pageOf(changes[0].key)
 		n := c.before.at.countOnPage(at, changes)
@@ -135,7 +146,7 @@ func (c *commit) change(changes []entry) error {
 }
 
 // addLoose leaves a page's bundle as it is, and writes its changes to Badger.
-func (c *commit) addLoose(at placedPage, changes []entry) error {
+func (c *commit) addLoose(at placedPage, changes []record) error {
 	p := page{append(make(marks, 0, len(at.marks)+len(changes)), at.marks...), at.bundle}
 	for _, e := range changes {
 		old, err := c.before.findLoose(at, e.key)
@@ -147,7 +158,7 @@ func (c *commit) addLoose(at placedPage, changes []entry) error {
 		}
 		if old != nil || e.stored != nil {
 			p.marks = p.marks.replace(e.key, old, e.stored)
-			c.replace(e, old)
+			c.replace(entry{key: e.key, stored: e.stored}, old)
 		}
 	}
 	if at.empty() && !p.empty() {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 )
 
 // packAbove is how much of large values a commit must have, beyond those in the
@@ -14,16 +15,16 @@ const packAbove = 96 << 10
 // unplaced is a large value that the log does not have, as one of a snapshot.
 type unplaced struct {
 	change
-	entry *entry
+	record *record
 }
 
 // encode returns the changes as Badger would hold them, and finds large values a place.
-func (c *commit) encode(pairs []*pair) ([]entry, error) {
-	changes := make([]entry, len(pairs))
+func (c *commit) encode(pairs []*pair) ([]record, error) {
+	c.changes = slices.Grow(c.changes[:0], len(pairs))[:len(pairs)]
 	var large []unplaced
 	for i, p := range pairs {
-		e := &changes[i]
-		e.key = append(c.arena.take(len(p.key)), p.key...)
+		e := &c.changes[i]
+		*e = record{key: append(c.arena.take(len(p.key)), p.key...)}
 		if p.data == nil {
 			continue
 		}
@@ -38,25 +39,25 @@ func (c *commit) encode(pairs []*pair) ([]entry, error) {
 			large = append(large, unplaced{p.change, e})
 		}
 	}
-	return changes, c.pack(large)
+	return c.changes, c.pack(large)
 }
 
-func (c *commit) fill(e *entry, kind valueKind, value []byte) {
+func (c *commit) fill(e *record, kind valueKind, value []byte) {
 	e.stored = appendStored(c.arena.take(storedHead+len(value)), e.key, kind, value)
 }
 
-func (c *commit) point(e *entry, p pointer) {
+func (c *commit) point(e *record, p pointer) {
 	c.fill(e, inFile, p.append(make([]byte, 0, pointerSize)))
 }
 
 func (c *commit) pack(values []unplaced) error {
 	total, largest := 0, 0
 	for _, v := range values {
-		total, largest = total+keyCost+len(v.entry.key)+v.size(), max(largest, v.size())
+		total, largest = total+keyCost+len(v.record.key)+v.size(), max(largest, v.size())
 	}
 	if total <= packAbove && largest <= inlineLimit {
 		for _, v := range values {
-			c.fill(v.entry, plainValue, v.value(Whole).Data)
+			c.fill(v.record, plainValue, v.value(Whole).Data)
 		}
 		return nil
 	}
@@ -67,7 +68,7 @@ func (c *commit) pack(values []unplaced) error {
 	}
 	w := bufio.NewWriterSize(io.NewOffsetWriter(f, 0), 256<<10)
 	for _, v := range values {
-		c.point(v.entry, v.pointer(at))
+		c.point(v.record, v.pointer(at))
 		_, rest := v.split()
 		n, _ := w.Write(rest) // Flush reports a failure.
 		at.offset += int64(n)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"slices"
+	"sort"
 
 	"github.com/dgraph-io/badger/v4"
 )
@@ -16,10 +17,9 @@ type cursor struct {
 	it   *badger.Iterator
 	last []byte
 	// These serve one page after the other.
-	arena   arena
-	buf     []byte
-	bundled []entry
-	merged  []record
+	arena                  arena
+	buf                    []byte
+	bundled, loose, merged []record
 }
 
 func (v view) cursor() *cursor { return &cursor{view: v} }
@@ -87,14 +87,19 @@ func (c *cursor) readLoose(at placedPage, visit func(key, stored []byte)) (err e
 	return nil
 }
 
-// record is a key's value, which is nil if it is erased. loose is what Badger holds for
-// the key, if anything.
-type record struct{ key, stored, loose []byte }
+// record is a key and its value, which is nil if it is erased.
+type record struct {
+	key, stored []byte
+	// loose is what Badger holds for the key, if anything.
+	loose []byte
+	// weight is its share of a new bundle, or 0 if it goes into none.
+	weight int
+}
 
 // records returns all of a page in order. They last until the next call.
 func (c *cursor) records(at placedPage) ([]record, error) {
 	c.arena.reset()
-	c.bundled, c.merged = c.bundled[:0], c.merged[:0]
+	c.bundled, c.loose = c.bundled[:0], c.loose[:0]
 	if at.bundle != nil {
 		data, err := c.readBundle(at.bundle, c.buf)
 		if err != nil {
@@ -102,30 +107,42 @@ func (c *cursor) records(at placedPage) ([]record, error) {
 		}
 		c.buf, c.bundled = data.bytes, data.appendRecords(c.bundled, &c.arena)
 	}
-	bundled := c.bundled
-	// takeBefore takes the bundled records up to a key, but not the one that this hides.
-	takeBefore := func(key []byte) {
-		for ; len(bundled) > 0; bundled = bundled[1:] {
-			order := -1
-			if key != nil {
-				order = bytes.Compare(bundled[0].key, key)
-			}
-			if order > 0 {
-				return
-			}
-			if order < 0 {
-				c.merged = append(c.merged, record{key: bundled[0].key, stored: bundled[0].stored})
-			}
-		}
+	if len(at.marks) == 0 {
+		return c.bundled, nil
 	}
 	err := c.readLoose(at, func(key, stored []byte) {
-		takeBefore(key)
 		r := record{key: c.arena.clone(key), loose: c.arena.clone(stored)}
 		if kindOf(stored) != erased {
 			r.stored = r.loose
 		}
-		c.merged = append(c.merged, r)
+		c.loose = append(c.loose, r)
 	})
-	takeBefore(nil)
+	c.merged = overlay(c.merged[:0], c.bundled, c.loose)
 	return c.merged, err
+}
+
+// overlay appends records that are in order, with newer ones among them or in their places.
+func overlay(merged, older, newer []record) []record {
+	for _, r := range newer {
+		n := countBefore(older, r.key)
+		merged, older = append(merged, older[:n]...), older[n:]
+		if len(older) > 0 && bytes.Equal(older[0].key, r.key) {
+			if older[0].loose != nil {
+				r.loose = older[0].loose
+			}
+			older = older[1:]
+		}
+		merged = append(merged, r)
+	}
+	return append(merged, older...)
+}
+
+// countBefore is quickest when the answer is small.
+func countBefore(records []record, key []byte) int {
+	from, to := 0, 1
+	for to <= len(records) && bytes.Compare(records[to-1].key, key) < 0 {
+		from, to = to, 2*to
+	}
+	rest := records[from:min(to-1, len(records))]
+	return from + sort.Search(len(rest), func(i int) bool { return bytes.Compare(rest[i].key, key) >= 0 })
 }

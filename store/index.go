@@ -168,8 +168,8 @@ func (x *index) pageOf(key []byte) (at placedPage) {
 	return at
 }
 
-// countOnPage returns how many sorted entries, of which the first is on a page, are on it.
-func (x *index) countOnPage(at placedPage, entries []entry) (n int) {
+// countOnPage returns how many sorted records, of which the first is on a page, are on it.
+func (x *index) countOnPage(at placedPage, records []record) (n int) {
 	end := afterAll
 	x.pages.Ascend(at.from, func(from string, _ page) bool {
 		if from != at.from {
@@ -177,7 +177,7 @@ func (x *index) countOnPage(at placedPage, entries []entry) (n int) {
 		}
 		return from == at.from
 	})
-	for n = 1; n < len(entries) && string(entries[n].key) < end; {
+	for n = 1; n < len(records) && string(records[n].key) < end; {
 		n++
 	}
 	return n

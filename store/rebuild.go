@@ -15,7 +15,7 @@ func (c *commit) bundling() bool {
 }
 
 // dueForRebuild decides between writing a page's changes to Badger and making it anew.
-func (c *commit) dueForRebuild(at placedPage, changes []entry) bool {
+func (c *commit) dueForRebuild(at placedPage, changes []record) bool {
 	loose := len(at.marks) + len(changes)
 	switch {
 	case loose > maxPage:
@@ -35,111 +35,71 @@ func (c *commit) dueForRebuild(at placedPage, changes []entry) bool {
 }
 
 // rebuild puts as many pages in the place of one as its records need, after some changes.
-func (c *commit) rebuild(at placedPage, changes []entry) error {
+func (c *commit) rebuild(at placedPage, changes []record) error {
 	old, err := c.cursor.records(at)
 	if err != nil {
 		return err
 	}
 	c.merged = overlay(c.merged[:0], old, changes)
-	var first *bundle
-	from, rest, cut := at.from, c.merged, c.cutter(c.merged)
-	for more := true; more; {
-		n := cut.next(rest)
-		p, err := c.makePage(from, rest[:n], cut)
+	total := weigh(c.merged, c.bundling())
+	weight := total/(total/bundleSize+1) + 1 // So all bundles are of about one size.
+	for from, rest := at.from, c.merged; ; {
+		n, bundled := nextPage(rest, weight)
+		p, err := c.makePage(from, rest[:n], bundled)
 		if err != nil {
 			return err
 		}
 		c.next.set(from, p)
-		if from == at.from {
-			first = p.bundle
+		if from == at.from && at.bundle != nil && p.bundle == nil {
+			c.own = append(c.own, record{key: listingKey(from)})
 		}
-		more = n < len(rest)
-		if more {
-			from, rest = between(rest[n-1].key, rest[n].key), rest[n:]
+		if n == len(rest) {
+			return nil
 		}
+		from, rest = between(rest[n-1].key, rest[n].key), rest[n:]
 	}
-	if at.bundle != nil && first == nil {
-		c.own = append(c.own, entry{key: listingKey(at.from)})
-	}
-	return nil
 }
 
-// overlay appends records, with changes made to them.
-func overlay(merged, records []record, changes []entry) []record {
-	for _, e := range changes {
-		order := 1
-		for len(records) > 0 {
-			order = bytes.Compare(records[0].key, e.key)
-			if order >= 0 {
-				break
-			}
-			merged, records = append(merged, records[0]), records[1:]
-		}
-		next := record{key: e.key, stored: e.stored}
-		if order == 0 {
-			next.loose, records = records[0].loose, records[1:]
-		}
-		merged = append(merged, next)
-	}
-	return append(merged, records...)
-}
-
-// cutter divides records into pages with bundles of about one size.
-type cutter struct {
-	bundling bool
-	// shared is the start that all keys have, and size that of each bundle.
-	shared, size int
-}
-
-func (c *commit) cutter(records []record) cutter {
-	cut := cutter{bundling: c.bundling()}
+// weigh sets the weights of records, and returns their sum.
+func weigh(records []record, bundling bool) (total int) {
 	if len(records) == 0 {
-		return cut
-	}
-	cut.shared = sharedStart(records[0].key, records[len(records)-1].key)
-	total := 0
-	for i := range records {
-		total += cut.weight(&records[i])
-	}
-	cut.size = total/(total/bundleSize+1) + 1
-	return cut
-}
-
-// weight is a record's share of a bundle, or 0 if it goes into none.
-func (cut cutter) weight(r *record) int {
-	if !cut.bundling || !bundleable(r.key, r.stored) {
 		return 0
 	}
-	return max(4+len(r.key)-cut.shared+len(r.stored), bundleSize/maxBundled)
+	shared := sharedStart(records[0].key, records[len(records)-1].key)
+	for i := range records {
+		r := &records[i]
+		r.weight = 0
+		if bundling && bundleable(r.key, r.stored) {
+			r.weight = max(4+len(r.key)-shared+len(r.stored), bundleSize/maxBundled)
+		}
+		total += r.weight
+	}
+	return total
 }
 
-// next returns how many records make the next page.
-func (cut cutter) next(records []record) (n int) {
-	for size, loose := 0, 0; n < len(records) && size < cut.size && loose < pageSize; n++ {
-		weight := cut.weight(&records[n])
-		size += weight
-		if weight == 0 && records[n].stored != nil {
+// nextPage returns how many records make the next page, and how many of those its bundle.
+func nextPage(records []record, weight int) (n, bundled int) {
+	sum := 0
+	for loose := 0; n < len(records) && sum < weight && loose < pageSize; n++ {
+		if r := &records[n]; r.weight > 0 {
+			sum += r.weight
+			bundled++
+		} else if r.stored != nil {
 			loose++
 		}
 	}
-	return n
+	if sum < leastBundle {
+		return n, 0
+	}
+	return n, bundled
 }
 
-// makePage writes a bundle if the records are enough for one, and tells Badger which are loose.
-func (c *commit) makePage(from string, records []record, cut cutter) (p page, err error) {
-	c.bundled = c.bundled[:0]
-	size := 0
-	for i := range records {
-		if weight := cut.weight(&records[i]); weight > 0 {
-			size += weight
-			c.bundled = append(c.bundled, entry{key: records[i].key, stored: records[i].stored})
-		}
-	}
-	cut.bundling = size >= leastBundle
+// makePage writes a page's bundle, and tells Badger which of its records are loose.
+func (c *commit) makePage(from string, records []record, bundled int) (p page, err error) {
 	for i := range records {
 		r := &records[i]
 		loose := r.stored
-		if cut.weight(r) > 0 {
+		if bundled > 0 && r.weight > 0 {
 			loose = nil
 		}
 		if loose != nil {
@@ -149,15 +109,15 @@ func (c *commit) makePage(from string, records []record, cut cutter) (p page, er
 			c.replace(entry{key: c.arena.clone(r.key), stored: c.arena.clone(loose)}, r.loose)
 		}
 	}
-	if !cut.bundling {
+	if bundled == 0 {
 		return p, nil
 	}
-	p.bundle, err = c.bundles.write(c.bundled)
+	p.bundle, err = c.bundles.write(records, bundled)
 	if err != nil {
 		return page{}, err
 	}
 	p.bundle.kept = uint16(len(p.marks))
-	c.own = append(c.own, listing{from, string(c.bundled[len(c.bundled)-1].key), p.bundle}.entry())
+	c.own = append(c.own, listing{from, string(records[len(records)-1].key), p.bundle}.record())
 	return p, nil
 }
 

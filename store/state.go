@@ -72,7 +72,7 @@ func (s *State) Commit(done func()) {
 	batch := s.open
 	// The next is likely to be as large, and growing would cost more than filling.
 	n := len(batch.pairs)
-	s.open = &Batch{pairs: make([]pair, 0, n+n/8), at: make(map[string]int, n)}
+	s.open = newBatch(n + n/8)
 	s.cost, s.bytes = 0, 0
 	s.sealed = append(s.sealed, batch)
 	s.disk.Commit(batch, func() {
@@ -84,9 +84,10 @@ func (s *State) Commit(done func()) {
 
 // Get reads a key.
 func (s *State) Get(key string, depth Depth) (Value, error) {
-	c, ok := s.open.get(key)
+	k := hashed(key)
+	c, ok := s.open.get(k)
 	for i := len(s.sealed) - 1; !ok && i >= 0; i-- {
-		c, ok = s.sealed[i].get(key)
+		c, ok = s.sealed[i].get(k)
 	}
 	if ok {
 		return c.value(depth), nil

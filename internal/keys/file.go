@@ -94,15 +94,16 @@ func readFile(in io.Reader, visit func(r record, value io.Reader) error) error {
 	if err := readMagic(summed); err != nil {
 		return err
 	}
+	room, value := new(recordBuffer), new(exactly)
 	for {
-		r, err := readRecord(summed)
+		r, err := readRecord(summed, room)
 		if err != nil {
 			return err
 		}
 		if r == (record{}) {
 			break
 		}
-		value := &exactly{summed, r.size}
+		*value = exactly{summed, r.size}
 		if err := visit(r, value); err != nil {
 			return err
 		}
@@ -145,12 +146,15 @@ func readMagic(in io.Reader) error {
 	return invalid("this is not an export file; give one that `peer export` wrote, unpacked if it was compressed")
 }
 
-func readRecord(in io.Reader) (record, error) {
-	var head [headSize]byte
+// recordBuffer is room for a head or a key.
+type recordBuffer [kv.MaxKey]byte
+
+func readRecord(in io.Reader, buf *recordBuffer) (record, error) {
+	head := (*[headSize]byte)(buf[:])
 	if _, err := io.ReadFull(in, head[:]); err != nil {
 		return record{}, cut(err)
 	}
-	if head == [headSize]byte{} {
+	if *head == [headSize]byte{} {
 		return record{}, nil
 	}
 	keySize := binary.BigEndian.Uint16(head[:])
@@ -158,7 +162,7 @@ func readRecord(in io.Reader) (record, error) {
 	if keySize == 0 || keySize > kv.MaxKey || r.size < 0 || r.size > kv.MaxValue || r.expires < 0 {
 		return record{}, damaged("a record is out of range")
 	}
-	key := make([]byte, keySize)
+	key := buf[:keySize]
 	if _, err := io.ReadFull(in, key); err != nil {
 		return record{}, cut(err)
 	}

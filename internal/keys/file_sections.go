@@ -10,6 +10,9 @@ const (
 	// A file is read in up to maxSections places at once, which are at least sectionBytes apart.
 	maxSections  = 16
 	sectionBytes = 1 << 20
+	// recordBytes in an average record earn one place. Large records fill the leaders' links, so
+	// many arcs should share them. Small ones cost least if they go to one index of names at a time.
+	recordBytes = 256
 	// sectionBuffer is small, because a large value is passed over after a buffer of it is read.
 	sectionBuffer = 32 << 10
 )
@@ -18,6 +21,7 @@ const (
 type section struct {
 	file io.ReaderAt
 	buf  *bufio.Reader
+	room recordBuffer
 	// value is where the last record's starts, and offset where the next record does.
 	value, offset, end int64
 	// unread is what the buffer has not yet given of that value.
@@ -41,7 +45,7 @@ func (s *section) next() (r record, value io.Reader, err error) {
 		_, _ = s.buf.Discard(int(s.unread.left)) // It is all in the buffer.
 	}
 	if s.offset < s.end {
-		r, err = readRecord(s.buf)
+		r, err = readRecord(s.buf, &s.room)
 	}
 	s.ended = r == record{}
 	s.value = s.offset + headSize + int64(len(r.key))
@@ -59,8 +63,8 @@ func sectionsOf(file io.ReaderAt) ([]*section, error) {
 	if err := readMagic(io.NewSectionReader(file, 0, math.MaxInt64)); err != nil {
 		return nil, err
 	}
-	cuts := []int64{int64(len(fileMagic)) + 1}
-	for all := newSection(file, cuts[0], math.MaxInt64); !all.ended; {
+	cuts, records := []int64{int64(len(fileMagic)) + 1}, int64(0)
+	for all := newSection(file, cuts[0], math.MaxInt64); !all.ended; records++ {
 		start := all.offset
 		if _, _, err := all.next(); err != nil {
 			return nil, err
@@ -70,7 +74,7 @@ func sectionsOf(file io.ReaderAt) ([]*section, error) {
 		}
 	}
 	parts := len(cuts) - 1
-	sections := make([]*section, min(parts, maxSections))
+	sections := make([]*section, min(parts, maxSections, 1+int(cuts[parts]/records/recordBytes)))
 	for i := range sections {
 		sections[i] = newSection(file, cuts[i*parts/len(sections)], cuts[(i+1)*parts/len(sections)])
 	}

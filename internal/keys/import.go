@@ -60,6 +60,7 @@ func (im *importer) load(file io.ReaderAt) error {
 
 func (im *importer) readBatch(s *section) error {
 	var puts importBatch
+	var values []byte
 	now := im.rt.Clock().UnixMilli()
 	for size := 0; size < importBatchBytes; {
 		r, value, err := s.next()
@@ -80,7 +81,14 @@ func (im *importer) readBatch(s *section) error {
 			err = im.storeChunked(op, s.last())
 			size = importBatchBytes // The time is stale by now.
 		default:
-			op.Value = make([]byte, r.size)
+			if puts == nil {
+				// Its neighbours are likely to be of about its size.
+				puts = make(importBatch, 0, 1+importBatchBytes/(importCost(&op)+int(r.size))*9/8)
+			}
+			if len(values) < int(r.size) {
+				values = make([]byte, max(r.size, importBatchBytes/4))
+			}
+			op.Value, values = values[:r.size:r.size], values[r.size:]
 			_, err = io.ReadFull(value, op.Value)
 			puts = append(puts, op)
 			size += importCost(&op)
