@@ -10,8 +10,10 @@ import (
 	"testing"
 )
 
-func TestPagesAgreeWithAMapAsTheyGrowAndEmpty(t *testing.T) {
-	b, want := openBench(t, t.TempDir(), Options{}), contentsMap{}
+func TestPagesAgreeWithAMapAsTheyGrowAndEmpty(t *testing.T) { bothWays(t, growAndEmptyPages) }
+
+func growAndEmptyPages(t *testing.T, o Options) {
+	b, want := openBench(t, t.TempDir(), o), contentsMap{}
 	r := rand.New(rand.NewPCG(5, 6))
 	name := func(i int) string { return fmt.Sprintf("k%05d", i) }
 	const keys = 6000
@@ -48,7 +50,7 @@ func TestPagesAgreeWithAMapAsTheyGrowAndEmpty(t *testing.T) {
 		}
 		b.expectAll(want)
 		if round%25 == 24 {
-			b = b.reopen(Options{})
+			b = b.reopen(o)
 		}
 	}
 	defer b.Close()
@@ -80,8 +82,10 @@ func TestKeysWithTheSameMarkAreToldApart(t *testing.T) {
 	b.expectAll(contentsMap{twin: "two"})
 }
 
-func TestBatchOfAnySizeIsAtomic(t *testing.T) {
-	b, want := openBench(t, t.TempDir(), Options{}), contentsMap{}
+func TestBatchOfAnySizeIsAtomic(t *testing.T) { bothWays(t, crashInALargeBatch) }
+
+func crashInALargeBatch(t *testing.T, o Options) {
+	b, want := openBench(t, t.TempDir(), o), contentsMap{}
 	b.fill(want, "a", 100, "old")
 	before, logged := maps.Clone(want), filesIn(t, b.dir+"/log")
 	var batch Batch
@@ -107,13 +111,13 @@ func TestBatchOfAnySizeIsAtomic(t *testing.T) {
 	for name, data := range logged {
 		must(t, os.WriteFile(crashed+"/log"+name, []byte(data), 0o600))
 	}
-	b = b.reopen(Options{})
+	b = b.reopen(o)
 	defer b.Close()
 	b.expectAll(want)
-	c := openBench(t, crashed, Options{})
+	c := openBench(t, crashed, o)
 	c.expectAll(before)
 	c.fill(before, "b", 10, "later")
-	c = c.reopen(Options{})
+	c = c.reopen(o)
 	defer c.Close()
 	c.expectAll(before)
 	if c.Life() != b.Life() || len(c.asides()) > 0 {

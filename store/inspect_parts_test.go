@@ -10,8 +10,10 @@ import (
 	"testing"
 )
 
-func TestInspectionInPartsFindsWhatOnePassDoes(t *testing.T) {
-	b, r := openBench(t, t.TempDir(), Options{}), rand.New(rand.NewPCG(9, 10))
+func TestInspectionInPartsFindsWhatOnePassDoes(t *testing.T) { bothWays(t, compareInspections) }
+
+func compareInspections(t *testing.T, o Options) {
+	b, r := openBench(t, t.TempDir(), o), rand.New(rand.NewPCG(9, 10))
 	// Each closing makes a table, and each table starts at another key.
 	for round := range 6 {
 		var batch Batch
@@ -21,7 +23,7 @@ func TestInspectionInPartsFindsWhatOnePassDoes(t *testing.T) {
 		}
 		batch.Set(fmt.Sprint("large", round), random(r, 2*inlineLimit))
 		b.commit(&batch)
-		b = b.reopen(Options{})
+		b = b.reopen(o)
 	}
 	must(t, b.Close())
 	dir := filepath.Join(b.dir, stateDir)
@@ -33,10 +35,18 @@ func TestInspectionInPartsFindsWhatOnePassDoes(t *testing.T) {
 		}
 		return all
 	}
+	bundles := func(in *inspection) (all []bundle) {
+		for _, p := range in.index.pages.Values() {
+			if p.bundle != nil {
+				all = append(all, *p.bundle)
+			}
+		}
+		return all
+	}
 	for parts := 1; parts <= maxParts; parts++ {
 		got, err := inspectInParts(system{}, dir, parts)
 		must(t, err)
-		if !got.proves(want.index.commit) || !slices.Equal(marks(got), marks(want)) || got.dead != want.dead || !maps.Equal(got.files, want.files) {
+		if !got.proves(want.index.commit) || !slices.Equal(bundles(got), bundles(want)) || !slices.Equal(marks(got), marks(want)) || got.dead != want.dead || !maps.Equal(got.files, want.files) {
 			t.Fatalf("%d parts find %+v, not %+v", parts, got.index.digest, want.index.digest)
 		}
 	}

@@ -121,11 +121,6 @@ func TestDamageInTheLogSparesTheValuesAfterIt(t *testing.T) {
 func TestLargeValuesAgreeWithAMapWhileTheirRoomIsFreed(t *testing.T) {
 	b := openBench(t, t.TempDir(), Options{})
 	r, state, want := rand.New(rand.NewPCG(3, 4)), NewState(b), map[string][]byte{}
-	sweep := func() bool {
-		result, err := b.records.sweep(sweepPlan{below: 0.5, room: 1 << 30}, nil)
-		must(t, err)
-		return result.moved
-	}
 	moves := 0
 	for range 600 {
 		key := fmt.Sprint("key", r.IntN(30))
@@ -143,7 +138,7 @@ func TestLargeValuesAgreeWithAMapWhileTheirRoomIsFreed(t *testing.T) {
 			b.await(state.Commit)
 		case n < 90:
 			b.checkpoint(state)
-		case n < 98 && sweep():
+		case n < 98 && b.sweep().moved:
 			moves++
 		case n == 99:
 			b.await(state.Commit)

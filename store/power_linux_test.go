@@ -115,7 +115,7 @@ type unsynced struct{ system }
 func (unsynced) SyncDir(string) error { return nil }
 
 func (x *trial) open() error {
-	b, err := tryBench(x.t, x.dir, Options{}, x.disk, x.disk.windows)
+	b, err := tryBench(x.t, x.dir, withBundles, x.disk, x.disk.windows)
 	if err != nil {
 		return err
 	}
@@ -197,7 +197,7 @@ func (x *trial) steps() []func() error {
 		return text("trimmed;")()
 	}
 	sweep := func() error {
-		_, err := x.b.records.sweep(sweepPlan{below: 0.9, room: 1 << 30}, nil)
+		_, err := x.b.records.sweep(sweepPlan{below: 0.9, room: 1 << 30, bundles: 1 << 30}, nil)
 		return err
 	}
 	replace := func() error {
@@ -229,11 +229,13 @@ func (x *trial) steps() []func() error {
 		})
 		return x.damage("*.sst", flip("smallsmallsmall"), 1)
 	}
+	many := strings.Fields("k0 k1 k2 k3 k4 k5 k6 k7 k8 k9 l0 l1 l2 l3 l4 l5 l6 l7 l8 l9") // enough for a bundle
 	return []func() error{
 		x.open, text("first;"), put(100, false, "small"), replace,
 		rotate, rotate, rotate, trim,
 		put(inlineLimit+99, true, "a", "b"), put(directSize, true, "c"), put(inlineLimit+99, false, "d", "e"),
 		rotate, trim, put(10, false, "a", "c", "d"), sweep, sweep,
+		put(200, false, many...), put(300, false, many[:12]...), put(100, false, many...), sweep, sweep,
 		reopen, put(10, false, "f"), func() error { return x.damage("MANIFEST", flipAt(1), 0) }, loseOne,
 		put(10, false, "g"), nextMemtable, put(10, false, "h"), text("last;"),
 	}

@@ -43,7 +43,7 @@ func TestWriter(t *testing.T) {
 	if dir == "" {
 		t.Skip("other tests run it")
 	}
-	b := openBench(t, dir, Options{Reserve: 1})
+	b := openBench(t, dir, Options{Reserve: 1, bundleAbove: withoutBundles.bundleAbove})
 	fmt.Println("life", b.Life())
 	for commit := range writerCommits {
 		var batch Batch

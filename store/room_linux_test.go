@@ -8,7 +8,9 @@ import (
 	"github.com/kringle/kringle/internal/namespace"
 )
 
-func TestRemovesOfSmallValuesMakeRoomOnAFullDisk(t *testing.T) {
+func TestRemovesOfSmallValuesMakeRoomOnAFullDisk(t *testing.T) { bothWays(t, removeFromAFullDisk) }
+
+func removeFromAFullDisk(t *testing.T, o Options) {
 	t.Parallel()
 	if !namespace.Enter(t) {
 		return
@@ -16,7 +18,7 @@ func TestRemovesOfSmallValuesMakeRoomOnAFullDisk(t *testing.T) {
 	disk := t.TempDir()
 	must(t, syscall.Mount("", disk, "tmpfs", 0, fmt.Sprint("size=", DefaultReserve+24<<20)))
 	t.Cleanup(func() { must(t, syscall.Unmount(disk, syscall.MNT_DETACH)) })
-	b := openBench(t, disk, Options{})
+	b := openBench(t, disk, o)
 	change := func(commit int, remove bool) {
 		var batch Batch
 		for key, value := range written(commit) {
@@ -46,7 +48,7 @@ func TestRemovesOfSmallValuesMakeRoomOnAFullDisk(t *testing.T) {
 	for commit := range commits {
 		change(commit, true)
 	}
-	b = b.reopen(Options{})
+	b = b.reopen(o)
 	defer b.Close()
 	eventually(t, "there is room after a restart", func() bool { return !b.Full() })
 }

@@ -43,7 +43,8 @@ func (s *sweeper) consider(f *Folder) error {
 	r.blobs.mu.RLock()
 	now.trimmed = r.blobs.trimmed
 	r.blobs.mu.RUnlock()
-	if added-s.added > batchBytes {
+	lately := added - s.added
+	if lately > batchBytes {
 		s.busyUntil = time.Now().Add(calmAfter)
 	}
 	s.added, now.busy = added, time.Now().Before(s.busyUntil) && f.Room() > 4*busySpare
@@ -52,9 +53,9 @@ func (s *sweeper) consider(f *Folder) error {
 	}
 	free, _ := FreeBytes(f.dir) // If that is unknown, nothing moves.
 	// Moving a file that is half dead costs a write for each byte that it frees.
-	plan := sweepPlan{below: 0.5, room: int64(free / 4), busy: now.busy}
+	plan := sweepPlan{below: 0.5, room: int64(free / 4), bundles: max(bundleFileSize/2, lately/2), busy: now.busy}
 	if f.Full() {
-		plan.below = 0.98
+		plan.below, plan.bundles = 0.98, plan.room
 	}
 	began := time.Now()
 	result, err := r.sweep(plan, f.stop)
@@ -70,7 +71,9 @@ func (s *sweeper) consider(f *Folder) error {
 type sweepPlan struct {
 	below float64
 	room  int64
-	busy  bool
+	// bundles is about how much of those may move. That takes processor time from writers.
+	bundles int64
+	busy    bool
 }
 
 type sweepResult struct {
@@ -105,13 +108,17 @@ func (r *records) sweep(plan sweepPlan, stop <-chan struct{}) (result sweepResul
 	share := func(id fileID) float64 { return float64(live[id]) / float64(sizes[id]+1) }
 	sparse := map[fileID]bool{}
 	for _, id := range slices.SortedFunc(maps.Keys(live), func(a, b fileID) int { return cmp.Compare(share(a), share(b)) }) {
-		vacate := share(id) < plan.below && live[id] <= plan.room && (!plan.busy || excess > 0)
+		vacate := share(id) < plan.below && live[id] <= plan.room && (!plan.busy || excess > 0) &&
+			(!id.holdsBundles() || plan.bundles > 0)
 		switch {
 		case live[id] > 0 && !vacate || !r.bundleFiles.seal(id, v.at.commit):
 		case live[id] == 0:
 			err = errors.Join(err, r.blobs.remove(id))
 		default:
 			sparse[id], plan.room = true, plan.room-live[id]
+			if id.holdsBundles() {
+				plan.bundles -= live[id]
+			}
 		}
 		excess -= sizes[id] - live[id]
 	}
