@@ -12,7 +12,6 @@ const (
 	bundleFileSize = 32 << 20
 	// firstBundleKind is the least count in the name of a file of bundles.
 	firstBundleKind = 0x100
-	bundleBuffer    = 256 << 10
 )
 
 func (id fileID) holdsBundles() bool { return id.count >= firstBundleKind }
@@ -84,7 +83,7 @@ func (w *bundleWriter) write(records []record, count int) (*bundle, error) {
 		address: address{w.to.id, w.to.end + int64(start)},
 		size:    uint32(len(data)), sum: crc32.Checksum(data, castagnoli), count: uint16(count),
 	}
-	if len(w.buf) < bundleBuffer {
+	if len(w.buf) < cachedWrite-bundleSize {
 		return b, nil
 	}
 	return b, w.flush()

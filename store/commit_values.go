@@ -66,7 +66,7 @@ func (c *commit) pack(values []unplaced) error {
 	if err != nil {
 		return err
 	}
-	w := bufio.NewWriterSize(io.NewOffsetWriter(f, 0), 256<<10)
+	w := bufio.NewWriterSize(io.NewOffsetWriter(f, 0), cachedWrite)
 	for _, v := range values {
 		c.point(v.record, v.pointer(at))
 		_, rest := v.split()

@@ -14,7 +14,10 @@ const (
 	// A frame with a part of directSize goes past the page cache, which would cost
 	// more processor time than all the rest of a large put.
 	directSize = 256 << 10
-	// blockSize is what such writes must be aligned to.
+	// cachedWrite bounds one write to the page cache. For a larger one Linux takes a large run
+	// of pages, which a virtual machine may have to ask back from its host.
+	cachedWrite = 32 << 10
+	// blockSize is what direct writes must be aligned to.
 	blockSize = 4096
 )
 
@@ -27,7 +30,7 @@ type buffers struct {
 }
 
 func newBuffers() (b buffers, err error) {
-	b.small = make([]byte, directSize)
+	b.small = make([]byte, cachedWrite)
 	b.large, b.free, err = directBuffer(4 << 20)
 	return b, err
 }
@@ -39,6 +42,8 @@ type segmentWriter struct {
 	// direct is the same file without the page cache, or nil if there is no such thing.
 	direct        file
 	end, reserved int64
+	// lately is about the size of the last 16 frames. Among large ones, zeros would be wasted.
+	lately int
 	// partial is the bytes between the last whole block and the end.
 	partial []byte
 }
@@ -55,7 +60,7 @@ func openSegment(fsys fileSystem, dir string, number uint64, kept []byte) (*segm
 		return nil, errors.Join(err, file.Close())
 	}
 	partial := slices.Clone(kept[end-end%blockSize:])
-	return &segmentWriter{number, file, openDirect(fsys, path), end, end, partial}, nil
+	return &segmentWriter{number: number, file: file, direct: openDirect(fsys, path), end: end, reserved: end, partial: partial}, nil
 }
 
 // write appends one frame and syncs it. After a failed write it may be called again.
@@ -75,7 +80,8 @@ func (w *segmentWriter) write(b buffers, parts []Part, commit uint64) error {
 		return err
 	}
 	end := w.end + headerSize + int64(size)
-	if end > w.reserved && len(parts) > 0 && size < reserveStep/16 {
+	w.lately += size - w.lately/16
+	if end > w.reserved && len(parts) > 0 && w.lately < reserveStep {
 		if _, err := w.file.WriteAt(zeros[:], end); err != nil {
 			return err
 		}
