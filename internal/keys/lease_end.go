@@ -3,19 +3,14 @@ package keys
 import (
 	"cmp"
 	"iter"
-	"sync"
 
 	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/internal/wire"
 	"github.com/kringle/kringle/kv"
 )
 
-const (
-	// leaseWindow is how many writes to one lease's keys are under way at once.
-	leaseWindow = 128
-	// maxSettling bounds a peer's tasks that settle leases. Arcs ask again for what is left.
-	maxSettling = 4096
-)
+// leaseWindow is how many writes to one lease's keys are under way at once.
+const leaseWindow = 128
 
 // leasedKeys yields a lease's keys as their buckets answer. It goes on after an error, so that
 // an arc which is down holds up only its own keys.
@@ -120,31 +115,6 @@ func (t Task) settle(what any, work func(Task) error) {
 			_ = work(t)
 		})
 	}
-}
-
-// settling is the work on leases that a peer has under way.
-type settling struct {
-	mu   sync.Mutex
-	work map[any]bool
-}
-
-func (s *settling) claim(what any) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.work[what] || len(s.work) >= maxSettling {
-		return false
-	}
-	if s.work == nil {
-		s.work = map[any]bool{}
-	}
-	s.work[what] = true
-	return true
-}
-
-func (s *settling) release(what any) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.work, what)
 }
 
 // byLease groups the bindings of each lease. An ended lease is a group of its own.

@@ -45,7 +45,7 @@ type shared struct {
 	chunks    allowance
 	watchers  allowance
 	txns      transactions
-	settling  settling
+	settling  claims
 	watches
 }
 

@@ -77,10 +77,10 @@ func (t Task) forgetFinished() {
 // versions up to overdue. Every step of it is safe to repeat, by any peer at any time, so
 // what fails is just left for the next call.
 func (t Task) FinishTxns(arc wire.Arc, overdue kv.Version) {
-	if !t.txns.claim(arc) {
+	if !t.txns.finishing.claim(arc) {
 		return
 	}
-	defer t.txns.release(arc)
+	defer t.txns.finishing.release(arc)
 	span := wire.Span{First: arc.First(), Last: arc.Last()}
 	groups, _ := t.intents(span, true, overdue)
 	for _, g := range groups {
@@ -109,9 +109,9 @@ type intentsOf struct {
 // finishOnce gives work a task of its own, so that an arc which is down holds up only
 // its own transactions.
 func (t Task) finishOnce(what any, work func(Task)) {
-	if t.txns.claim(what) {
+	if t.txns.finishing.claim(what) {
 		t.spawn(func(t Task) {
-			defer t.txns.release(what)
+			defer t.txns.finishing.release(what)
 			work(t)
 		})
 	}

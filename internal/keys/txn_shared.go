@@ -8,12 +8,8 @@ import (
 	"github.com/kringle/kringle/kv"
 )
 
-const (
-	// maxKnownArcs bounds the versions that a peer remembers.
-	maxKnownArcs = 1 << 14
-	// maxClaims bounds the transactions of others that a peer finishes at once.
-	maxClaims = 1024
-)
+// maxKnownArcs bounds the versions that a peer remembers.
+const maxKnownArcs = 1 << 14
 
 // transactions is what one peer's transactions have in common. The zero value works.
 type transactions struct {
@@ -23,9 +19,10 @@ type transactions struct {
 	// versions holds the arcs that have answered, each with a version that it has reached.
 	versions map[wire.Arc]kv.Version
 	finished []wire.TxnID
-	claims   map[any]bool
 
-	queue txnQueue
+	// finishing is the transactions of others that this peer finishes.
+	finishing claims
+	queue     txnQueue
 }
 
 // arcAt guesses the arc of a position. One that proves narrower refuses what straddles it,
@@ -73,24 +70,4 @@ func (x *transactions) takeFinished() []wire.TxnID {
 	ids := x.finished
 	x.finished = nil
 	return ids
-}
-
-// claim reports whether the caller may work on something, which it must then release.
-func (x *transactions) claim(what any) bool {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if x.claims[what] || len(x.claims) >= maxClaims {
-		return false
-	}
-	if x.claims == nil {
-		x.claims = map[any]bool{}
-	}
-	x.claims[what] = true
-	return true
-}
-
-func (x *transactions) release(what any) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	delete(x.claims, what)
 }

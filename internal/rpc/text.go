@@ -109,6 +109,13 @@ func RecordWithValue(i kv.Item) Record {
 	return r
 }
 
+// PackedRecordWithValue is RecordWithValue for a frame, which takes any bytes as they are.
+func PackedRecordWithValue(i kv.Item) Record {
+	r := RecordOf(i.Entry)
+	r.ValueBase64 = i.Value
+	return r
+}
+
 // Item is the inverse of RecordOf and RecordWithValue.
 func (r Record) Item() kv.Item {
 	item := kv.Item{Entry: r.Entry(), Value: r.ValueBase64}

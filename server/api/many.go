@@ -26,11 +26,13 @@ func (s *Server) list(w http.ResponseWriter, r *http.Request) error {
 		stream(newLines(w).accepted(r), feed.Convert(s.storeOf(r).List(r.Context(), selected.Prefix), rpc.RecordOf), false)
 		return nil
 	}
-	form := func(i kv.Item) rpc.Record { return rpc.RecordOf(i.Entry) }
-	if selected.Values {
+	l, form := newLines(w).accepted(r), func(i kv.Item) rpc.Record { return rpc.RecordOf(i.Entry) }
+	if selected.Values && l.form == rpc.PackedType {
+		form = rpc.PackedRecordWithValue
+	} else if selected.Values {
 		form = rpc.RecordWithValue
 	}
-	stream(newLines(w).accepted(r), feed.Convert(s.storeOf(r).Range(r.Context(), selected), form), false)
+	stream(l, feed.Convert(s.storeOf(r).Range(r.Context(), selected), form), false)
 	return nil
 }
 
