@@ -4,7 +4,7 @@
 #   bench/scale.sh PEER_PROGRAM KEYS [rates]
 #
 # With "rates" it stops after the puts, the gets, the listings, the memory and a restart.
-# It needs curl.
+# It needs curl. Data format 2 has no sorted listings, so their figures are void there.
 set -euo pipefail
 peer=$1 keys=$2 dir=$(mktemp -d)
 declare -A pid
@@ -50,5 +50,8 @@ timed "restart after kill -9" restart
 [ "${3:-}" != rates ] || exit 0
 timed list "$peer" list
 timed export "$peer" export "$dir/export"
-timed import "$peer" import --overwrite "$dir/export"
+timed "import over the same keys" "$peer" import --overwrite "$dir/export"
 timed "a fourth peer's join, until settled" join 4
+for i in 1 2 3 4; do end "$i"; rm -r "${dir:?}/$i"; done
+up 1; join 2; join 3
+timed "import into an empty ring" "$peer" import "$dir/export"
