@@ -157,7 +157,7 @@ func (c *commit) addLoose(at placedPage, changes []record) error {
 			return err
 		}
 		if old != nil || e.stored != nil {
-			p.marks = p.marks.replace(e.key, old, e.stored)
+			p.marks = p.replace(e.key, old, e.stored)
 			c.replace(entry{key: e.key, stored: e.stored}, old)
 		}
 	}

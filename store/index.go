@@ -137,7 +137,7 @@ func (x *index) next() *index {
 
 // include counts a live record of Badger's.
 func (x *index) include(key, stored []byte) {
-	x.digest.add(markOf(key, stored))
+	x.add(markOf(key, stored))
 	x.bytes += tableBytes(len(key), len(stored))
 	if b, ok := bundleIn(stored); ok {
 		x.count += uint64(b.count)
@@ -146,7 +146,7 @@ func (x *index) include(key, stored []byte) {
 }
 
 func (x *index) exclude(key, stored []byte) {
-	x.digest.remove(markOf(key, stored))
+	x.remove(markOf(key, stored))
 	x.bytes -= tableBytes(len(key), len(stored))
 	if b, ok := bundleIn(stored); ok {
 		x.count -= uint64(b.count)

@@ -106,7 +106,7 @@ func copyRecords(from, to site, reach reach, keepLife bool, written *index) erro
 		if !keepLife && string(record.key) == lifeKey {
 			return nil
 		}
-		written.digest.add(markOf(record.key, record.stored))
+		written.add(markOf(record.key, record.stored))
 		entries = append(entries, record.clone())
 		size += keyCost + len(record.key) + len(record.stored)
 		if size < 4*txnBytes {
