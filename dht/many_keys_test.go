@@ -35,7 +35,7 @@ func TestManyKeysSurviveAnImportAJoinRemovesAndACrash(t *testing.T) {
 	joined := sure(r.Add(ctx, dht.Member))
 	noError(t, r.Settle(ctx))
 	noError(t, r.Node(0).Leave(ctx))
-	if len(sure(filepath.Glob(filepath.Join(r.Dir(1), "state", "large", "*-000001??")))) == 0 {
+	if len(sure(filepath.Glob(filepath.Join(r.Dir(1), "state", "large", "*-800000??")))) == 0 {
 		t.Fatal("the peer that joined has no bundles")
 	}
 	sure(joined.RemovePrefix(ctx, "3/", kv.RemoveOptions{}))

@@ -28,8 +28,6 @@ type bundle struct {
 	address
 	size, sum uint32
 	count     uint16
-	// kept is how many records of its page stayed loose when it was made.
-	kept uint16
 }
 
 // listing is Badger's record of a bundle.

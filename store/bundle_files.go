@@ -10,8 +10,8 @@ import (
 const (
 	// bundleFileSize keeps the files so few that gets find theirs open.
 	bundleFileSize = 32 << 20
-	// firstBundleKind is the least count in the name of a file of bundles.
-	firstBundleKind = 0x100
+	// firstBundleKind is the least count in the name of a file of bundles. Format 1's have smaller ones.
+	firstBundleKind = 1 << 31
 )
 
 func (id fileID) holdsBundles() bool { return id.count >= firstBundleKind }
@@ -30,6 +30,9 @@ type bundleFile struct {
 	// end is where the next bundle goes. Each commit starts a new block, so that a torn
 	// write cannot touch what is synced.
 	end int64
+	// The last commit began at start. If it is tried again it does so there, in the room that it has.
+	commit uint64
+	start  int64
 	// named says that its name is synced.
 	named bool
 }
@@ -39,11 +42,15 @@ func (fs *bundleFiles) take(kind byte, commit uint64) *bundleFile {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	f := fs.open[kind]
+	if f != nil && f.commit == commit {
+		f.end = f.start
+	}
 	if f == nil || f.end >= bundleFileSize {
 		f = &bundleFile{id: fileID{commit, firstBundleKind + uint32(kind)}}
 		fs.open[kind] = f
 	}
 	f.end += -f.end & (blockSize - 1)
+	f.commit, f.start = commit, f.end
 	fs.blobs.live.change(fileBytes{f.id: 0}, commit)
 	return f
 }

@@ -29,7 +29,7 @@ func (r *bundleReader) read(b *bundle) (data bundleData, whole bool, err error) 
 		r.id = b.file
 		r.file, err = r.fs.OpenFile(filepath.Join(r.dir, largeDir, b.file.String()), os.O_RDONLY)
 	}
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) || isUnreadable(err) {
 		err = nil
 	}
 	if r.file == nil {
@@ -89,6 +89,8 @@ type unbundler struct {
 	// bundled is what is left of the current bundle.
 	bundled []entry
 	last    []byte
+	// unread is how many records of bundles could not be read.
+	unread int
 }
 
 func (u *unbundler) add(e entry) error {
@@ -110,9 +112,7 @@ func (u *unbundler) showBefore(key []byte) (err error) {
 		case len(u.bundled) > 0 && bytes.Compare(u.bundled[0].key, key) < 0:
 			err, u.bundled = u.show(u.bundled[0]), u.bundled[1:]
 		case len(u.bundled) == 0 && len(u.waiting) > 0 && u.waiting[0].from <= string(key):
-			var data bundleData
-			data, _, err = u.reader.read(u.waiting[0].bundle)
-			u.bundled, u.waiting = data.soundRecords(), u.waiting[1:]
+			err = u.nextBundle()
 		default:
 			return nil
 		}
@@ -120,7 +120,19 @@ func (u *unbundler) showBefore(key []byte) (err error) {
 	return err
 }
 
-// show skips a record that a loose one has hidden. After damage, bundles may overlap too.
+func (u *unbundler) nextBundle() error {
+	b := u.waiting[0].bundle
+	data, _, err := u.reader.read(b)
+	u.bundled, u.waiting = data.soundRecords(), u.waiting[1:]
+	u.unread += int(b.count) - len(u.bundled)
+	if len(u.waiting) > 0 {
+		// Damage can bring back an older listing, of a page that has been divided since.
+		u.bundled = slices.DeleteFunc(u.bundled, func(e entry) bool { return string(e.key) >= u.waiting[0].from })
+	}
+	return err
+}
+
+// show skips a record that a loose one has hidden.
 func (u *unbundler) show(e entry) error {
 	if bytes.Compare(e.key, u.last) <= 0 {
 		return nil

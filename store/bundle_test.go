@@ -207,6 +207,140 @@ func TestRepairOfBadgerKeepsAllBundledRecords(t *testing.T) {
 	}
 }
 
+// crashWith opens a copy of the folder as a crash would leave it, with its memtable changed.
+func (b *bench) crashWith(o Options, change func([]byte) []byte) contentsMap {
+	dir := b.t.TempDir()
+	must(b.t, os.CopyFS(dir, os.DirFS(b.dir)))
+	edit(b.t, only(b.t, dir+"/state/*.mem"), change)
+	damaged := openBench(b.t, dir, o)
+	defer damaged.Close()
+	got, err := damaged.scanAll()
+	must(b.t, err)
+	return got
+}
+
+func TestLostEndOfACommitKeepsTheOldRecordsThatItBundled(t *testing.T) {
+	b, want := openBench(t, t.TempDir(), withoutBundles), contentsMap{}
+	b.fill(want, "k", 1000, "first")
+	b = b.reopen(withBundles)
+	defer b.Close()
+	var batch Batch
+	for i := 0; i < 1000; i += 5 {
+		batch.Set(fmt.Sprintf("k%d-key", i), []byte("second"))
+	}
+	b.commit(&batch)
+	got := b.crashWith(withBundles, func(data []byte) []byte {
+		clear(data[bytes.Index(data, []byte(listingPrefix+firstUserKey)):])
+		return data
+	})
+	if len(got) != len(want) {
+		t.Fatalf("%d of %d keys are left", len(got), len(want))
+	}
+}
+
+func TestDamagedListingCostsOnlyItsBundleThoughAWiderOneReturns(t *testing.T) {
+	b := openBench(t, t.TempDir(), withBundles)
+	defer b.Close()
+	const keys, size = 1000, 100
+	for _, step := range []int{20, 1} {
+		var batch Batch
+		for i := 0; i < keys; i += step {
+			batch.Set(fmt.Sprintf("k%04d", i), make([]byte, size))
+		}
+		b.commit(&batch)
+		defer b.View().Close() // So no sweep comes between.
+	}
+	got := b.crashWith(withBundles, func(data []byte) []byte {
+		data[bytes.LastIndex(data, []byte(listingPrefix+firstUserKey))] ^= 1
+		return data
+	})
+	if lost := keys - len(got); lost == 0 || lost > bundleSize/size {
+		t.Fatalf("%d keys are lost", lost)
+	}
+}
+
+func TestBundlesGoWithTheirLastKeyAmongLargeValues(t *testing.T) {
+	t.Parallel()
+	b := openBench(t, t.TempDir(), withBundles)
+	defer b.Close()
+	const keys = 200
+	var batch Batch
+	for i := range keys {
+		batch.Set(fmt.Sprintf("k%04d", i), make([]byte, []int{200, 4 * SmallSize}[i%2]))
+	}
+	b.commit(&batch)
+	for _, i := range rand.New(rand.NewPCG(1, 2)).Perm(keys) {
+		b.set(fmt.Sprintf("k%04d", i), nil)
+	}
+	if bundled, loose := b.countRecords(); bundled+loose > 0 {
+		t.Fatalf("%d records are bundled and %d loose", bundled, loose)
+	}
+}
+
+// cramped refuses bundles past an offset, which grows with each refusal.
+type cramped struct {
+	system
+	room, step int64
+}
+
+type crampedFile struct {
+	file
+	disk *cramped
+}
+
+func (d *cramped) OpenFile(path string, flag int) (file, error) {
+	f, err := d.system.OpenFile(path, flag)
+	if err == nil && filepath.Base(filepath.Dir(path)) == largeDir {
+		return crampedFile{f, d}, nil
+	}
+	return f, err
+}
+
+func (f crampedFile) WriteAt(data []byte, offset int64) (int, error) {
+	if offset+int64(len(data)) > f.disk.room {
+		f.disk.room += f.disk.step
+		return 0, shortages[0]
+	}
+	return f.file.WriteAt(data, offset)
+}
+
+func TestCommitThatWaitsForRoomTakesItOnlyOnce(t *testing.T) {
+	t.Parallel()
+	disk, want := &cramped{room: 300 << 10, step: 300 << 10}, contentsMap{}
+	b, err := tryBench(t, t.TempDir(), withBundles, disk, false)
+	must(t, err)
+	b.fill(want, "k", 1000, "first")
+	b.fill(want, "kk", 6000, "first")
+	if size, live := b.largeBytes(), b.records.latest.bundled; disk.room == disk.step || size > live+2*bundleSize {
+		t.Fatalf("bundles of %d bytes take %d, of %d", live, size, disk.room)
+	}
+	b = b.reopen(withBundles)
+	defer b.Close()
+	b.expectAll(want)
+}
+
+func TestFullDiskWritesNoBundlesWhileAnOlderViewHoldsTheirRoom(t *testing.T) {
+	t.Parallel()
+	b, want := openBench(t, t.TempDir(), withBundles), contentsMap{}
+	const keys = 20_000
+	b.fill(want, "k", keys, strings.Repeat("v", 200))
+	b = b.reopen(Options{Reserve: 1 << 62, bundleAbove: 1})
+	defer b.Close()
+	defer b.View().Close()
+	before := b.largeBytes()
+	var batch Batch
+	for i := range keys {
+		if i%4 > 0 {
+			batch.Set(fmt.Sprintf("k%d-key", i), nil)
+		}
+	}
+	b.commit(&batch)
+	must(t, b.records.dropHidden(nil))
+	if after := b.largeBytes(); after > before {
+		t.Fatalf("the files grew from %d bytes to %d", before, after)
+	}
+}
+
 func TestFullDiskGetsBackTheRoomOfScatteredRemoves(t *testing.T) {
 	t.Parallel()
 	b, want := openBench(t, t.TempDir(), withBundles), contentsMap{}

@@ -147,7 +147,8 @@ func (c *commit) change(changes []record) error {
 
 // addLoose leaves a page's bundle as it is, and writes its changes to Badger.
 func (c *commit) addLoose(at placedPage, changes []record) error {
-	p := page{append(make(marks, 0, len(at.marks)+len(changes)), at.marks...), at.bundle}
+	p := at.page
+	p.marks = append(make(marks, 0, len(at.marks)+len(changes)), at.marks...)
 	for _, e := range changes {
 		old, err := c.before.findLoose(at, e.key)
 		if err == nil && e.stored == nil && at.bundle != nil {
@@ -155,6 +156,9 @@ func (c *commit) addLoose(at placedPage, changes []record) error {
 		}
 		if err != nil {
 			return err
+		}
+		if old == nil && e.stored != nil {
+			p.later++
 		}
 		if old != nil || e.stored != nil {
 			p.marks = p.replace(e.key, old, e.stored)

@@ -1,7 +1,7 @@
 // Package store is what a peer keeps on disk: one append-only log that all its
-// arcs share, and their applied state in Badger. Disk is the boundary between
-// the two and the protocol code, so the simulator can put a disk that forgets
-// unsynced writes in a Folder's place.
+// arcs share, and their applied state, in Badger and in files that it lists. Disk is
+// the boundary between the two and the protocol code, so the simulator can put a disk
+// that forgets unsynced writes in a Folder's place.
 package store
 
 import (
@@ -19,8 +19,8 @@ var ErrDamagedTable = fmt.Errorf("%w: the tables cannot be trusted", ErrDamaged)
 const (
 	// HeadSize is how much of a large value a read of its head returns at least.
 	HeadSize = 128
-	// SmallSize is the size of the largest value that always goes into Badger, which
-	// writes each of its bytes ten times or more as it compacts.
+	// SmallSize is the size of the largest value that always lies with its key, where
+	// compactions and new bundles write each of its bytes ten times or more.
 	SmallSize = 2 << 10
 	// quickSize is the size of the largest value that a Quick read takes from a file.
 	quickSize = 128 << 10
@@ -43,7 +43,7 @@ type Depth uint8
 const (
 	KeyOnly Depth = iota
 	Head
-	// Quick is Whole, but Head for a value that would hold up the event loop.
+	// Quick is Whole, but Head for a value that would hold up the event loop for longer than its head.
 	Quick
 	Whole
 )

@@ -51,6 +51,16 @@ type marks []mark
 type page struct {
 	marks
 	bundle *bundle
+	// later is at least the number of loose records that are newer than the bundle.
+	later int
+}
+
+// hidden is at least the number of the bundle's records that loose ones hide.
+func (p page) hidden() int {
+	if p.bundle == nil {
+		return 0
+	}
+	return min(p.later, len(p.marks), int(p.bundle.count))
 }
 
 func (p page) empty() bool { return len(p.marks) == 0 && p.bundle == nil }

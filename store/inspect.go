@@ -125,6 +125,8 @@ func (in *inspection) judge(e entry) (live bool) {
 	case string(e.key) == commitKey:
 		in.index.commit, in.decided = e.version, true
 		in.promised, in.index.log = parseCommit(e.stored)
+	case e.version == in.index.commit+1 && in.reach == remnants && e.stored == nil:
+		// The record may have gone into a bundle, whose listing is lost with the commit's end.
 	case e.version > in.index.commit && in.reach != remnants:
 		if !in.undoing {
 			in.undo = append(in.undo, entry{key: bytes.Clone(e.key)})

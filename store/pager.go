@@ -35,10 +35,12 @@ func (p *pager) beginPagesUpTo(key string) {
 
 func (p *pager) begin(l listing) {
 	p.endPage()
-	p.from, p.page, p.last = l.from, page{p.page.marks[:0], l.bundle}, append(p.last[:0], l.last...)
+	p.from, p.page, p.last = l.from, page{marks: p.page.marks[:0], bundle: l.bundle}, append(p.last[:0], l.last...)
 }
 
-func (p *pager) endPage() { p.index.pages.Set(p.from, page{slices.Clone(p.page.marks), p.page.bundle}) }
+func (p *pager) endPage() {
+	p.index.pages.Set(p.from, page{slices.Clone(p.page.marks), p.page.bundle, len(p.page.marks)})
+}
 
 func (p *pager) finish() {
 	p.beginPagesUpTo(afterAll)

@@ -16,13 +16,16 @@ func (c *commit) bundling() bool {
 
 // dueForRebuild decides between writing a page's changes to Badger and making it anew.
 func (c *commit) dueForRebuild(at placedPage, changes []record) bool {
-	loose := len(at.marks) + len(changes)
+	hidden := at.hidden() + len(changes)
 	switch {
-	case loose > maxPage:
+	case len(at.marks)+len(changes) > maxPage:
 		return true
-	case at.bundle != nil && loose-int(at.bundle.kept) > int(at.bundle.count)/2:
-		return true // So at most half of a bundle is hidden.
-	case len(changes) < denseChanges || !c.bundling() || c.before.scarce.Load():
+	case c.before.scarce.Load():
+		// What is left of a bundle would take room before a sweep frees any.
+		return at.bundle != nil && hidden >= int(at.bundle.count)
+	case at.bundle != nil && hidden > int(at.bundle.count)/2:
+		return true
+	case len(changes) < denseChanges || !c.bundling():
 		return false
 	}
 	dense := 0
@@ -116,7 +119,6 @@ func (c *commit) makePage(from string, records []record, bundled int) (p page, e
 	if err != nil {
 		return page{}, err
 	}
-	p.bundle.kept = uint16(len(p.marks))
 	c.own = append(c.own, listing{from, string(records[len(records)-1].key), p.bundle}.record())
 	return p, nil
 }

@@ -116,9 +116,12 @@ func copyRecords(from, to site, reach reach, keepLife bool, written *index) erro
 		entries, size = nil, 0
 		return e.put(full, written.commit)
 	}
-	_, err = inspect(from.fs, from.dir, reach, records.add)
+	copied, err := inspect(from.fs, from.dir, reach, records.add)
 	if err == nil {
 		err = records.finish()
+	}
+	if err == nil && keepLife && (!copied.proves(0) || records.unread > 0) {
+		err = errors.New("its state is damaged, and read differently a second time; check the disk, and start the peer again")
 	}
 	if err == nil {
 		err = e.put(append(entries, commitEntry(written)), written.commit)

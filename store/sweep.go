@@ -128,12 +128,19 @@ func (r *records) sweep(plan sweepPlan, stop <-chan struct{}) (result sweepResul
 	return result, err
 }
 
-// pointers visits the pointers of all large values, for which it reads every key.
-func (v view) pointers(stop <-chan struct{}, visit func(key []byte, p pointer) bool) error {
-	return v.walk("", afterAll, func(key, stored []byte) bool {
-		p, large := pointerIn(stored)
-		return !closed(stop) && (!large || visit(key, p))
+// pointers visits the pointers of all large values, for which it reads every loose record.
+func (v view) pointers(stop <-chan struct{}, visit func(key []byte, p pointer) bool) (err error) {
+	c := v.cursor()
+	defer c.close()
+	v.at.pages.Scan(func(from string, p page) bool {
+		var loose []record
+		loose, err = c.records(placedPage{from, page{marks: p.marks}})
+		return err == nil && !closed(stop) && !slices.ContainsFunc(loose, func(r record) bool {
+			p, large := pointerIn(r.stored)
+			return large && !visit(r.key, p)
+		})
 	})
+	return err
 }
 
 // vacate writes anew what is live in some files.

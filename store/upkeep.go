@@ -39,29 +39,31 @@ func (r *records) compact(full bool, stop <-chan struct{}) error {
 	return nil
 }
 
+// sweepRoom is the free room with which a sweep can vacate a whole file of bundles.
+const sweepRoom = 5 * bundleFileSize
+
 // dropHidden takes the records that loose ones hide out of their bundles, once they are
-// any to speak of. It writes only as much as sweeps can free again.
+// any to speak of. That takes room until a sweep frees more, which an older view would prevent.
 func (r *records) dropHidden(stop <-chan struct{}) error {
-	changes := func(p page) int64 { return int64(min(len(p.marks)-int(p.bundle.kept), int(p.bundle.count))) }
 	v := r.view(true)
 	var hidden int64
 	v.at.pages.Scan(func(_ string, p page) bool {
 		if p.bundle != nil {
-			hidden += changes(p) * int64(p.bundle.size) / int64(p.bundle.count)
+			hidden += int64(p.hidden()) * int64(p.bundle.size) / int64(p.bundle.count)
 		}
 		return true
 	})
 	v.Close()
-	free, _ := FreeBytes(r.dir) // If that is unknown, nothing is written.
-	if hidden <= max(v.at.bundled/50, 1<<20) || needRoom(r.dir) != nil {
+	if hidden <= max(v.at.bundled/50, 1<<20) || r.horizon() < v.at.commit || needRoom(r.dir) != nil {
 		return nil
 	}
-	room := int64(free / 4)
+	free, _ := FreeBytes(r.dir) // If that is unknown, nothing is written.
+	room := min(int64(free/4), int64(free)-sweepRoom)
 	_, err := r.renew(func(p page) bool {
-		if changes(p) > 0 {
+		if p.hidden() > 0 {
 			room -= int64(p.bundle.size)
 		}
-		return changes(p) > 0 && room >= 0
+		return p.hidden() > 0 && room >= 0
 	}, stop)
 	return err
 }
