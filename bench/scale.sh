@@ -4,7 +4,7 @@
 #   bench/scale.sh PEER_PROGRAM KEYS [rates]
 #
 # With "rates" it stops after the puts, the gets, the listings, the memory and a restart.
-# It needs curl. Data format 2 has no sorted listings, so their figures are void there.
+# It needs curl. It leaves out the short listings for a program that has none, as at data format 2.
 set -euo pipefail
 peer=$1 keys=$2 dir=$(mktemp -d)
 declare -A pid
@@ -26,11 +26,12 @@ timed() { TIMEFORMAT="$1: %1R s"; time "${@:2}" >/dev/null; }
 # Prints the median of 201 listings over one connection, without the start of a program.
 listing() {
   local api urls=()
+  [[ $("$peer" help list) == *--limit* ]] || return 0
   api=$("$peer" status --json | sed -n 's/.*"api": *"\([^"]*\)".*/\1/p')
   for _ in $(seq 201); do urls+=(-o "$dir/listed" "http://${api#http://}/v1/keys?$2"); done
   curl -sSf --noproxy '*' -H @- -w '%{time_total}\n' "${urls[@]}" <<<"Authorization: Bearer $(cat "$dir/1/token")" |
     sort -n | awk -v what="$1" 'NR == 101 { printf "%s: %.2f ms\n", what, $1 * 1000 }'
-  [ "$(grep -o '"key"' "$dir/listed" | wc -l)" -eq 50 ] || echo "  (void: it did not find 50 keys)"
+  [ "$(grep -o '"key"' "$dir/listed" | wc -l)" -eq 50 ] || { echo "it did not find 50 keys" >&2; exit 1; }
 }
 
 up 1; join 2; join 3
