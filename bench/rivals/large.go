@@ -98,7 +98,7 @@ func (b *bench) startKringleHTTP(ctx context.Context, dir string) (*objectStore,
 type transfer struct{ wall, cpu time.Duration }
 
 func (b *bench) transfers(ctx context.Context, s *objectStore, file string, sum []byte) error {
-	var puts, gets []transfer
+	var puts, gets, repeats []transfer
 	for round := range largeRounds {
 		key := strconv.Itoa(round)
 		put, err := s.curl(ctx, nil, "-T", file, s.url(0)+key)
@@ -106,6 +106,11 @@ func (b *bench) transfers(ctx context.Context, s *objectStore, file string, sum 
 			return err
 		}
 		get, err := s.curl(ctx, nil, s.url(1)+key)
+		if err != nil {
+			return err
+		}
+		// The first get may have had to fill the page cache.
+		repeat, err := s.curl(ctx, nil, s.url(1)+key)
 		if err != nil {
 			return err
 		}
@@ -117,10 +122,11 @@ func (b *bench) transfers(ctx context.Context, s *objectStore, file string, sum 
 		if !bytes.Equal(got.Sum(nil), sum) {
 			return errors.New("a get gave other bytes")
 		}
-		puts, gets = append(puts, put), append(gets, get)
+		puts, gets, repeats = append(puts, put), append(gets, get), append(repeats, repeat)
 	}
 	b.addMedian("put", s, puts)
-	b.addMedian("get", s, gets)
+	b.addMedian("first get", s, gets)
+	b.addMedian("second get", s, repeats)
 	return nil
 }
 
