@@ -10,10 +10,13 @@ import (
 	"strings"
 	"testing"
 
+	"go.etcd.io/raft/v3/raftpb"
+
 	"github.com/kringle/kringle/guid"
 	"github.com/kringle/kringle/internal/codec"
 	"github.com/kringle/kringle/internal/trust"
 	"github.com/kringle/kringle/internal/wire"
+	"github.com/kringle/kringle/kv"
 	"github.com/kringle/kringle/ring"
 )
 
@@ -57,6 +60,34 @@ func TestSlowReaderGetsAFullQueueAndTheRestIsDropped(t *testing.T) {
 		next(t, b.inbox)
 	}
 	a.talkTo(b)
+}
+
+func TestEntriesLeaveRoomForRequests(t *testing.T) {
+	a := found(t)
+	b := a.add(ring.Member)
+	a.talkTo(b)
+	// Nothing is written before the flush.
+	value := make([]byte, 1<<20)
+	for range maxQueued >> 20 {
+		a.Send(b.self, &wire.Raft{Type: raftpb.MsgApp, Entries: []*raftpb.Entry{{Data: value}}})
+	}
+	const requests = 24
+	for range requests {
+		a.Send(b.self, &wire.Request{Op: wire.Op{Op: kv.Op{Kind: kv.Put, Key: "k", Value: value}}})
+	}
+	a.send(b.self, &wire.Letter{})
+	var got int
+	for last := false; !last; {
+		switch next(t, b.inbox).m.(type) {
+		case *wire.Request:
+			got++
+		case *wire.Letter:
+			last = true
+		}
+	}
+	if got != requests {
+		t.Fatalf("%d of %d requests came", got, requests)
+	}
 }
 
 func TestSmallMessagesOutlastAFullSocket(t *testing.T) {

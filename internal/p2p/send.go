@@ -12,7 +12,10 @@ import (
 
 const (
 	// maxQueued is how many bytes may wait for one peer before messages are dropped.
-	maxQueued = 32 << 20
+	maxQueued = 64 << 20
+	// Raft's entries are dropped from maxQueuedEntries on. Many arcs together can fill any
+	// queue, and make up for a loss within a heartbeat. A lost request costs its caller seconds.
+	maxQueuedEntries = maxQueued / 2
 	// pageSize is the size past which an outbox starts a new page, so that a
 	// long queue is never copied to grow.
 	pageSize = 128 << 10
@@ -84,9 +87,16 @@ func (t *Transport) tellAll(m wire.Message) {
 	}
 }
 
+func queueLimit(m wire.Message) int {
+	if raft, ok := m.(*wire.Raft); ok && len(raft.Entries) > 0 {
+		return maxQueuedEntries
+	}
+	return maxQueued
+}
+
 // enqueue encodes m straight into the link's outbox.
 func (t *Transport) enqueue(l *link, m wire.Message) {
-	if l.queued >= maxQueued {
+	if l.queued >= queueLimit(m) {
 		t.load.dropped.Add(1)
 		return
 	}
